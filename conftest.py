@@ -1,0 +1,57 @@
+import os
+
+# TensorFlow's plain CPU kernels are the reference.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import hypothesis
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=20
+)
+hypothesis.settings.load_profile("quick")
+
+pytest.register_assert_rewrite("tests.support", "tests.table")
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(request, doctest_namespace):
+    if isinstance(request.node, pytest.DoctestItem):
+        doctest_namespace.update(
+            jax=jax,
+            jnp=jnp,
+            np=np,
+            ops=jaxops,
+            SparseTensor=jaxops.sparse.SparseTensor,
+            logdir=request.getfixturevalue("tmp_path"),
+        )
+
+
+@pytest.fixture(params=[False, True], ids=["32-bit", "64-bit"])
+def x64(request):
+    with jax.enable_x64(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["eager", "jit"])
+def run(request):
+    """Calls a function as it is, or with all its arguments traced."""
+    return lambda function, *args: (jax.jit(function) if request.param == "jit" else function)(
+        *args
+    )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_compiled_programs():
+    yield
+    jax.clear_caches()

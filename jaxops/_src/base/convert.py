@@ -1,0 +1,156 @@
+"""Turns users' arguments into arrays of checked type and rank.
+
+Concrete input stays concrete, as a NumPy array, so that its values can be checked even under `jit`.
+Python numbers, lists of them and weakly typed arrays have no dtype of their own and take the one
+that is needed. Nothing else is ever promoted.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxops._src.base import dtypes, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.dtypes import Kind
+from jaxops._src.base.tracing import is_traced
+
+TensorLike: TypeAlias = ArrayLike | Sequence[Any]
+Tensor: TypeAlias = jax.Array | np.ndarray
+
+_WIDENING_ORDER = (dtypes.BOOL, dtypes.INTEGER, dtypes.FLOAT, dtypes.COMPLEX)
+_GENERALITY = {dtype: i for i, kind in enumerate(_WIDENING_ORDER) for dtype in kind.dtypes}
+_DEFAULTS = tuple(map(np.dtype, (bool, np.int64, np.float64, np.complex128)))
+
+
+def tensor(
+    value: Any, name: str, kind: Kind = dtypes.ANY, *, rank: int | None = None, hint: Any = None
+) -> Tensor:
+    """`value` as an array of `kind`. `hint` is the dtype that it takes if it has none."""
+    array = value
+    if not isinstance(value, jax.Array) or value.weak_type:
+        array = _converted(value, name, kind, hint)
+    if array.dtype not in kind.dtypes:
+        raise TypeError(f"{name} must be of {kind.description}, got {_dtype_name(array)}")
+    if rank is not None and array.ndim != rank:
+        expected = "be a scalar" if rank == 0 else f"have rank {rank}"
+        raise ValueError(f"{name} must {expected}, got shape {array.shape}")
+    return array
+
+
+def matching(kind: Kind, **operands: Any) -> list[Tensor]:
+    """The operands as arrays of one dtype, which is of `kind`."""
+    for name, value in operands.items():
+        if has_dtype(value):
+            dtype = tensor(value, name, kind).dtype
+            break
+    else:
+        alone = (tensor(value, name, kind).dtype for name, value in operands.items())
+        dtype = max(alone, key=_GENERALITY.__getitem__)
+    arrays = [tensor(value, name, kind, hint=dtype) for name, value in operands.items()]
+    for array in arrays:
+        if array.dtype != dtype:
+            found = " and ".join(f"{n}: {a.dtype}" for n, a in zip(operands, arrays, strict=True))
+            raise TypeError(f"expected operands of one dtype, got {found}; cast one of them")
+    return arrays
+
+
+def typed_tensor(value: Any, name: str, kind: Kind) -> Tensor:
+    """`value` as an array whose dtype carries meaning, and so cannot be guessed."""
+    if not has_dtype(value):
+        raise TypeError(f"{name} must be an array of {kind.description}, got Python numbers")
+    return tensor(value, name, kind)
+
+
+def bounded_integer(value: Any, name: str, low: int, high: int) -> int | Tensor:
+    """An integer option that decides no shape, and so may be traced."""
+    if type(value) is int or not is_traced(value):
+        return static.integer(value, name, low, high)
+    array = tensor(value, name, dtypes.INTEGER, rank=0)
+    message = f"{name} must be from {low} to {high}, got {{}}"
+    require(lambda array: (array >= low) & (array <= high), message, array)
+    return array.astype(np.int32)
+
+
+def has_dtype(value: Any) -> bool:
+    if isinstance(value, jax.Array):
+        return not value.weak_type
+    if isinstance(value, list | tuple):
+        return any(has_dtype(item) for item in value)
+    return hasattr(value, "dtype")
+
+
+def require_min_rank(array: Any, name: str, rank: int) -> None:
+    if len(array.shape) < rank:
+        raise ValueError(f"{name} must have rank {rank} or more, got shape {array.shape}")
+
+
+def require_same_shape(**arrays: Any) -> None:
+    if len({array.shape for array in arrays.values()}) > 1:
+        found = " and ".join(f"{name}: {array.shape}" for name, array in arrays.items())
+        raise ValueError(f"expected equal shapes, got {found}")
+
+
+def broadcast_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        found = " and ".join(f"{name}: {shape}" for name, shape in shapes.items())
+        raise ValueError(f"expected shapes that broadcast, got {found}") from None
+
+
+def _converted(value: Any, name: str, kind: Kind, hint: Any) -> Tensor:
+    array = _array_of(value, name)
+    if array.dtype not in _GENERALITY:
+        return array
+    dtype = array.dtype if has_dtype(value) else _dtype_for_untyped(array, kind, hint)
+    if dtype not in kind.dtypes:
+        return array
+    dtype = dtypes.on_device(dtype)
+    if dtype == array.dtype and isinstance(array, np.ndarray):
+        return array
+    if dtype.kind in "iu" and array.size and not is_traced(array):
+        _require_fit(np.asarray(array), name, dtype)
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)
+
+
+def _array_of(value: Any, name: str) -> Tensor:
+    if is_traced(value):
+        return value
+    try:
+        return np.asarray(value)
+    except jax.errors.TracerArrayConversionError:
+        return jnp.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+
+
+def _dtype_for_untyped(array: Tensor, kind: Kind, hint: Any) -> np.dtype:
+    generality = _GENERALITY[array.dtype]
+    candidates = [] if hint is None else [np.dtype(hint)]
+    candidates += [_DEFAULTS[generality], *_DEFAULTS, *sorted(kind.dtypes, key=str)]
+    for dtype in candidates:
+        # A number may widen to another number; a bool stays a bool; an empty list is anything.
+        holds_it = _GENERALITY.get(dtype, -1) >= generality > 0 or dtype == array.dtype
+        if dtype in kind.dtypes and (holds_it or array.size == 0):
+            return dtype
+    return array.dtype
+
+
+def _require_fit(array: np.ndarray, name: str, dtype: np.dtype) -> None:
+    limits = np.iinfo(dtype)
+    for extreme in (int(array.min()), int(array.max())):
+        if not limits.min <= extreme <= limits.max:
+            cut = dtype.itemsize == 4 and dtypes.index_dtype().itemsize == 4
+            remedy = "; 64-bit values need jax_enable_x64" if cut else ""
+            raise ValueError(f"{name} holds {extreme}, which does not fit {dtype}{remedy}")
+
+
+def _dtype_name(array: Tensor) -> str:
+    if array.dtype == object and array.size:
+        return type(np.asarray(array).flat[0]).__name__
+    return str(array.dtype)

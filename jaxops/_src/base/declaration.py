@@ -1,0 +1,93 @@
+"""The `@op` declaration, and the two other decorators that an op's file needs."""
+
+import contextvars
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import jax
+
+from jaxops._src.base.raw import Twin
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Outputs = TypeVar("Outputs", bound=type)
+
+
+class Declaration(NamedTuple):
+    function: Callable[..., Any]
+    twin: Twin
+
+
+DECLARATIONS: dict[str, Declaration] = {}
+"""Every declared op, by TensorFlow's name for it."""
+
+
+class Caller(NamedTuple):
+    """An op as errors name it, and its function: the two differ in `raw_ops`."""
+
+    label: str
+    function: str
+
+
+running_op: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("op", default=None)
+"""The op that the user called. Ops that it calls in turn do not replace it."""
+
+
+def op(
+    tf_op: str | None = None, /, *, label: str | None = None, **twin: Any
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """Declares a public op: its errors name it, and `raw_ops.<tf_op>` is derived from it.
+
+    Errors use `label` in place of the function's name, if it is given. The other keywords say where
+    TensorFlow's signature differs from the function's: see `Twin`.
+    """
+
+    def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        name = label or function.__qualname__.removesuffix(".__init__")
+        wrapped = naming_errors(Caller(name, name), function)
+        if tf_op is not None:
+            DECLARATIONS[tf_op] = Declaration(wrapped, Twin(**twin))
+        return wrapped
+
+    return declare
+
+
+def naming_errors(
+    caller: Caller, function: Callable[Parameters, Result]
+) -> Callable[Parameters, Result]:
+    """`function`, with the op's name put before the message of each error about its arguments."""
+
+    @functools.wraps(function)
+    def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if running_op.get() is not None:
+            return function(*args, **kwargs)
+        token = running_op.set(caller)
+        try:
+            return function(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            error.args = (f"{caller.label}: {error}",)
+            raise
+        finally:
+            running_op.reset(token)
+
+    return named
+
+
+def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Jits `function`. Its keyword-only parameters are static."""
+    code = function.__code__
+    static = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    return jax.jit(function, static_argnames=static)
+
+
+def outputs(named_tuple: Outputs) -> Outputs:
+    """Lets a `NamedTuple` of results leave a function that `jax.export` serializes."""
+    jax.export.register_namedtuple_serialization(
+        named_tuple, serialized_name=f"jaxops.{named_tuple.__name__}"
+    )
+    return named_tuple
+
+
+def current_op() -> Caller:
+    return running_op.get() or Caller("jaxops", "the op")

@@ -1,0 +1,48 @@
+"""Floating-point steps that XLA must round exactly as they are written.
+
+XLA fuses `a * b + c`, regroups constants, and turns `a / b` into `a * (1 / b)`. Each changes the
+last bit, and so the integer that a value near a tie is rounded to.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base.varying import varying_together
+
+
+def rounded(value: jax.Array) -> jax.Array:
+    """`value`, kept apart from the operation that uses it next.
+
+    An `optimization_barrier` would not do: JAX 0.10 drops it before it fuses a multiply-add.
+    """
+    return jnp.where(value == value, value, jnp.nan)
+
+
+def multiply(a: Any, b: Any) -> jax.Array:
+    return rounded(jnp.multiply(a, b))
+
+
+def divide(a: Any, b: Any) -> jax.Array:
+    a, b = jnp.broadcast_arrays(*(jnp.asarray(x, jnp.result_type(a, b)) for x in (a, b)))
+    # A divisor that depends on `a` is no constant and no broadcast, also once `vmap` adds an axis.
+    return rounded(a) / jnp.where((a == a) & (b == b), b, jnp.nan)
+
+
+def round_half_away(value: jax.Array) -> jax.Array:
+    return lax.round(value, lax.RoundingMethod.AWAY_FROM_ZERO)
+
+
+def with_gradient_of(smooth: jax.Array, exact: jax.Array) -> jax.Array:
+    """The value of `exact`, or NaN where `smooth` is NaN, with the derivatives of `smooth`."""
+    return _second_value(*varying_together(smooth, lax.stop_gradient(exact)))
+
+
+@jax.custom_jvp
+def _second_value(smooth: jax.Array, exact: jax.Array) -> jax.Array:
+    return jnp.where(smooth == smooth, exact, smooth)
+
+
+_second_value.defjvp(lambda primals, tangents: (_second_value(*primals), tangents[0]))

@@ -1,0 +1,53 @@
+"""Tells traced values from concrete ones, and keeps concrete ones concrete under `jit`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+
+Result = TypeVar("Result")
+
+
+def is_traced(*values: Any) -> bool:
+    for value in values:  # noqa: SIM110 (a generator would cost every eager call 0.3 µs)
+        if isinstance(value, Tracer):
+            return True
+    return False
+
+
+def is_tracing() -> bool:
+    """Whether a transformation is running the calling code."""
+    from jax.extend.core import get_opaque_trace_state  # 0.1 s to import
+
+    current = get_opaque_trace_state()
+    with jax.core.eval_context():
+        return current != get_opaque_trace_state()
+
+
+def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options: Any) -> Result:
+    """Calls `function` at once where `args` are concrete, even while a `jit` is being traced.
+
+    Index arithmetic on a constant pattern then runs once, and its results can still be checked.
+    """
+    if is_traced(*jax.tree.leaves(args)):
+        return function(*args, **options)
+    with jax.core.eval_context():
+        return function(*args, **options)
+
+
+def on_host(value: Any) -> Any:
+    """`value` as a NumPy array, unless it is traced. NumPy needs no compilation for a new shape."""
+    return value if isinstance(value, Tracer) else np.asarray(value)
+
+
+def array_module(*values: Any) -> Any:
+    """`numpy`, or `jax.numpy` if any of `values` is traced."""
+    return jnp if is_traced(*values) else np
+
+
+def as_jax(value: Any) -> jax.Array:
+    """`value` as a JAX array that is concrete if `value` is."""
+    return value if isinstance(value, jax.Array) else evaluated_if_concrete(jnp.asarray, value)

@@ -1,0 +1,329 @@
+"""Fake quantization: rounding to an integer grid, in floating point, with a gradient."""
+
+import functools
+import math
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.varying import varying_like, varying_together
+
+_Variant = Literal["args", "vars", "per_channel"]
+
+_SLAB_ELEMENTS = 2**16
+_SLABS_PER_STEP = 4
+
+
+@outputs
+class FakeQuantGradients(NamedTuple):
+    backprops_wrt_input: jax.Array
+    backprop_wrt_min: jax.Array
+    backprop_wrt_max: jax.Array
+
+
+@op("FakeQuantWithMinMaxArgs")
+def fake_quant_with_min_max_args(
+    inputs: TensorLike,
+    min: TensorLike = -6.0,
+    max: TensorLike = 6.0,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> jax.Array:
+    """Rounds `inputs` to the `2**num_bits` levels of a fixed range.
+
+    It is `fake_quant_with_min_max_vars`, except that `min` must be strictly below `max`.
+
+    >>> ops.quantization.fake_quant_with_min_max_args([0.4, 1.6, 9.0], 0, 3, num_bits=2)
+    Array([0., 2., 3.], dtype=float32)
+    """
+    return _forward("args", inputs, min, max, num_bits, narrow_range)
+
+
+@op("FakeQuantWithMinMaxVars")
+def fake_quant_with_min_max_vars(
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> jax.Array:
+    """Rounds `inputs` to the `2**num_bits` levels of a range that can be learned.
+
+    The range keeps its width and is shifted until 0 is one of the levels, so [2, 5] becomes [0, 3].
+    Values are clamped to it, and ties round up. The arithmetic is `float32` for every input type.
+
+    The gradient passes to the inputs that lie inside the shifted range. That of the inputs below it
+    goes to `min`, and that of those above it to `max`. There is no forward mode.
+
+    Args:
+        inputs: Floats of any shape.
+        min: The scalar lower end of the range.
+        max: The scalar upper end. A range of no width gives zeros; a traced `min > max` gives NaN.
+        num_bits: From 2 to 16.
+        narrow_range: Leaves out the lowest level, so that a symmetric range stays symmetric.
+
+    >>> ops.quantization.fake_quant_with_min_max_vars([-99, 0, 99], -2, 2)
+    Array([-1.992157 ,  0.       ,  2.0078433], dtype=float32)
+    """
+    return _forward("vars", inputs, min, max, num_bits, narrow_range)
+
+
+@op("FakeQuantWithMinMaxVarsPerChannel")
+def fake_quant_with_min_max_vars_per_channel(
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> jax.Array:
+    """`fake_quant_with_min_max_vars` with one range for each position along the last axis.
+
+    `inputs` has shape `(..., channels)`, and `min` and `max` have shape `(channels,)`.
+
+    >>> ops.quantization.fake_quant_with_min_max_vars_per_channel(
+    ...     [[1.2, 1.2]], [0, 0], [3, 6], num_bits=2)
+    Array([[1., 2.]], dtype=float32)
+    """
+    return _forward("per_channel", inputs, min, max, num_bits, narrow_range)
+
+
+@op("FakeQuantWithMinMaxArgsGradient")
+def fake_quant_with_min_max_args_gradient(
+    gradients: TensorLike,
+    inputs: TensorLike,
+    min: TensorLike = -6.0,
+    max: TensorLike = 6.0,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> jax.Array:
+    """The backward rule of `fake_quant_with_min_max_args`: `gradients`, zero outside the range."""
+    operands = _gradient_operands("args", gradients, inputs, min, max, num_bits)
+    return _input_gradient(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
+
+
+@op("FakeQuantWithMinMaxVarsGradient")
+def fake_quant_with_min_max_vars_gradient(
+    gradients: TensorLike,
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> FakeQuantGradients:
+    """The backward rule of `fake_quant_with_min_max_vars`."""
+    operands = _gradient_operands("vars", gradients, inputs, min, max, num_bits)
+    return _gradients(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
+
+
+@op("FakeQuantWithMinMaxVarsPerChannelGradient")
+def fake_quant_with_min_max_vars_per_channel_gradient(
+    gradients: TensorLike,
+    inputs: TensorLike,
+    min: TensorLike,
+    max: TensorLike,
+    *,
+    num_bits: int | Tensor = 8,
+    narrow_range: bool = False,
+) -> FakeQuantGradients:
+    """The backward rule of `fake_quant_with_min_max_vars_per_channel`."""
+    operands = _gradient_operands("per_channel", gradients, inputs, min, max, num_bits)
+    return _gradients(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
+
+
+def _forward(
+    variant: _Variant, inputs: Any, low: Any, high: Any, num_bits: Any, narrow_range: Any
+) -> jax.Array:
+    x = convert.tensor(inputs, "inputs", dtypes.FLOAT)
+    narrow_range = static.flag(narrow_range, "narrow_range")
+    grid = _grid_operands(variant, x, low, high, num_bits)
+    return _fake_quant(x, *grid, narrow_range=narrow_range, divides=variant == "vars")
+
+
+def _gradient_operands(
+    variant: _Variant, gradients: Any, inputs: Any, low: Any, high: Any, num_bits: Any
+) -> tuple[Any, ...]:
+    g, x = convert.matching(dtypes.FLOAT, gradients=gradients, inputs=inputs)
+    convert.require_same_shape(gradients=g, inputs=x)
+    return g, x, *_grid_operands(variant, x, low, high, num_bits)
+
+
+def _grid_operands(
+    variant: _Variant, x: Tensor, low: Any, high: Any, num_bits: Any
+) -> tuple[Any, ...]:
+    rank = 1 if variant == "per_channel" else 0
+    low = convert.tensor(low, "min", dtypes.FLOAT, rank=rank, hint=dtypes.FLOAT32)
+    high = convert.tensor(high, "max", dtypes.FLOAT, rank=rank, hint=dtypes.FLOAT32)
+    if rank and not x.shape[-1:] == low.shape == high.shape:
+        raise ValueError(
+            "min and max must have one entry for each position along the last axis of inputs, "
+            f"got shapes {low.shape} and {high.shape} for inputs of shape {x.shape}"
+        )
+    if variant == "args":
+        require(lambda low, high: low < high, "min must be below max, got {} and {}", low, high)
+    else:
+        require(lambda low, high: low <= high, "min must not exceed max, got {} and {}", low, high)
+    return low, high, convert.bounded_integer(num_bits, "num_bits", 2, 16)
+
+
+class _Grid(NamedTuple):
+    """The levels of a range once it is shifted to hold 0. All are `float32`."""
+
+    low: jax.Array
+    high: jax.Array
+    step: jax.Array
+    inverse_step: jax.Array
+    passes_all: jax.Array
+
+    @classmethod
+    def of(
+        cls, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, rank: int
+    ) -> "_Grid":
+        low, high = (
+            lax.broadcast_to_rank(lax.stop_gradient(end).astype(jnp.float32), rank)
+            for end in (low, high)
+        )
+        first, last = jnp.float32(narrow_range), (2 << (num_bits - 1)).astype(jnp.float32) - 1
+        valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)
+        width = jnp.where(valid, jnp.where(low == high, 1, high - low), jnp.nan)
+        step = ieee.divide(width, last - first)
+        zero = ieee.round_half_away(jnp.clip(first - ieee.divide(low, step), first, last))
+        ends = (jnp.where(low == high, 0, ieee.multiply(end - zero, step)) for end in (first, last))
+        # TensorFlow reads [0, 0] as a range that is not set yet, and lets the gradient through.
+        unset = (low == 0) & (high == 0)
+        return cls(next(ends), next(ends), step, ieee.divide(last - first, width), unset)
+
+    def below(self, x: jax.Array) -> jax.Array:
+        return x < jnp.where(self.passes_all, -jnp.inf, self.low)
+
+    def above(self, x: jax.Array) -> jax.Array:
+        return x > jnp.where(self.passes_all, jnp.inf, self.high)
+
+    def inside(self, x: jax.Array) -> jax.Array:
+        return self.passes_all | ((x >= self.low) & (x <= self.high))
+
+
+@kernel
+def _fake_quant(
+    x: jax.Array,
+    low: jax.Array,
+    high: jax.Array,
+    num_bits: Any,
+    *,
+    narrow_range: bool,
+    divides: bool,
+) -> jax.Array:
+    return _differentiable(*varying_together(x, low, high), num_bits, narrow_range, divides)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))
+def _to_grid(
+    x: jax.Array, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, divides: bool
+) -> jax.Array:
+    grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
+    zero = jnp.floor(ieee.multiply(-grid.low, grid.inverse_step) + 0.5)
+    shifted = jnp.clip(x.astype(jnp.float32), grid.low, grid.high) - grid.low
+    # TensorFlow's kernels differ in this one step, and so do their results next to a tie.
+    if divides:
+        steps = ieee.divide(shifted, grid.step)
+    else:
+        steps = ieee.multiply(shifted, grid.inverse_step)
+    return ieee.multiply(jnp.floor(ieee.rounded(steps - zero) + 0.5), grid.step).astype(x.dtype)
+
+
+@_to_grid.defjvp
+def _to_grid_jvp(narrow_range: bool, divides: bool, primals: Any, tangents: Any) -> Any:
+    """Only second derivatives get here. Without it they would see a step function, and be zero."""
+    x, low, high, num_bits = primals
+    grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
+    masks = [mask(x.astype(jnp.float32)) for mask in (grid.inside, grid.below, grid.above)]
+    spread = (jnp.broadcast_to(tangent.astype(x.dtype), x.shape) for tangent in tangents[:3])
+    parts = (jnp.where(mask, tangent, 0) for mask, tangent in zip(masks, spread, strict=True))
+    return _to_grid(*primals, narrow_range, divides), sum(parts)
+
+
+def _forward_rule(*operands: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _to_grid(*operands), operands[:4]
+
+
+def _backward_rule(narrow_range: bool, _: bool, residuals: Any, g: jax.Array) -> tuple[Any, ...]:
+    return *_gradients(g, *residuals, narrow_range=narrow_range), None
+
+
+_differentiable = jax.custom_vjp(_to_grid.fun, nondiff_argnums=(4, 5))
+_differentiable.defvjp(_forward_rule, _backward_rule)
+
+
+@kernel
+def _input_gradient(
+    g: jax.Array,
+    x: jax.Array,
+    low: jax.Array,
+    high: jax.Array,
+    num_bits: Any,
+    *,
+    narrow_range: bool,
+) -> jax.Array:
+    grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
+    return jnp.where(grid.inside(x.astype(jnp.float32)), g, 0)
+
+
+@kernel
+def _gradients(
+    g: jax.Array,
+    x: jax.Array,
+    low: jax.Array,
+    high: jax.Array,
+    num_bits: Any,
+    *,
+    narrow_range: bool,
+) -> FakeQuantGradients:
+    grid = _Grid.of(low, high, num_bits, narrow_range, low.ndim + 1)
+    shape = (math.prod(x.shape[: x.ndim - low.ndim]), *low.shape)
+    below, above = _clamped_sums(g.reshape(shape), x.reshape(shape), grid)
+    return FakeQuantGradients(
+        _input_gradient(g, x, low, high, num_bits, narrow_range=narrow_range),
+        below.astype(low.dtype),
+        above.astype(high.dtype),
+    )
+
+
+def _clamped_sums(g: jax.Array, x: jax.Array, grid: _Grid) -> list[jax.Array]:
+    """Sums `g` along the first axis, once where `x` is below the grid and once where above."""
+    dtype = dtypes.accumulator(g.dtype)
+    rows = max(_SLAB_ELEMENTS // max(grid.low.size, 1), 1)
+
+    def clamped(g: jax.Array, x: jax.Array) -> list[jax.Array]:
+        g, x = g.astype(dtype), x.astype(jnp.float32)
+        return [jnp.where(side(x), g, 0) for side in (grid.below, grid.above)]
+
+    # As one complex number the two sums come from one fusion, which reads `g` and `x` once.
+    def add_slabs(totals: jax.Array, chunk: Chunk) -> jax.Array:
+        for slab in chunk.split(_SLABS_PER_STEP):
+            is_new = jnp.expand_dims(slab.is_new(), range(1, g.ndim))
+            totals += lax.complex(*clamped(jnp.where(is_new, slab.of(g), 0), slab.of(x)))
+        return totals
+
+    def in_slabs() -> list[jax.Array]:
+        zeros = varying_like(jnp.zeros((rows, *g.shape[1:]), dtype), g, x, grid.low)
+        totals = fold_chunks(
+            add_slabs, lax.complex(zeros, zeros), total=len(g), length=rows * _SLABS_PER_STEP
+        ).sum(0)
+        return [totals.real, totals.imag]
+
+    return on_cpu_if(
+        len(g) > rows * _SLABS_PER_STEP,
+        cpu=in_slabs,
+        plain=lambda: [part.sum(0) for part in clamped(g, x)],
+    )

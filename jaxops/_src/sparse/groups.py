@@ -1,0 +1,46 @@
+"""Reductions over the entries that share a group number."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxops._src.base.indexing import add_at, max_at, read
+from jaxops._src.sparse.layout import run_starts
+from jaxops._src.sparse.tensor import SparseTensor, is_stored
+
+_LANES = 4
+
+
+class Groups(NamedTuple):
+    """Each entry's group among `size`. An entry whose number is out of range is in none."""
+
+    numbers: jax.Array
+    size: int
+
+    @classmethod
+    def of_rows(cls, a: SparseTensor) -> "Groups":
+        """Groups the entries that differ only in their last index."""
+        if a.ndim == 2 and a.shape[0] <= a.capacity:
+            return cls(a.indices[:, 0], a.shape[0])
+        runs = jnp.cumsum(run_starts(a.indices[:, :-1]), dtype=int) - 1
+        count = min(a.capacity, math.prod(a.shape[:-1]))
+        return cls(jnp.where(is_stored(a), runs, count), count)
+
+    def sum(self, values: jax.Array) -> jax.Array:
+        return self._scattered(add_at, values, 0).sum(1, values.dtype)
+
+    def max(self, values: jax.Array, initial: Any) -> jax.Array:
+        return self._scattered(max_at, values, initial).max(1)
+
+    def spread(self, totals: jax.Array, fill: Any = 0) -> jax.Array:
+        """For each entry, the element of `totals` that belongs to its group."""
+        return read(totals, self.numbers, fill)
+
+    def _scattered(self, scatter: Any, values: jax.Array, initial: Any) -> jax.Array:
+        # Neighbours mostly share a group. In separate lanes, one need not wait for the other.
+        lanes = _LANES if len(values) >= 2 * _LANES * self.size else 1
+        places = jnp.clip(self.numbers, -1, self.size) * lanes + jnp.arange(len(values)) % lanes
+        totals = scatter(jnp.full(self.size * lanes, initial, values.dtype), places, values)
+        return totals.reshape(self.size, lanes)

@@ -1,0 +1,176 @@
+"""The two kernels behind every product with a sparse matrix. Each is the other's gradient.
+
+A matrix comes as `rows`, `columns` and `weights`, one element for each entry, in any order. An
+entry whose row is out of range is dropped, and a column out of range reads zeros. On a CPU, neither kernel holds an
+`entries x width` array.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import dtypes
+from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
+from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
+from jaxops._src.base.sizes import spoiled_if
+from jaxops._src.base.varying import varying_like, varying_together
+
+_CHUNK_ELEMENTS = 2**18
+_BLOCK_ENTRIES = 8
+_LEAST_CHUNKS_FOR_BLOCKS = 16
+
+
+def sparse_times_dense(
+    rows: jax.Array,
+    columns: jax.Array,
+    weights: jax.Array,
+    dense: jax.Array,
+    num_rows: int,
+    *,
+    rows_ascend: bool,
+) -> jax.Array:
+    """Adds `weights[e] * dense[columns[e]]` into row `rows[e]` of the result, for each entry `e`.
+
+    `rows_ascend` says whether the rows are likely to be in order. It changes only the speed. The sums
+    of 16-bit floats come as `float32`.
+    """
+    operands = varying_together(rows, columns, weights, dense)
+    return _differentiable_product(*operands, num_rows, rows_ascend)
+
+
+def sparse_times_vector(
+    rows: jax.Array, columns: jax.Array, weights: jax.Array, vector: jax.Array, num_rows: int
+) -> jax.Array:
+    """`sparse_times_dense` for a vector. It needs no custom rule, so it keeps forward mode."""
+    dtype = dtypes.accumulator(vector.dtype)
+    terms = weights.astype(dtype) * read(vector, columns, 0).astype(dtype)
+    return add_at(jnp.zeros(num_rows, dtype), rows, terms)
+
+
+def spoiled_outside(
+    weights: jax.Array, columns: jax.Array, num_columns: int, rows: jax.Array, num_rows: int
+) -> jax.Array:
+    """`weights`, with NaN for each entry that reads out of range and is not dropped."""
+    return spoiled_if(~in_range(columns, num_columns) & in_range(rows, num_rows), weights)
+
+
+def _product(
+    rows: jax.Array,
+    columns: jax.Array,
+    weights: jax.Array,
+    dense: jax.Array,
+    num_rows: int,
+    rows_ascend: bool,
+) -> jax.Array:
+    dtype = dtypes.accumulator(dense.dtype)
+    entries, length = len(rows), _chunk_length(dense)
+
+    def zeros() -> jax.Array:
+        return varying_like(jnp.zeros((num_rows, dense.shape[1]), dtype), rows, weights, dense)
+
+    def terms(columns: jax.Array, weights: jax.Array) -> jax.Array:
+        return read(dense, columns, 0).astype(dtype) * weights.astype(dtype)[:, None]
+
+    def add_entries(total: jax.Array, chunk: Chunk) -> jax.Array:
+        targets = jnp.where(chunk.is_new(), chunk.of(rows), -1)
+        return add_at(total, targets, terms(chunk.of(columns), chunk.of(weights)))
+
+    def by_entries() -> jax.Array:
+        return fold_chunks(add_entries, zeros(), total=entries, length=length)
+
+    def in_chunks() -> jax.Array:
+        has_long_rows = entries >= _BLOCK_ENTRIES * num_rows and dense.size > 0
+        if not (rows_ascend and has_long_rows and entries >= _LEAST_CHUNKS_FOR_BLOCKS * length):
+            return by_entries()
+        total = _add_by_blocks(zeros(), rows, columns, weights, dense)
+        is_valid = (rows[0] >= 0) & (rows[:-1] <= rows[1:]).all() & ~jnp.isnan(total.sum(0)).any()
+        return lax.cond(is_valid, lambda: total, by_entries)
+
+    return on_cpu_if(
+        entries > length,
+        cpu=in_chunks,
+        plain=lambda: add_at(zeros(), rows, terms(columns, weights)),
+    )
+
+
+def _add_by_blocks(
+    total: jax.Array, rows: jax.Array, columns: jax.Array, weights: jax.Array, dense: jax.Array
+) -> jax.Array:
+    """Sums blocks of a row's entries before it scatters: gathers use every core, a scatter one.
+
+    The result is right if the rows ascend and it holds no NaN. A block's unused slots get weight 0,
+    which is much faster than a mask, but turns an infinity in `dense` into NaN.
+    """
+    block_rows, starts, stops = _row_blocks(rows, len(total))
+
+    def add_blocks(total: jax.Array, chunk: Chunk) -> jax.Array:
+        members = chunk.of(starts)[None] + jnp.arange(_BLOCK_ENTRIES)[:, None]
+        sources, factors = read_clamped(columns, members), read_clamped(weights, members)
+        counts = in_range(sources, len(dense)) | jnp.isnan(factors)
+        used = (members < chunk.of(stops)[None]) & counts
+        sources, factors = lax.optimization_barrier(
+            (jnp.where(used, sources, 0), jnp.where(used, factors, 0).astype(total.dtype))
+        )
+        terms = (
+            read_clamped(dense, source).astype(total.dtype) * factor[:, None]
+            for source, factor in zip(sources, factors, strict=True)
+        )
+        targets = jnp.where(chunk.is_new(), chunk.of(block_rows), -1)
+        return add_at(total, targets, functools.reduce(jnp.add, terms))
+
+    return fold_chunks(add_blocks, total, total=len(starts), length=_chunk_length(dense))
+
+
+def _row_blocks(rows: jax.Array, num_rows: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Cuts ascending rows into blocks. Gives each one's row, first entry, and its row's end."""
+    bounds = jnp.searchsorted(rows, jnp.arange(num_rows + 1, dtype=rows.dtype)).astype(int)
+    blocks_in_row = -(-jnp.diff(bounds) // _BLOCK_ENTRIES)
+    blocks_so_far = jnp.cumsum(blocks_in_row)
+    most_blocks = len(rows) // _BLOCK_ENTRIES + num_rows
+    block_rows = jnp.cumsum(add_at(jnp.zeros(most_blocks, int), blocks_so_far, 1))
+    origins = bounds[:-1] - (blocks_so_far - blocks_in_row) * _BLOCK_ENTRIES
+    starts = read(origins, block_rows, 0) + jnp.arange(most_blocks) * _BLOCK_ENTRIES
+    return block_rows, starts, read(bounds[1:], block_rows, 0)
+
+
+def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    dtype = dtypes.accumulator(x.dtype)
+    length = _chunk_length(x)
+
+    def terms(rows: jax.Array, columns: jax.Array) -> jax.Array:
+        return read(x, rows, 0).astype(dtype) * read(y, columns, 0).astype(dtype)
+
+    def write_dots(dots: jax.Array, chunk: Chunk) -> jax.Array:
+        # On a CPU, a product with ones is five times as fast as a sum along the last axis.
+        part = terms(chunk.of(rows), chunk.of(columns)) @ jnp.ones(x.shape[1], dtype)
+        return lax.dynamic_update_slice(dots, part, [chunk.start], allow_negative_indices=False)
+
+    def in_chunks() -> jax.Array:
+        zeros = varying_like(jnp.zeros(len(rows), dtype), rows, x, y)
+        return fold_chunks(write_dots, zeros, total=len(rows), length=length)
+
+    return on_cpu_if(
+        len(rows) > length, cpu=in_chunks, plain=lambda: terms(rows, columns).sum(1, dtype)
+    )
+
+
+def _chunk_length(dense: jax.Array) -> int:
+    return max(_CHUNK_ELEMENTS // max(dense.shape[1], 8), 8)
+
+
+def _product_forward(*operands: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _product(*operands), operands[:4]
+
+
+def _product_backward(_: int, rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any, ...]:
+    rows, columns, weights, dense = residuals
+    by_dense = _product(columns, rows, weights, g, len(dense), not rows_ascend)
+    by_weights = _sampled_dots(rows, columns, g, dense)
+    return None, None, by_weights.astype(weights.dtype), by_dense.astype(dense.dtype)
+
+
+_differentiable_product = jax.custom_vjp(_product, nondiff_argnums=(4, 5))
+_differentiable_product.defvjp(_product_forward, _product_backward)

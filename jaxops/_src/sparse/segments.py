@@ -1,0 +1,189 @@
+"""Sums and averages of chosen rows of a table: embedding bags."""
+
+import math
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base.checks import require_ascending, require_in_range
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import is_traced
+from jaxops._src.sparse import products
+from jaxops._src.sparse.groups import Groups
+
+_Combiner = Literal["sum", "mean", "sqrtn"]
+
+_INERT = ("sparse_gradient",)
+
+
+@op("SparseSegmentSum", num_segments=raw.fixed(None), inert=_INERT)
+def sparse_segment_sum(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    *,
+    num_segments: int | None = None,
+) -> jax.Array:
+    """Adds row `indices[i]` of `data` into row `segment_ids[i]` of the result, for each `i`.
+
+    The gathered rows are never all in memory. It is differentiable in `data`, in reverse mode only.
+
+    Args:
+        data: A table of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN.
+        segment_ids: An ascending vector, as long as `indices`. Traced ones may come in any order,
+            and are dropped if out of range.
+        num_segments: The static number of result rows, by default the last id plus one. Traced ids
+            need it. An empty segment gives zeros.
+
+    >>> ops.sparse.sparse_segment_sum([[1], [10], [100]], [1, 2, 0], [0, 0, 2])
+    Array([[110],
+           [  0],
+           [  1]], dtype=int32)
+    """
+    return _reduce("sum", data, indices, segment_ids, num_segments)
+
+
+@op("SparseSegmentMean", num_segments=raw.fixed(None), inert=_INERT)
+def sparse_segment_mean(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    *,
+    num_segments: int | None = None,
+) -> jax.Array:
+    """`sparse_segment_sum` of floats, divided by the number of rows in each segment."""
+    return _reduce("mean", data, indices, segment_ids, num_segments)
+
+
+@op("SparseSegmentSqrtN", num_segments=raw.fixed(None), inert=_INERT)
+def sparse_segment_sqrt_n(
+    data: TensorLike,
+    indices: TensorLike,
+    segment_ids: TensorLike,
+    *,
+    num_segments: int | None = None,
+) -> jax.Array:
+    """`sparse_segment_sum` of floats, divided by the root of the number of rows in each segment."""
+    return _reduce("sqrtn", data, indices, segment_ids, num_segments)
+
+
+@op("SparseSegmentSumWithNumSegments", inert=_INERT)
+def sparse_segment_sum_with_num_segments(
+    data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
+) -> jax.Array:
+    """`sparse_segment_sum` with `num_segments` required."""
+    return _reduce("sum", data, indices, segment_ids, _required(num_segments))
+
+
+@op("SparseSegmentMeanWithNumSegments", inert=_INERT)
+def sparse_segment_mean_with_num_segments(
+    data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
+) -> jax.Array:
+    """`sparse_segment_mean` with `num_segments` required."""
+    return _reduce("mean", data, indices, segment_ids, _required(num_segments))
+
+
+@op("SparseSegmentSqrtNWithNumSegments", inert=_INERT)
+def sparse_segment_sqrt_n_with_num_segments(
+    data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
+) -> jax.Array:
+    """`sparse_segment_sqrt_n` with `num_segments` required."""
+    return _reduce("sqrtn", data, indices, segment_ids, _required(num_segments))
+
+
+@op("SparseSegmentMeanGrad")
+def sparse_segment_mean_grad(
+    grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
+) -> jax.Array:
+    """The gradient of `sparse_segment_mean` by a table of `output_dim0` rows."""
+    return _table_gradient("mean", grad, indices, segment_ids, output_dim0)
+
+
+@op("SparseSegmentSqrtNGrad")
+def sparse_segment_sqrt_n_grad(
+    grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
+) -> jax.Array:
+    """The gradient of `sparse_segment_sqrt_n` by a table of `output_dim0` rows."""
+    return _table_gradient("sqrtn", grad, indices, segment_ids, output_dim0)
+
+
+def _required(num_segments: Any) -> int:
+    return static.integer(num_segments, "num_segments", 0)
+
+
+def _reduce(
+    combiner: _Combiner, data: Any, indices: Any, segment_ids: Any, num_segments: Any
+) -> jax.Array:
+    table = convert.tensor(data, "data", dtypes.NUMBER if combiner == "sum" else dtypes.INEXACT)
+    convert.require_min_rank(table, "data", 1)
+    ids, segments = _id_vectors(indices, segment_ids)
+    if num_segments is None:
+        last = segments if is_traced(segments) else np.asarray(segments).max(initial=0)
+        num_segments = min(len(segments), 1) and sizes.known_count(last, "num_segments") + 1
+    num_segments = _required(num_segments)
+    require_in_range("index", ids, len(table))
+    require_in_range("segment id", segments, num_segments)
+    require_ascending("segment_ids", segments)
+    return _segment_reduce(table, ids, segments, combiner=combiner, num_segments=num_segments)
+
+
+def _table_gradient(
+    combiner: _Combiner, grad: Any, indices: Any, segment_ids: Any, output_dim0: Any
+) -> jax.Array:
+    g = convert.tensor(grad, "grad", dtypes.INEXACT)
+    convert.require_min_rank(g, "grad", 1)
+    ids, segments = _id_vectors(indices, segment_ids)
+    table_rows = static.integer(output_dim0, "output_dim0", 0)
+    require_in_range("index", ids, table_rows)
+    require_in_range("segment id", segments, len(g))
+    return _segment_spread(g, ids, segments, combiner=combiner, table_rows=table_rows)
+
+
+def _id_vectors(indices: Any, segment_ids: Any) -> tuple[Tensor, Tensor]:
+    ids = convert.tensor(indices, "indices", dtypes.INTEGER, rank=1)
+    segments = convert.tensor(segment_ids, "segment_ids", dtypes.INTEGER, rank=1)
+    convert.require_same_shape(indices=ids, segment_ids=segments)
+    return ids, segments
+
+
+@kernel
+def _segment_reduce(
+    table: jax.Array, ids: jax.Array, segments: jax.Array, *, combiner: _Combiner, num_segments: int
+) -> jax.Array:
+    sums = _sum_rows(table, ids, segments, num_segments, targets_ascend=True)
+    return _normalized(sums, segments, combiner).astype(table.dtype)
+
+
+@kernel
+def _segment_spread(
+    g: jax.Array, ids: jax.Array, segments: jax.Array, *, combiner: _Combiner, table_rows: int
+) -> jax.Array:
+    shares = _normalized(g.astype(dtypes.accumulator(g.dtype)), segments, combiner)
+    return _sum_rows(shares, segments, ids, table_rows, targets_ascend=False).astype(g.dtype)
+
+
+def _sum_rows(
+    table: jax.Array, sources: jax.Array, targets: jax.Array, size: int, *, targets_ascend: bool
+) -> jax.Array:
+    sources, targets = sources.astype(int), targets.astype(int)
+    ones = jnp.ones(len(sources), table.dtype)
+    weights = products.spoiled_outside(ones, sources, len(table), targets, size)
+    flat = table.reshape(len(table), math.prod(table.shape[1:]))
+    sums = products.sparse_times_dense(
+        targets, sources, weights, flat, size, rows_ascend=targets_ascend
+    )
+    return sums.reshape(size, *table.shape[1:])
+
+
+def _normalized(sums: jax.Array, segments: jax.Array, combiner: _Combiner) -> jax.Array:
+    if combiner == "sum":
+        return sums
+    counts = Groups(segments.astype(int), len(sums)).sum(jnp.ones(len(segments), int))
+    divisors = jnp.maximum(counts, 1).astype(sums.dtype)
+    divisors = jnp.sqrt(divisors) if combiner == "sqrtn" else divisors
+    return sums / jnp.expand_dims(divisors, range(1, sums.ndim))

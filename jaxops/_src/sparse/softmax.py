@@ -1,0 +1,59 @@
+"""Softmax over the stored entries of each row."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import dtypes
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import in_range
+from jaxops._src.base.varying import varying_together
+from jaxops._src.sparse import triples
+from jaxops._src.sparse.groups import Groups
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
+
+
+@op("SparseSoftmax", a=triples.with_repeats("sp"), returns=triples.VALUES)
+def sparse_softmax(a: SparseTensor) -> SparseTensor:
+    """Softmax along the last axis. Implicit zeros take no part, so the pattern stays the same.
+
+    It is differentiable in the values, in reverse mode only.
+
+    >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [0.0, 0.0, -5.0], (2, 3))
+    >>> ops.sparse.sparse_softmax(a).values
+    Array([0.5, 0.5, 1. ], dtype=float32)
+    """
+    operand(a, "a", dtypes.FLOAT, min_rank=2)
+    return assemble(a.indices, _row_softmax(a), a.nnz, a.shape)
+
+
+@kernel
+def _row_softmax(a: SparseTensor) -> jax.Array:
+    rows = Groups.of_rows(a)
+    logits = a.values.astype(dtypes.accumulator(a.dtype))
+    return _differentiable(*varying_together(logits, rows.numbers), rows.size).astype(a.dtype)
+
+
+def _softmax(logits: jax.Array, numbers: jax.Array, size: int) -> jax.Array:
+    rows = Groups(numbers, size)
+    peaks = rows.max(lax.stop_gradient(logits), -jnp.inf)
+    weights = jnp.exp(logits - rows.spread(peaks, jnp.inf))
+    return weights / rows.spread(rows.sum(weights), 1)
+
+
+def _forward_rule(logits: jax.Array, numbers: jax.Array, size: int) -> tuple[jax.Array, Any]:
+    probabilities = _softmax(logits, numbers, size)
+    return probabilities, (probabilities, numbers)
+
+
+def _backward_rule(size: int, residuals: Any, g: jax.Array) -> tuple[jax.Array, None]:
+    probabilities, numbers = residuals
+    rows = Groups(numbers, size)
+    g = jnp.where(in_range(numbers, size), g, 0)
+    return probabilities * (g - rows.spread(rows.sum(g * probabilities))), None
+
+
+_differentiable = jax.custom_vjp(_softmax, nondiff_argnums=(2,))
+_differentiable.defvjp(_forward_rule, _backward_rule)

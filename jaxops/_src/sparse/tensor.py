@@ -1,0 +1,394 @@
+"""The sparse tensor type."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal, overload
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, indexing, sizes, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host
+from jaxops._src.sparse import entries
+from jaxops._src.sparse.layout import Layout, Shape, padded_where, sorted_layout
+
+_LEAVES = ("indices", "values", "nnz")
+
+
+class SparseTensor:
+    """An immutable sparse tensor of any rank: a pytree with a static `dense_shape`.
+
+    It is always canonical. The entries are in row-major order, no index repeats, and padding comes
+    last, with the index `dense_shape` and the value 0.
+
+    Args:
+        indices: Integers of shape `(entries, rank)`, in any order.
+        values: One value for each index. Those at a repeated index are summed.
+        dense_shape: The static shape. Its product may pass 2**31.
+        canonical: A promise that the entries are canonical already. Nothing is sorted or checked.
+
+    Attributes:
+        indices: Shape `(capacity, rank)`.
+        values: Shape `(capacity,)`.
+        nnz: The number of entries. If it exceeds `capacity`, entries were lost under a trace: to
+            too small a `size=`, or to an index out of range.
+        dense_shape: A tuple of `int`.
+
+    >>> a = SparseTensor([[1, 0], [0, 1], [1, 0]], [1.0, 2.0, 3.0], (2, 2))
+    >>> a.to_dense()
+    Array([[0., 2.],
+           [4., 0.]], dtype=float32)
+    """
+
+    __slots__ = ("dense_shape", "indices", "nnz", "values")
+    __array_ufunc__ = None  # Makes `ndarray @ a` call `a.__rmatmul__`.
+
+    indices: jax.Array
+    values: jax.Array
+    nnz: jax.Array
+    dense_shape: Shape
+
+    @op()
+    def __init__(
+        self,
+        indices: TensorLike,
+        values: TensorLike,
+        dense_shape: Sequence[int] | TensorLike,
+        *,
+        canonical: bool = False,
+    ) -> None:
+        if static.flag(canonical, "canonical"):
+            rows, data, shape = loose_entries(indices, values, dense_shape)
+            count = _is_stored(on_host(rows), shape, len(rows)).sum()
+            made = assemble(rows, data, count, shape)
+        else:
+            made, _ = _from_loose(indices, values, dense_shape)
+        self.__setstate__(made.__getstate__())
+
+    @overload
+    @classmethod
+    def from_coo(
+        cls,
+        indices: Any,
+        values: Any,
+        dense_shape: Any,
+        *,
+        return_positions: Literal[False] = False,
+    ) -> "SparseTensor": ...
+
+    @overload
+    @classmethod
+    def from_coo(
+        cls, indices: Any, values: Any, dense_shape: Any, *, return_positions: Literal[True]
+    ) -> tuple["SparseTensor", jax.Array]: ...
+
+    @classmethod
+    @op()
+    def from_coo(
+        cls, indices: Any, values: Any, dense_shape: Any, *, return_positions: bool = False
+    ) -> Any:
+        """The constructor, which can also say where in `values` each given entry went.
+
+        Repeats share a position, and padding gets -1. Use the positions to bring other data on
+        the same entries into the tensor's order.
+
+        >>> _, positions = SparseTensor.from_coo([[2], [0]], [5, 6], [3], return_positions=True)
+        >>> positions
+        Array([1, 0], dtype=int32)
+        """
+        made, positions = _from_loose(indices, values, dense_shape)
+        wanted = static.flag(return_positions, "return_positions")
+        return (made, as_jax(positions)) if wanted else made
+
+    @classmethod
+    @op()
+    def from_dense(cls, x: TensorLike, size: int | None = None) -> "SparseTensor":
+        """The non-zero elements of `x`. Traced, and without `size`, the capacity is `x.size`."""
+        dense = on_host(convert.tensor(x, "x"))
+        size = sizes.optional_size(size)
+        mask = on_host(dense != np.zeros((), dense.dtype))
+        if is_traced(mask):
+            return _from_traced_dense(dense, mask, size)
+        indices = np.argwhere(mask).astype(dtypes.index_dtype())
+        return sized(indices, dense[mask], len(indices), dense.shape, size)
+
+    @classmethod
+    @op()
+    def from_scipy(cls, matrix: Any) -> "SparseTensor":
+        """From a SciPy sparse array or matrix of any format."""
+        if not hasattr(matrix, "tocoo"):
+            raise TypeError(f"expected a SciPy sparse array or matrix, got {type(matrix).__name__}")
+        coo = matrix.tocoo()
+        return cls(np.stack(coo.coords, axis=1), coo.data, coo.shape)
+
+    @classmethod
+    @op()
+    def from_bcoo(cls, matrix: Any) -> "SparseTensor":
+        """From a `jax.experimental.sparse.BCOO`. Its batch and dense axes become sparse ones."""
+        from jax.experimental.sparse import BCOO
+
+        if not isinstance(matrix, BCOO):
+            raise TypeError(f"expected a BCOO, got {type(matrix).__name__}")
+        flat = matrix.update_layout(n_batch=0, n_dense=0)
+        # BCOO takes any index past the end for padding, whatever its value.
+        rows = entries.index_rows(flat.indices, "indices")
+        is_padding = (on_host(rows) >= np.array([flat.shape], rows.dtype)).any(axis=1)
+        return cls(
+            padded_where(is_padding, rows, flat.shape), zeroed(is_padding, flat.data), flat.shape
+        )
+
+    @property
+    def capacity(self) -> int:
+        """The static length of `indices` and `values`, padding included."""
+        return self.values.shape[-1]
+
+    @property
+    def shape(self) -> Shape:
+        return self.dense_shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dense_shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    @op()
+    def to_dense(self) -> jax.Array:
+        return _to_dense(self)
+
+    @op()
+    def to_scipy(self) -> Any:
+        """As a `scipy.sparse.coo_array`. The tensor must be concrete."""
+        from scipy.sparse import coo_array  # JAX depends on SciPy, but does not import this part.
+
+        static.require_concrete(self, "the tensor")
+        a = self.trim()
+        return coo_array((np.array(a.values), tuple(np.array(a.indices).T)), a.shape)
+
+    @op()
+    def to_bcoo(self) -> Any:
+        """As a `jax.experimental.sparse.BCOO` with the same padding."""
+        from jax.experimental.sparse import BCOO
+
+        values = zeroed(~is_stored(self), self.values)
+        arrays = (as_jax(values), self.indices)
+        return BCOO(arrays, shape=self.shape, indices_sorted=True, unique_indices=True)
+
+    @op()
+    def with_values(self, values: TensorLike) -> "SparseTensor":
+        """The same pattern with other values, given in the order of `indices`.
+
+        This is the way to differentiate by a tensor's values. Those at padding are zeroed.
+        """
+        data = entries.entry_values(values, "values", self.capacity)
+        return assemble(self.indices, zeroed(~is_stored(self), data), self.nnz, self.shape)
+
+    @op()
+    def astype(self, dtype: DTypeLike) -> "SparseTensor":
+        values = self.values.astype(static.dtype(dtype, "dtype", dtypes.ANY))
+        return assemble(self.indices, values, self.nnz, self.shape)
+
+    @op()
+    def pad_to(self, capacity: int) -> "SparseTensor":
+        """The same tensor with this capacity. Tensors of one capacity share a compilation."""
+        capacity = static.integer(capacity, "capacity", 0)
+        return sized(self.indices, self.values, is_stored(self).sum(), self.shape, capacity, self)
+
+    @op()
+    def trim(self) -> "SparseTensor":
+        """The same tensor without padding. `nnz` must be concrete."""
+        if is_traced(self.nnz):
+            raise ValueError("nnz is traced, so the size of the result is unknown; use pad_to")
+        if is_incomplete(self):
+            raise ValueError(
+                f"the tensor has lost entries (nnz {self.nnz} exceeds its capacity {self.capacity}):"
+                " a size= was too small, or a traced index was out of range"
+            )
+        return self.pad_to(int(self.nnz))
+
+    @op()
+    def transpose(self, axes: Sequence[int] | None = None) -> "SparseTensor":
+        """Permutes the axes, by default into reverse order. It sorts the entries again."""
+        given = range(self.ndim)[::-1] if axes is None else static.integers(axes, "axes")
+        order = [static.axis(axis, "axis", self.ndim) for axis in given]
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(f"axes must name each of {self.ndim} axes once, got {tuple(given)}")
+        # Axes that still ascend at the end are in order already, and the sort is stable.
+        sort_axes = next(n for n in range(self.ndim + 1) if order[n:] == sorted(order[n:]))
+        if sort_axes == 0:
+            return self
+        shape = tuple(self.shape[axis] for axis in order)
+        layout = sorted_layout(on_host(self.indices)[:, order], shape, sort_axes=sort_axes)
+        return laid_out(layout, self.values, shape, self.capacity, self)
+
+    @property
+    def T(self) -> "SparseTensor":
+        return self.transpose()
+
+    # The ops import this module, so the operators import the ops when they are called.
+
+    def __matmul__(self, dense: TensorLike) -> jax.Array:
+        from jaxops._src.sparse.matmul import sparse_tensor_dense_matmul
+
+        return sparse_tensor_dense_matmul(self, dense)
+
+    def __rmatmul__(self, dense: TensorLike) -> jax.Array:
+        from jaxops._src.sparse.matmul import dense_times_sparse
+
+        return dense_times_sparse(dense, self)
+
+    def __repr__(self) -> str:
+        if not isinstance(self.values, jax.Array | np.ndarray) or self.values.ndim != 1:
+            return f"SparseTensor(dense_shape={self.shape}, values={self.values!r})"
+        nnz = "traced" if is_traced(self.nnz) else self.nnz
+        return f"SparseTensor({self.dtype}{list(self.shape)}, nnz={nnz}, capacity={self.capacity})"
+
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        raise TypeError("got a SparseTensor where a dense array is needed; call to_dense() on it")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a SparseTensor is immutable; cannot set {name} to {value!r}")
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.indices, self.values, self.nnz, self.dense_shape
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        for name, value in zip((*_LEAVES, "dense_shape"), state, strict=True):
+            object.__setattr__(self, name, value)
+
+
+def _unflatten(shape: Shape, leaves: Any) -> SparseTensor:
+    tensor = object.__new__(SparseTensor)
+    tensor.__setstate__((*leaves, shape))
+    return tensor
+
+
+jax.tree_util.register_pytree_with_keys(
+    SparseTensor,
+    lambda a: ([(jax.tree_util.GetAttrKey(name), getattr(a, name)) for name in _LEAVES], a.shape),
+    _unflatten,
+    lambda a: ((a.indices, a.values, a.nnz), a.dense_shape),
+)
+jax.export.register_pytree_node_serialization(
+    SparseTensor,
+    serialized_name="jaxops.SparseTensor",
+    serialize_auxdata=lambda shape: json.dumps(shape).encode(),
+    deserialize_auxdata=lambda data: tuple(json.loads(data)),
+)
+
+
+def operand(a: Any, name: str, kind: dtypes.Kind = dtypes.ANY, min_rank: int = 0) -> SparseTensor:
+    """Checks an op's sparse argument."""
+    if not isinstance(a, SparseTensor):
+        raise TypeError(f"{name} must be a SparseTensor, got {type(a).__name__}")
+    if a.values.ndim != 1:
+        raise ValueError(f"{name} is a stack of sparse tensors; map the op over it with jax.vmap")
+    if a.dtype not in kind.dtypes:
+        raise TypeError(f"{name} must be of {kind.description}, got {a.dtype}")
+    convert.require_min_rank(a, name, min_rank)
+    return a
+
+
+def assemble(indices: Any, values: Any, nnz: Any, shape: Shape) -> SparseTensor:
+    """A tensor from parts that are known to be canonical."""
+    if not isinstance(nnz, jax.Array):
+        nnz = np.asarray(nnz, dtypes.index_dtype())
+    return _unflatten(shape, (as_jax(indices), as_jax(values), as_jax(nnz)))
+
+
+def sized(
+    indices: Any, values: Any, count: Any, shape: Shape, size: int | None, *sources: SparseTensor
+) -> SparseTensor:
+    """An op's result, from canonical parts that hold its `count` entries.
+
+    Without a `size` it takes exactly `count` if that is concrete, and otherwise keeps the parts'
+    length. If one of the `sources` had lost entries, the result says so too.
+    """
+    if size is None:
+        size = len(values) if is_traced(count) else int(count)
+    sizes.require_room(count, size)
+    can_overflow = is_traced(count) and size < len(values)
+    indices, values = sizes.resized(indices, size, shape), sizes.resized(values, size, 0)
+    if can_overflow:
+        values = sizes.spoiled_if(count > size, values)
+    for source in sources:
+        count = _flagged_if(is_incomplete(source), count, size)
+    return assemble(indices, values, count, shape)
+
+
+def laid_out(
+    layout: Layout, values: Any, shape: Shape, size: int | None, *sources: SparseTensor
+) -> SparseTensor:
+    """`sized`, for loose `values` and the layout of their indices."""
+    return sized(layout.indices, layout.summed(values), layout.count, shape, size, *sources)
+
+
+def is_stored(a: SparseTensor) -> Any:
+    """Which of the `capacity` places hold an entry, and not padding."""
+    return _is_stored(on_host(a.indices), a.shape, a.nnz)
+
+
+def is_incomplete(a: SparseTensor) -> Any:
+    """Whether entries were lost under a trace."""
+    return on_host(a.nnz) > a.capacity
+
+
+def zeroed(condition: Any, values: Any) -> Any:
+    if not is_traced(condition) and not condition.any():
+        return values
+    return array_module(condition, values).where(condition, np.zeros((), values.dtype), values)
+
+
+def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any, Shape]:
+    shape = static.shape(dense_shape, "dense_shape")
+    rows = entries.index_rows(indices, "indices", len(shape))
+    return rows, entries.entry_values(values, "values", len(rows)), shape
+
+
+def _from_loose(indices: Any, values: Any, dense_shape: Any) -> tuple[SparseTensor, Any]:
+    rows, data, shape = loose_entries(indices, values, dense_shape)
+    has_strays = entries.strays(rows, data, shape)
+    layout = sorted_layout(rows, shape)
+    nnz = _flagged_if(has_strays, layout.count, len(layout.indices))
+    return assemble(layout.indices, layout.summed(data), nnz, shape), layout.positions
+
+
+def _flagged_if(lost: Any, count: Any, capacity: int) -> Any:
+    if not is_traced(lost) and not lost:
+        return count
+    xp = array_module(lost, count)
+    return xp.where(lost, xp.maximum(count, capacity + 1), count).astype(dtypes.index_dtype())
+
+
+def _is_stored(indices: Any, shape: Shape, nnz: Any) -> Any:
+    if shape:
+        return indices[:, 0] < shape[0]
+    # At rank 0 every index is the same empty one.
+    return array_module(nnz).arange(len(indices)) < array_module(nnz).minimum(on_host(nnz), 1)
+
+
+def _from_traced_dense(dense: jax.Array, mask: jax.Array, size: int | None) -> SparseTensor:
+    a = _non_zeros(dense, mask, size=dense.size if size is None else size)
+    sizes.require_room(a.nnz, a.capacity)
+    return a
+
+
+@kernel
+def _non_zeros(dense: jax.Array, mask: jax.Array, *, size: int) -> SparseTensor:
+    positions, count = indexing.true_positions(mask.ravel(), size), mask.sum(dtype=int)
+    indices = padded_where(positions < 0, indexing.unravel(positions, dense.shape), dense.shape)
+    values = sizes.spoiled_if(count > size, indexing.read(dense.ravel(), positions, 0))
+    return assemble(indices, values, count, dense.shape)
+
+
+@kernel
+def _to_dense(a: SparseTensor) -> jax.Array:
+    if a.ndim == 0:
+        return zeroed(~is_stored(a), a.values).sum(dtype=a.dtype)
+    return indexing.set_at(jnp.zeros(a.shape, a.dtype), tuple(a.indices.T), a.values)

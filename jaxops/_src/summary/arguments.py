@@ -1,0 +1,59 @@
+"""Checks what is logged. Concrete data stays in NumPy, and so keeps its 64-bit types."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base.convert import Tensor
+from jaxops._src.base.tracing import is_traced
+
+LOGGABLE = dtypes.kind("a real numeric type or bool", dtypes.REAL, dtypes.BOOL)
+
+
+def checked_tag(tag: Any) -> str:
+    if not isinstance(tag, str | bytes):
+        raise TypeError(f"tag must be a string, got {tag!r}")
+    # Encoding refuses a lone surrogate here, and not later on the writing thread.
+    return (tag.encode() if isinstance(tag, str) else tag).decode()
+
+
+def checked_step(step: Any) -> Any:
+    if is_traced(step):
+        return convert.tensor(step, "step", dtypes.INTEGER, rank=0).astype(int)
+    return static.integer(step, "step", -(2**63), 2**63 - 1)
+
+
+def logged_array(value: Any, name: str, kind: dtypes.Kind = LOGGABLE) -> Tensor:
+    if is_traced(*jax.tree.leaves(value)):
+        return lax.stop_gradient(convert.tensor(value, name, kind))
+    array = value if isinstance(value, jax.Array) else np.asarray(value)
+    if array.dtype not in kind.dtypes:
+        raise TypeError(f"{name} must be of {kind.description}, got {array.dtype}")
+    return array
+
+
+def tagged_leaves(
+    tag: Any, tree: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[str], list[Tensor]]:
+    """The leaves of a pytree, each with `tag` extended by its path."""
+    if tree is None:
+        raise TypeError("value must be an array or a pytree of arrays, got None")
+    prefix = checked_tag(tag)
+    tags, leaves = [], []
+    for path, leaf in jax.tree.leaves_with_path(tree, is_leaf):
+        parts = (prefix, jax.tree_util.keystr(path, simple=True, separator="/"))
+        tags.append(checked_tag("/".join(filter(None, parts))))
+        leaves.append(logged_array(leaf, f"the value of {tags[-1]!r}"))
+    return tags, leaves
+
+
+def is_list_of_numbers(node: Any) -> bool:
+    if type(node) not in (list, tuple):
+        return False
+    return all(
+        isinstance(item, int | float | np.number) or is_list_of_numbers(item) for item in node
+    )

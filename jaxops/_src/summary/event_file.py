@@ -1,0 +1,145 @@
+"""An event file that a background thread encodes and writes."""
+
+import collections
+import os
+import queue
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxops._src.base.extras import import_extra
+from jaxops._src.io.record_format import framed
+from jaxops._src.summary.protos import message_type
+
+_QUEUE_LENGTH = 256
+_REMEMBERED_VALUES = 2**17
+
+
+class PendingEvent(NamedTuple):
+    wall_time: float
+    step: int
+    values: Callable[[], Iterable[Any]]
+    may_be_recomputed: bool
+
+
+class EventFile:
+    """A new file in `folder`. Once a write has failed, every later call raises."""
+
+    def __init__(self, folder: Path) -> None:
+        self._crc32c = import_extra("google_crc32c", "summary").value
+        self._event = message_type("Event", "event")
+        self._recent = _RecentValues()
+        self._failure: Exception | None = None
+        self._queue: queue.Queue[PendingEvent | None] = queue.Queue(_QUEUE_LENGTH)
+        self._accepting = threading.Lock()
+        self._process = os.getpid()
+        self.closed = False
+
+        # TensorBoard reads a run's files in the order of their names.
+        now = time.time()
+        origin = f"{socket.gethostname()}.{self._process}.{uuid.uuid4().hex[:8]}"
+        self.path = folder / f"events.out.tfevents.{now:.6f}.{origin}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("xb")
+        except OSError as error:
+            reason = f"SummaryWriter: cannot create an event file in {folder}: {error.strerror}"
+            raise OSError(error.errno, reason) from error
+        self._write(self._event(wall_time=now, file_version="brain.Event:2"))
+        self._thread = threading.Thread(target=self._work, name="jaxops summaries", daemon=True)
+        self._thread.start()
+
+    def put(self, event: PendingEvent) -> None:
+        """Queues an event. While the queue is full, it waits."""
+        with self._accepting:
+            self.require_usable()
+            self._queue.put(event)
+
+    def require_usable(self) -> None:
+        self._raise_failure()
+        if self.closed:
+            raise RuntimeError(
+                f"SummaryWriter: the writer of {self.path.parent} is closed. A jitted function "
+                "keeps the writer that it was traced with; make a new function for a new writer"
+            )
+        if self.is_inherited():
+            raise RuntimeError(
+                "SummaryWriter: this writer belongs to another process; open a new one"
+            )
+
+    def is_inherited(self) -> bool:
+        """Whether this is a forked copy, which has no thread."""
+        return os.getpid() != self._process
+
+    def flush(self) -> None:
+        self._queue.join()
+        self._raise_failure()
+
+    def close(self) -> None:
+        with self._accepting:
+            if self.closed:
+                return
+            self.closed = True
+            self._queue.put(None)
+        self._thread.join()
+        self._raise_failure()
+
+    def _raise_failure(self) -> None:
+        if self._failure is not None:
+            message = (
+                f"SummaryWriter: events were lost; writing {self.path} failed: {self._failure}"
+            )
+            raise OSError(message) from self._failure
+
+    def _work(self) -> None:
+        self._attempt(self._file.flush)
+        while (event := self._queue.get()) is not None:
+            if self._failure is None:
+                self._attempt(self._record, event)
+            self._queue.task_done()
+        self._attempt(self._file.close)
+        self._queue.task_done()
+
+    def _attempt(self, action: Callable[..., None], *args: Any) -> None:
+        try:
+            action(*args)
+        except Exception as error:
+            self._failure = self._failure or error
+
+    def _record(self, event: PendingEvent) -> None:
+        values = [
+            value
+            for value in event.values()
+            if self._recent.add(event.step, value) or not event.may_be_recomputed
+        ]
+        if values:
+            summary = {"value": values}
+            self._write(self._event(wall_time=event.wall_time, step=event.step, summary=summary))
+        if self._queue.empty():
+            self._file.flush()
+
+    def _write(self, event: Any) -> None:
+        self._file.write(framed(event.SerializeToString(), self._crc32c))
+
+
+class _RecentValues:
+    """Hashes of the latest values, by which a recomputation under `jax.checkpoint` is known."""
+
+    def __init__(self) -> None:
+        self._hashes: set[int] = set()
+        self._oldest_first: collections.deque[int] = collections.deque()
+
+    def add(self, step: int, value: Any) -> bool:
+        """Remembers a value, and says whether it is new."""
+        key = hash(b"%d %b" % (step, value.SerializeToString()))
+        if key in self._hashes:
+            return False
+        self._hashes.add(key)
+        self._oldest_first.append(key)
+        if len(self._oldest_first) > _REMEMBERED_VALUES:
+            self._hashes.remove(self._oldest_first.popleft())
+        return True

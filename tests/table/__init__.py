@@ -1,0 +1,10 @@
+"""One entry of test data for each op. `tests/test_every_op.py` derives its tests from them."""
+
+import importlib
+import pkgutil
+
+ENTRIES = [
+    entry
+    for module in pkgutil.iter_modules(__path__)
+    for entry in getattr(importlib.import_module(f"{__name__}.{module.name}"), "ENTRIES", [])
+]

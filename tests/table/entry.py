@@ -1,0 +1,158 @@
+"""What an entry of the table says, and the seeded data that it draws on."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+import pytest
+
+from jaxops import raw_ops
+from jaxops._src.base.declaration import DECLARATIONS
+from jaxops._src.base.raw import Adapter
+
+
+class Data:
+    """Random arrays. Another seed gives other values and patterns in the same shapes."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def normal(self, *shape, dtype=np.float32):
+        values = self.rng.standard_normal(shape)
+        if np.dtype(dtype).kind == "c":
+            values = values + 1j * self.rng.standard_normal(shape)
+        return np.asarray(values * 10 if np.dtype(dtype).kind in "iu" else values).astype(dtype)
+
+    def uniform(self, low, high, *shape):
+        return np.asarray(self.rng.uniform(low, high, shape), np.float32)
+
+    def integers(self, low, high, *shape, dtype=np.int64):
+        return np.asarray(self.rng.integers(low, high, shape), dtype)
+
+    def pattern(self, shape, nnz):
+        """`nnz` distinct indices in row-major order."""
+        flat = np.sort(self.rng.choice(math.prod(shape), nnz, replace=False))
+        if not nnz:
+            return np.zeros((0, len(shape)), np.int64)
+        return np.stack(np.unravel_index(flat, shape), axis=1)
+
+    def sparse(self, prefix, shape, nnz, dtype=np.float32):
+        """TensorFlow's three keywords for a sparse tensor."""
+        return {
+            f"{prefix}_indices": self.pattern(shape, nnz),
+            f"{prefix}_values": self.normal(nnz, dtype=dtype),
+            f"{prefix}_shape": shape,
+        }
+
+
+Changes = dict | Callable[[Data], dict]
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    """Changes to the main sample that must raise an error matching `message`.
+
+    `by_value` marks a condition on values. Traced, it must be a check inside `ops.checks()`.
+    """
+
+    changes: Changes
+    message: str
+    by_value: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """An op's test data, in the keywords of `tf.raw_ops`. Arrays get traced; the rest is static.
+
+    Attributes:
+        op: TensorFlow's name for the op, or the function itself where TensorFlow has no such op.
+        sample: The main arguments, which go through every transformation.
+        empty: Changes to them that leave an input without elements.
+        refused: What must be refused.
+        variants: Other changes, each compared with TensorFlow and under `jit`.
+        beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
+        empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.
+        reference: For a function, the same computation as `reference(tf, **arguments)`.
+        exact: Whether floats must agree to the last bit.
+        quantized: Whether TensorFlow takes the integer arrays as `qint` types.
+        differentiable: Whether the main sample has float inputs and outputs.
+        straight_through: Whether the gradient is by design not the derivative.
+        float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
+        static: The function's arguments to add when its input is traced, such as `num_segments`.
+    """
+
+    op: str | Callable
+    sample: Callable[[Data], dict]
+    empty: Changes
+    refused: Sequence[Refusal]
+    variants: Sequence[Changes] = ()
+    beyond: Sequence[Changes] = ()
+    empty_differs: bool = False
+    reference: Callable | None = None
+    exact: bool = False
+    quantized: bool = False
+    differentiable: bool = True
+    straight_through: bool = False
+    float32_inside: bool = False
+    static: dict = dataclasses.field(default_factory=dict)
+
+    @property
+    def has_twin(self):
+        return isinstance(self.op, str)
+
+    @property
+    def name(self):
+        return self.op if self.has_twin else self.op.__name__
+
+    @property
+    def function(self):
+        return DECLARATIONS[self.op].function if self.has_twin else self.op
+
+    @property
+    def raw(self):
+        """What takes the sample's keywords."""
+        return getattr(raw_ops, self.op) if self.has_twin else self.op
+
+    @property
+    def takes_size(self):
+        parameter = inspect.signature(self.function).parameters.get("size")
+        return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
+
+    def arguments(self, changes=None, seed=0):
+        data = Data(seed)
+        return self.sample(data) | (changes(data) if callable(changes) else changes or {})
+
+    def function_arguments(self, arguments):
+        if self.has_twin:
+            arguments = Adapter(self.op, *DECLARATIONS[self.op]).arguments(arguments)
+        return arguments
+
+    def traced_arguments(self, arguments):
+        """The function's arguments, with those added that fix the result's size."""
+        room = {"size": 60} if self.takes_size else {}
+        return self.function_arguments(arguments) | room | self.static
+
+    def call_tensorflow(self, tf, arguments):
+        if self.reference:
+            return self.reference(tf, **arguments)
+        return getattr(tf.raw_ops, self.op)(**arguments)
+
+
+def for_each(entries):
+    return pytest.mark.parametrize("entry", list(entries), ids=lambda entry: entry.name)
+
+
+def split_arrays(arguments):
+    """The arguments that can be traced, and the rest."""
+
+    def is_arrays(value):
+        leaves = jax.tree.leaves(value)
+        return leaves and all(
+            isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves
+        )
+
+    arrays = {name: value for name, value in arguments.items() if is_arrays(value)}
+    return arrays, {name: value for name, value in arguments.items() if name not in arrays}

@@ -1,0 +1,146 @@
+"""The tests that every op gets from its entry in `tests/table`: values, errors and sizes."""
+
+import inspect
+import re
+import types
+
+import jax
+import numpy as np
+import pytest
+from jax.experimental import checkify
+
+import jaxops as ops
+from jaxops._src.base.declaration import DECLARATIONS
+from tests.support import (
+    assert_close,
+    from_tensorflow,
+    is_inexact,
+    is_sparse,
+    tensorflow,
+    to_tensorflow,
+)
+from tests.table import ENTRIES
+from tests.table.entry import for_each, split_arrays
+
+NOT_OPS = {ops.checks}
+
+
+def test_every_public_op_has_an_entry():
+    namespaces = [getattr(ops, name) for name in ops.__all__ if name != "raw_ops"]
+    modules = [ops, *(member for member in namespaces if isinstance(member, types.ModuleType))]
+    members = {getattr(module, name) for module in modules for name in module.__all__}
+    functions = {member for member in members if isinstance(member, types.FunctionType)}
+    assert functions - NOT_OPS == {entry.function for entry in ENTRIES}
+    assert set(DECLARATIONS) == {entry.op for entry in ENTRIES if entry.has_twin}
+
+
+@for_each(entry for entry in ENTRIES if entry.has_twin)
+def test_twin_has_tensorflows_signature(entry):
+    tf = tensorflow()
+    ours = inspect.signature(entry.raw).parameters
+    theirs = inspect.signature(getattr(tf.raw_ops, entry.op)).parameters
+    assert ours.keys() == theirs.keys()
+    for name, parameter in theirs.items():
+        if isinstance(parameter.default, tf.DType):
+            assert tf.as_dtype(ours[name].default) == parameter.default
+        elif parameter.default is not parameter.empty:
+            assert ours[name].default == parameter.default
+
+
+@for_each(ENTRIES)
+def test_matches_tensorflow(entry, x64):
+    tf = tensorflow()
+    variants = [*entry.variants, *[entry.empty] * (not entry.empty_differs)]
+    for changes in [None, *variants] if x64 else [None]:
+        arguments = entry.arguments(changes)
+        converted = {name: to_tensorflow(v, entry.quantized) for name, v in arguments.items()}
+        got, want = entry.raw(**arguments), entry.call_tensorflow(tf, converted)
+        assert getattr(got, "_fields", None) == getattr(want, "_fields", None)
+        got, want = jax.tree.leaves(got), [from_tensorflow(t) for t in tf.nest.flatten(want)]
+        for index, ours in enumerate(got):
+            if isinstance(ours, jax.Array):
+                want[index] = want[index].astype(jax.dtypes.canonicalize_dtype(want[index].dtype))
+        assert_close(got, want, exact=entry.exact)
+
+
+@for_each(ENTRIES)
+def test_refuses(entry):
+    assert entry.refused
+    for refusal in entry.refused:
+        arguments = entry.arguments(refusal.changes)
+        pattern = rf"(?s)^(\w+ \()?{entry.function.__name__}\)?: .*{refusal.message}"
+        with pytest.raises((TypeError, ValueError), match=pattern):
+            entry.raw(**arguments)
+
+
+@for_each(entry for entry in ENTRIES if any(refusal.by_value for refusal in entry.refused))
+def test_checks_catch_traced_values(entry):
+    def first_error(changes):
+        arrays, static = split_arrays(entry.arguments(changes))
+
+        def call(arrays):
+            return entry.function(**entry.traced_arguments(arrays | static))
+
+        with ops.checks():
+            return checkify.checkify(jax.jit(call))(arrays)[0].get()
+
+    assert first_error(None) is None
+    for refusal in entry.refused:
+        if refusal.by_value:
+            assert re.search(refusal.message, first_error(refusal.changes))
+
+
+@for_each(entry for entry in ENTRIES if entry.takes_size)
+def test_size(entry):
+    arrays, static = split_arrays(entry.function_arguments(entry.arguments()))
+
+    def call(size, traced):
+        def function(arrays):
+            return entry.function(**arrays, **static | dict(size=size))
+
+        return (jax.jit(function) if traced else function)(arrays)
+
+    exact = call(None, traced=False)
+    check = _check_sparse_size if _sparse_parts(exact) else _check_dense_size
+    needed = check(exact, call)
+    with pytest.raises(ValueError, match=f"{needed} entries, more than size={needed - 1}"):
+        call(needed - 1, traced=False)
+    with ops.checks():
+        error, _ = checkify.checkify(lambda: call(needed - 1, traced=True))()
+    assert f"{entry.function.__name__}: the result has {needed} entries" in error.get()
+    if entry.has_twin:
+        raw_arrays, raw_static = split_arrays(entry.arguments())
+        with pytest.raises(ValueError, match=f"call {entry.function.__name__} with size="):
+            jax.jit(lambda arrays: entry.raw(**arrays, **raw_static))(raw_arrays)
+
+
+def _sparse_parts(result):
+    return [part for part in jax.tree.leaves(result, is_sparse) if is_sparse(part)]
+
+
+def _check_sparse_size(exact, call):
+    assert all(part.capacity == part.nnz for part in _sparse_parts(exact))
+    needed = max(part.capacity for part in _sparse_parts(exact))
+    for size, traced in [(needed, True), (needed + 3, False), (needed + 3, True)]:
+        result = call(size, traced)
+        assert all(part.capacity == size for part in _sparse_parts(result))
+        assert_close(_sparse_parts(result), _sparse_parts(exact))
+    largest = max(_sparse_parts(call(needed - 1, True)), key=lambda part: int(part.nnz))
+    assert (largest.nnz, largest.capacity) == (needed, needed - 1)
+    assert not is_inexact(largest.values) or np.isnan(largest.values).all()
+    assert_close(_sparse_parts(call(None, True)), _sparse_parts(exact))
+    return needed
+
+
+def _check_dense_size(exact, call):
+    needed = len(exact)
+    for size, traced in [(needed, True), (needed + 3, False), (needed + 3, True)]:
+        value, count = call(size, traced)
+        assert (count, len(value)) == (needed, size)
+        assert_close(value[:needed], exact)
+        assert set(np.ravel(value[needed:])) in ({0}, {-1}, set())
+    value, count = call(needed - 1, True)
+    assert (count, len(value)) == (needed, needed - 1)
+    with pytest.raises(ValueError, match="with size="):
+        call(None, True)
+    return needed

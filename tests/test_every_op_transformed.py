@@ -1,0 +1,207 @@
+"""The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.support import (
+    assert_close,
+    from_tensorflow,
+    is_inexact,
+    tensorflow,
+    to_tensorflow,
+)
+from tests.table import ENTRIES
+from tests.table.entry import for_each, split_arrays
+
+
+def traceable(entry, changes=None, seed=0):
+    """The op as a function of its array arguments alone, and those arguments."""
+    arrays, static = split_arrays(entry.traced_arguments(entry.arguments(changes, seed)))
+    return lambda arrays: entry.function(**arrays, **static), arrays
+
+
+def stacked(*trees):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def element(tree, index):
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
+
+
+def weighted_sum(outputs, total=jnp.sum, power=1):
+    """A scalar that depends differently on each float among `outputs`."""
+    terms = []
+    for number, output in enumerate(outputs):
+        dtype = np.dtype(getattr(output.dtype, "name", output.dtype))
+        weights = np.cos(np.arange(np.prod(output.shape, dtype=int)) + number).reshape(output.shape)
+        terms.append(total(output**power * weights.astype(dtype)))
+    return sum(terms)
+
+
+def floats_of(tree):
+    return [leaf for leaf in jax.tree.leaves(tree) if is_inexact(leaf)]
+
+
+def with_floats(tree, floats):
+    supply = iter(floats)
+    return jax.tree.map(lambda leaf: next(supply) if is_inexact(leaf) else leaf, tree)
+
+
+def as_loss(function, arguments, power=1):
+    """A scalar as a function of the float leaves of `arguments`."""
+    return lambda floats: weighted_sum(
+        floats_of(function(with_floats(arguments, floats))), power=power
+    )
+
+
+def raw_loss(entry):
+    arrays, static = split_arrays(entry.arguments())
+    return as_loss(lambda arrays: entry.raw(**arrays, **static), arrays), arrays, static
+
+
+def directional_difference(function, point, direction, step):
+    ahead, behind = (
+        function([x + sign * step * d for x, d in zip(point, direction, strict=True)])
+        for sign in (1, -1)
+    )
+    return jax.tree.map(lambda a, b: (np.asarray(a) - np.asarray(b)) / (2 * step), ahead, behind)
+
+
+def random_like(floats):
+    rng = np.random.default_rng(1)
+    return [np.asarray(rng.uniform(0.5, 1, np.shape(x)), x.dtype) for x in floats]
+
+
+def differences_for(entry):
+    """The type to take differences in, their step, and how close they come."""
+    return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
+
+
+DIFFERENTIABLE = [entry for entry in ENTRIES if entry.differentiable]
+
+
+@for_each(ENTRIES)
+def test_jit(entry, x64):
+    for changes in [None] if x64 else [None, entry.empty, *entry.variants, *entry.beyond]:
+        function, arrays = traceable(entry, changes)
+        assert_close(jax.jit(function)(arrays), function(arrays), exact=entry.exact)
+
+
+@for_each(ENTRIES)
+def test_constants_under_jit(entry):
+    function, arrays = traceable(entry)
+    assert_close(jax.jit(lambda: function(arrays))(), function(arrays), exact=entry.exact)
+
+
+@for_each(ENTRIES)
+def test_vmap_and_scan(entry):
+    function, first = traceable(entry)
+    samples = [first, traceable(entry, seed=1)[1]]
+
+    @jax.jit
+    def both(batch):
+        return jax.vmap(function)(batch), jax.lax.map(function, batch)
+
+    for results in both(stacked(*samples)):
+        for index, sample in enumerate(samples):
+            assert_close(element(results, index), function(sample), exact=entry.exact)
+
+
+@for_each(ENTRIES)
+def test_shard_map(entry):
+    """One argument differs between devices and the others are shared, in the gradient too."""
+    function, shared = traceable(entry)
+    name = max(shared, key=lambda name: sum(map(np.size, jax.tree.leaves(shared[name]))))
+    shards = [shared[name], traceable(entry, seed=1)[1][name]]
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+
+    @jax.shard_map(mesh=mesh, in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
+    def on_each_device(shard, shared):
+        result = function(shared | {name: jax.tree.map(lambda leaf: leaf[0], shard)})
+        return jax.tree.map(lambda leaf: leaf[None], result)
+
+    def in_turn(shards, shared):
+        return jax.lax.map(lambda shard: function(shared | {name: shard}), shards)
+
+    def results_and_gradients(mapped):
+        arguments = (stacked(*shards), shared)
+        loss = as_loss(lambda arguments: mapped(*arguments), arguments)
+        gradient = jax.grad(loss) if entry.differentiable else lambda _: None
+        results, gradients = jax.jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
+        return [element(results, index) for index in range(2)], gradients
+
+    assert_close(results_and_gradients(on_each_device), results_and_gradients(in_turn))
+
+
+@for_each(ENTRIES)
+def test_export(entry):
+    function, arrays = traceable(entry)
+    exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
+    restored = jax.export.deserialize(exported.serialize())
+    assert not restored.ordered_effects + restored.unordered_effects
+    assert_close(restored.call(arrays), function(arrays), exact=entry.exact)
+
+
+@for_each(DIFFERENTIABLE)
+def test_gradient_matches_tensorflow(entry):
+    tf = tensorflow()
+    loss, arrays, static = raw_loss(entry)
+    sources = [tf.constant(leaf) for leaf in floats_of(arrays)]
+    arguments = with_floats(arrays, sources) | static
+    converted = {name: to_tensorflow(value, entry.quantized) for name, value in arguments.items()}
+    with tf.GradientTape() as tape:
+        tape.watch(sources)
+        outputs = tf.nest.flatten(entry.call_tensorflow(tf, converted))
+        total = weighted_sum([t for t in outputs if t.dtype.is_floating], tf.reduce_sum)
+    try:
+        theirs = tape.gradient(total, sources)
+    except LookupError:
+        theirs = [None] * len(sources)
+    if all(gradient is None for gradient in theirs):
+        pytest.skip("TensorFlow has no gradient; finite differences stand in")
+    for got, want in zip(jax.grad(loss)(floats_of(arrays)), theirs, strict=True):
+        if want is not None:
+            assert_close(got, from_tensorflow(want))
+        elif entry.straight_through:
+            assert not np.any(got)
+
+
+@for_each(entry for entry in DIFFERENTIABLE if not entry.straight_through)
+def test_gradient_matches_differences(entry):
+    dtype, step, tolerance = differences_for(entry)
+    with jax.enable_x64(True):
+        function, arrays = traceable(entry)
+        point = [np.asarray(leaf, dtype) for leaf in floats_of(arrays)]
+        loss = as_loss(function, arrays)
+        gradients = jax.jit(jax.grad(loss))(point)
+        for index, along in enumerate(random_like(point)):
+            direction = [along if i == index else np.zeros_like(x) for i, x in enumerate(point)]
+            slope = directional_difference(loss, point, direction, step)
+            np.testing.assert_allclose(
+                np.vdot(gradients[index], along), slope, tolerance, tolerance
+            )
+
+
+@for_each(DIFFERENTIABLE)
+def test_second_derivative(entry):
+    dtype, step, tolerance = differences_for(entry)
+    with jax.enable_x64(True):
+        function, arrays = traceable(entry)
+        point = [np.asarray(leaf, dtype) for leaf in floats_of(arrays)]
+        direction = random_like(point)
+        gradient = jax.jit(jax.grad(as_loss(function, arrays, power=2)))
+
+        @jax.jit
+        def hessian_products(point):
+            forward = jax.jvp(gradient, (point,), (direction,))[1]
+            return forward, jax.vjp(gradient, point)[1](direction)[0]
+
+        forward, reverse = hessian_products(point)
+        expected = reverse
+        if not entry.straight_through:
+            expected = directional_difference(gradient, point, direction, step)
+    assert any(np.any(part) for part in forward)
+    for got, want in zip([*forward, *reverse], [*expected, *expected], strict=True):
+        np.testing.assert_allclose(got, want, 10 * tolerance, 10 * tolerance, equal_nan=False)
