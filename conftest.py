@@ -1,3 +1,4 @@
+import itertools
 import os
 
 # TensorFlow's plain CPU kernels are the reference.
@@ -51,7 +52,10 @@ def run(request):
     )
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _free_compiled_programs():
-    yield
-    jax.clear_caches()
+_tests_run = itertools.count(1)
+
+
+def pytest_runtest_teardown():
+    # Each compiled program holds memory mappings, of which a process may have only so many.
+    if next(_tests_run) % 100 == 0:
+        jax.clear_caches()

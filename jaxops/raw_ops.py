@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
+import jaxops
 from jaxops._src.base.declaration import DECLARATIONS
 from jaxops._src.base.twins import raw_op
 
-__all__: list[str]
+# An op is declared when its namespace loads.
+for _name in set(jaxops.__all__) - {"raw_ops"}:
+    getattr(jaxops, _name)
+
+__all__ = sorted(DECLARATIONS)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "__all__":
-        return sorted(DECLARATIONS)
+def __getattr__(name: str) -> Callable[..., Any]:
     if name not in DECLARATIONS:
         raise AttributeError(f"jaxops.raw_ops has no op {name!r}")
-    function: Callable[..., Any] = globals().setdefault(name, raw_op(name))
-    return function
+    return globals().setdefault(name, raw_op(name))
 
 
 def __dir__() -> list[str]:
-    return sorted(DECLARATIONS)
+    return __all__

@@ -20,7 +20,7 @@ from tests.support import (
     to_tensorflow,
 )
 from tests.table import ENTRIES
-from tests.table.entry import for_each, split_arrays
+from tests.table.entry import for_each, in_each_mode, split_arrays
 
 NOT_OPS = {ops.checks}
 
@@ -48,18 +48,22 @@ def test_twin_has_tensorflows_signature(entry):
 
 
 @for_each(ENTRIES)
-def test_matches_tensorflow(entry, x64):
+def test_matches_tensorflow(entry):
     tf = tensorflow()
     variants = [*entry.variants, *[entry.empty] * (not entry.empty_differs)]
-    for changes in [None, *variants] if x64 else [None]:
+    for changes, x64 in in_each_mode(entry, variants):
         arguments = entry.arguments(changes)
         converted = {name: to_tensorflow(v, entry.quantized) for name, v in arguments.items()}
-        got, want = entry.raw(**arguments), entry.call_tensorflow(tf, converted)
-        assert getattr(got, "_fields", None) == getattr(want, "_fields", None)
-        got, want = jax.tree.leaves(got), [from_tensorflow(t) for t in tf.nest.flatten(want)]
-        for index, ours in enumerate(got):
-            if isinstance(ours, jax.Array):
-                want[index] = want[index].astype(jax.dtypes.canonicalize_dtype(want[index].dtype))
+        theirs = entry.call_tensorflow(tf, converted)
+        with jax.enable_x64(x64):
+            ours = entry.raw(**arguments)
+            got, want = jax.tree.leaves(ours), list(map(from_tensorflow, tf.nest.flatten(theirs)))
+            for index, output in enumerate(got):
+                if isinstance(output, jax.Array):
+                    want[index] = want[index].astype(
+                        jax.dtypes.canonicalize_dtype(want[index].dtype)
+                    )
+        assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)
         assert_close(got, want, exact=entry.exact)
 
 

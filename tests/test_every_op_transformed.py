@@ -13,7 +13,7 @@ from tests.support import (
     to_tensorflow,
 )
 from tests.table import ENTRIES
-from tests.table.entry import for_each, split_arrays
+from tests.table.entry import for_each, in_each_mode, split_arrays
 
 
 def traceable(entry, changes=None, seed=0):
@@ -83,10 +83,11 @@ DIFFERENTIABLE = [entry for entry in ENTRIES if entry.differentiable]
 
 
 @for_each(ENTRIES)
-def test_jit(entry, x64):
-    for changes in [None] if x64 else [None, entry.empty, *entry.variants, *entry.beyond]:
-        function, arrays = traceable(entry, changes)
-        assert_close(jax.jit(function)(arrays), function(arrays), exact=entry.exact)
+def test_jit(entry):
+    for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
+        with jax.enable_x64(x64):
+            function, arrays = traceable(entry, changes)
+            assert_close(jax.jit(function)(arrays), function(arrays), exact=entry.exact)
 
 
 @for_each(ENTRIES)

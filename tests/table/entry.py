@@ -142,7 +142,19 @@ class Entry:
 
 
 def for_each(entries):
-    return pytest.mark.parametrize("entry", list(entries), ids=lambda entry: entry.name)
+    """One worker runs all of an entry's tests, so that they share what was compiled."""
+    cases = [pytest.param(e, id=e.name, marks=pytest.mark.xdist_group(e.name)) for e in entries]
+    return pytest.mark.parametrize("entry", cases)
+
+
+def in_each_mode(entry, variants):
+    """The main sample with 64-bit types off and on, then each variant in the mode that it needs."""
+    yield from ((None, False), (None, True))
+    for changes in variants:
+        dtypes = {
+            getattr(leaf, "dtype", None) for leaf in jax.tree.leaves(entry.arguments(changes))
+        }
+        yield changes, bool(dtypes & {np.dtype(np.float64), np.dtype(np.complex128)})
 
 
 def split_arrays(arguments):

@@ -5,6 +5,7 @@ Python numbers, lists of them and weakly typed arrays have no dtype of their own
 that is needed. Nothing else is ever promoted.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -31,7 +32,9 @@ def tensor(
 ) -> Tensor:
     """`value` as an array of `kind`. `hint` is the dtype that it takes if it has none."""
     array = value
-    if not isinstance(value, jax.Array) or value.weak_type:
+    if type(value) in (int, float) and _fits_every_type(value):
+        array = np.asarray(value, _dtype_for_number(type(value), kind, hint, jax.enable_x64.value))
+    elif not isinstance(value, jax.Array) or value.weak_type:
         array = _converted(value, name, kind, hint)
     if array.dtype not in kind.dtypes:
         raise TypeError(f"{name} must be of {kind.description}, got {_dtype_name(array)}")
@@ -43,6 +46,9 @@ def tensor(
 
 def matching(kind: Kind, **operands: Any) -> list[Tensor]:
     """The operands as arrays of one dtype, which is of `kind`."""
+    arrays = list(operands.values())
+    if _need_no_conversion(arrays, kind):
+        return arrays
     for name, value in operands.items():
         if has_dtype(value):
             dtype = tensor(value, name, kind).dtype
@@ -65,10 +71,15 @@ def typed_tensor(value: Any, name: str, kind: Kind) -> Tensor:
     return tensor(value, name, kind)
 
 
+@jax.tree_util.register_static
+class _StaticInteger(int):
+    """Reaches a kernel as a constant, which spares each call a transfer to the device."""
+
+
 def bounded_integer(value: Any, name: str, low: int, high: int) -> int | Tensor:
     """An integer option that decides no shape, and so may be traced."""
     if type(value) is int or not is_traced(value):
-        return static.integer(value, name, low, high)
+        return _StaticInteger(static.integer(value, name, low, high))
     array = tensor(value, name, dtypes.INTEGER, rank=0)
     message = f"{name} must be from {low} to {high}, got {{}}"
     require(lambda array: (array >= low) & (array <= high), message, array)
@@ -116,6 +127,23 @@ def _converted(value: Any, name: str, kind: Kind, hint: Any) -> Tensor:
         _require_fit(np.asarray(array), name, dtype)
     with np.errstate(over="ignore"):
         return array.astype(dtype)
+
+
+def _need_no_conversion(values: list[Any], kind: Kind) -> bool:
+    for value in values:
+        if not isinstance(value, jax.Array) or value.weak_type or value.dtype != values[0].dtype:
+            return False
+    return values[0].dtype in kind.dtypes
+
+
+def _fits_every_type(number: float) -> bool:
+    return 0 <= number < 128 if type(number) is int else -6e4 < number < 6e4
+
+
+@functools.cache
+def _dtype_for_number(number_type: type, kind: Kind, hint: Any, _x64: bool) -> np.dtype:
+    """The short way for small Python numbers, which eager calls are full of."""
+    return _converted(number_type(0), "", kind, hint).dtype
 
 
 def _array_of(value: Any, name: str) -> Tensor:

@@ -26,8 +26,9 @@ def multiply(a: Any, b: Any) -> jax.Array:
 
 
 def divide(a: Any, b: Any) -> jax.Array:
-    a, b = jnp.broadcast_arrays(*(jnp.asarray(x, jnp.result_type(a, b)) for x in (a, b)))
-    # A divisor that depends on `a` is no constant and no broadcast, also once `vmap` adds an axis.
+    a, b = (jnp.asarray(operand, jnp.result_type(a, b)) for operand in (a, b))
+    # The barrier hides a constant divisor. The `where` hides a broadcast one, also under `vmap`.
+    a, b = jnp.broadcast_arrays(a, lax.optimization_barrier(b))
     return rounded(a) / jnp.where((a == a) & (b == b), b, jnp.nan)
 
 

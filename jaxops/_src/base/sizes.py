@@ -21,7 +21,7 @@ class Padded(NamedTuple):
     """
 
     value: Any
-    count: jax.Array
+    count: jax.Array  # type: ignore[assignment]
 
 
 def optional_size(size: Any) -> int | None:

@@ -23,6 +23,8 @@ _SLABS_PER_STEP = 4
 
 @outputs
 class FakeQuantGradients(NamedTuple):
+    """The gradients of a fake-quant op by its input and by each end of its range."""
+
     backprops_wrt_input: jax.Array
     backprop_wrt_min: jax.Array
     backprop_wrt_max: jax.Array
@@ -178,40 +180,45 @@ def _grid_operands(
 
 
 class _Grid(NamedTuple):
-    """The levels of a range once it is shifted to hold 0. All are `float32`."""
+    """The levels of a range once it is shifted to hold 0, in `float32`."""
 
     low: jax.Array
     high: jax.Array
     step: jax.Array
     inverse_step: jax.Array
-    passes_all: jax.Array
+    steps_to_zero: jax.Array
+    passes_from: jax.Array
+    passes_to: jax.Array
 
     @classmethod
     def of(
         cls, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, rank: int
     ) -> "_Grid":
-        low, high = (
-            lax.broadcast_to_rank(lax.stop_gradient(end).astype(jnp.float32), rank)
-            for end in (low, high)
-        )
-        first, last = jnp.float32(narrow_range), (2 << (num_bits - 1)).astype(jnp.float32) - 1
+        low, high = (lax.stop_gradient(end).astype(jnp.float32) for end in (low, high))
+        first, last = jnp.float32(narrow_range), jnp.float32((1 << num_bits) - 1)
         valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)
         width = jnp.where(valid, jnp.where(low == high, 1, high - low), jnp.nan)
-        step = ieee.divide(width, last - first)
+        step, inverse_step = ieee.divide(width, last - first), ieee.divide(last - first, width)
         zero = ieee.round_half_away(jnp.clip(first - ieee.divide(low, step), first, last))
-        ends = (jnp.where(low == high, 0, ieee.multiply(end - zero, step)) for end in (first, last))
+        start, stop = (
+            jnp.where(low == high, 0, ieee.multiply(n - zero, step)) for n in (first, last)
+        )
+        steps_to_zero = jnp.floor(ieee.multiply(-start, inverse_step) + 0.5)
         # TensorFlow reads [0, 0] as a range that is not set yet, and lets the gradient through.
         unset = (low == 0) & (high == 0)
-        return cls(next(ends), next(ends), step, ieee.divide(last - first, width), unset)
+        passes = jnp.where(unset, -jnp.inf, start), jnp.where(unset, jnp.inf, stop)
+        # Without the barrier, XLA works all this out again for each element.
+        fields = lax.optimization_barrier((start, stop, step, inverse_step, steps_to_zero, *passes))
+        return cls(*(lax.broadcast_to_rank(field, rank) for field in fields))
 
     def below(self, x: jax.Array) -> jax.Array:
-        return x < jnp.where(self.passes_all, -jnp.inf, self.low)
+        return x < self.passes_from
 
     def above(self, x: jax.Array) -> jax.Array:
-        return x > jnp.where(self.passes_all, jnp.inf, self.high)
+        return x > self.passes_to
 
     def inside(self, x: jax.Array) -> jax.Array:
-        return self.passes_all | ((x >= self.low) & (x <= self.high))
+        return (x >= self.passes_from) & (x <= self.passes_to)
 
 
 @kernel
@@ -232,14 +239,17 @@ def _to_grid(
     x: jax.Array, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, divides: bool
 ) -> jax.Array:
     grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
-    zero = jnp.floor(ieee.multiply(-grid.low, grid.inverse_step) + 0.5)
-    shifted = jnp.clip(x.astype(jnp.float32), grid.low, grid.high) - grid.low
+    clamped = x.astype(jnp.float32)
+    clamped = jnp.where(
+        clamped < grid.low, grid.low, jnp.where(clamped > grid.high, grid.high, clamped)
+    )
+    shifted = clamped - grid.low
     # TensorFlow's kernels differ in this one step, and so do their results next to a tie.
     if divides:
         steps = ieee.divide(shifted, grid.step)
     else:
         steps = ieee.multiply(shifted, grid.inverse_step)
-    return ieee.multiply(jnp.floor(ieee.rounded(steps - zero) + 0.5), grid.step).astype(x.dtype)
+    return ieee.multiply(jnp.floor(steps - grid.steps_to_zero + 0.5), grid.step).astype(x.dtype)
 
 
 @_to_grid.defjvp

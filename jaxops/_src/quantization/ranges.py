@@ -67,9 +67,12 @@ def ordered_range_ends(
     return arrays
 
 
-def prepared(low: jax.Array, high: jax.Array, dtype: Any = np.float32) -> list[jax.Array]:
+def prepared(
+    low: jax.Array, high: jax.Array, dtype: Any = np.float32
+) -> tuple[jax.Array, jax.Array]:
     """The ends in `dtype`, or NaN where a traced range is the wrong way round."""
-    return [jnp.where(low <= high, end.astype(dtype), jnp.nan) for end in (low, high)]
+    low, high = low.astype(dtype), high.astype(dtype)
+    return jnp.where(low <= high, low, jnp.nan), jnp.where(low <= high, high, jnp.nan)
 
 
 def along(end: jax.Array, axis: int | None, rank: int) -> jax.Array:

@@ -26,6 +26,8 @@ _UNIT = 2.0**_FRACTION_BITS
 
 @outputs
 class Range(NamedTuple):
+    """The least and the greatest real value of a quantized tensor."""
+
     output_min: jax.Array
     output_max: jax.Array
 

@@ -74,7 +74,7 @@ def _round_trip(
         others = [other for other in range(x.ndim) if other != axis]
         low, high = x.min(others, initial=jnp.inf), x.max(others, initial=-jnp.inf)
     else:
-        low, high = ranges.prepared(*lax.stop_gradient(ends), dtype=x.dtype)
+        low, high = lax.stop_gradient(ranges.prepared(ends[0], ends[1], x.dtype))
     low, high = (ranges.along(end, axis, x.ndim) for end in (low, high))
 
     count = jnp.ldexp(jnp.ones((), x.dtype), num_bits - int(signed))

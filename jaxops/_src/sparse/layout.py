@@ -51,7 +51,7 @@ def sorted_layout(
     Args:
         indices: The entries' indices, one row each.
         shape: The dense shape.
-        sort_axes: How many leading axes to sort by, if a stable sort by those is known to be enough.
+        sort_axes: How many leading axes to sort by, if a stable sort by those is enough.
         keep_repeats: Gives repeated indices positions of their own, in their given order.
     """
     sort_axes = len(shape) if sort_axes is None else sort_axes

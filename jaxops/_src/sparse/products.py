@@ -1,8 +1,8 @@
 """The two kernels behind every product with a sparse matrix. Each is the other's gradient.
 
 A matrix comes as `rows`, `columns` and `weights`, one element for each entry, in any order. An
-entry whose row is out of range is dropped, and a column out of range reads zeros. On a CPU, neither kernel holds an
-`entries x width` array.
+entry whose row is out of range is dropped, and a column out of range reads zeros. On a CPU, neither
+kernel holds an `entries x width` array.
 """
 
 import functools
@@ -34,8 +34,8 @@ def sparse_times_dense(
 ) -> jax.Array:
     """Adds `weights[e] * dense[columns[e]]` into row `rows[e]` of the result, for each entry `e`.
 
-    `rows_ascend` says whether the rows are likely to be in order. It changes only the speed. The sums
-    of 16-bit floats come as `float32`.
+    `rows_ascend` says whether the rows are likely to be in order. It changes only the speed.
+    The sums of 16-bit floats come as `float32`.
     """
     operands = varying_together(rows, columns, weights, dense)
     return _differentiable_product(*operands, num_rows, rows_ascend)

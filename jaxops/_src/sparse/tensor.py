@@ -148,18 +148,22 @@ class SparseTensor:
 
     @property
     def shape(self) -> Shape:
+        """`dense_shape`, under the name that arrays use."""
         return self.dense_shape
 
     @property
     def ndim(self) -> int:
+        """The rank."""
         return len(self.dense_shape)
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the values."""
         return self.values.dtype
 
     @op()
     def to_dense(self) -> jax.Array:
+        """As a dense array."""
         return _to_dense(self)
 
     @op()
@@ -191,7 +195,8 @@ class SparseTensor:
 
     @op()
     def astype(self, dtype: DTypeLike) -> "SparseTensor":
-        values = self.values.astype(static.dtype(dtype, "dtype", dtypes.ANY))
+        """The same pattern, with the values cast to `dtype`."""
+        values = self.values.astype(dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY)))
         return assemble(self.indices, values, self.nnz, self.shape)
 
     @op()
@@ -207,7 +212,7 @@ class SparseTensor:
             raise ValueError("nnz is traced, so the size of the result is unknown; use pad_to")
         if is_incomplete(self):
             raise ValueError(
-                f"the tensor has lost entries (nnz {self.nnz} exceeds its capacity {self.capacity}):"
+                f"the tensor has lost entries (nnz {self.nnz} exceeds capacity {self.capacity}):"
                 " a size= was too small, or a traced index was out of range"
             )
         return self.pad_to(int(self.nnz))
@@ -229,6 +234,7 @@ class SparseTensor:
 
     @property
     def T(self) -> "SparseTensor":
+        """The tensor with its axes in reverse order."""
         return self.transpose()
 
     # The ops import this module, so the operators import the ops when they are called.

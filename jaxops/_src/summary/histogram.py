@@ -93,7 +93,7 @@ def _with_values(so_far: Histogram, x: jax.Array, is_new: Any) -> Histogram:
 
 def _buckets(x: jax.Array) -> jax.Array:
     if x.dtype == np.float64:
-        return jnp.searchsorted(bucket_limits()[:-1], x, side="right")
+        return jnp.searchsorted(jnp.asarray(bucket_limits()[:-1]), x, side="right")
     cells = lax.bitcast_convert_type(x, jnp.uint32) >> _CELL_SHIFT
     first, next_start = (read_clamped(jnp.asarray(table), cells) for table in _cell_tables())
     return first + (x >= next_start).astype(first.dtype)
@@ -101,7 +101,7 @@ def _buckets(x: jax.Array) -> jax.Array:
 
 @functools.cache
 def _cell_tables() -> tuple[np.ndarray, np.ndarray]:
-    """For each value of a `float32`'s top bits: its lowest bucket, and where the next one starts."""
+    """For each value of a `float32`'s top bits: its lowest bucket, and the next one's start."""
     bits = np.arange(2 ** (32 - _CELL_SHIFT), dtype=np.uint32) << _CELL_SHIFT
     lowest = np.where(bits >> 31, bits | (2**_CELL_SHIFT - 1), bits).view(np.float32)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -113,7 +113,7 @@ class SummaryWriter:
         encode: Callable[[Any], Iterable[Any]],
         inspect: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        """Runs `compute` on the device, `inspect` on the host, and `encode` on the file's thread."""
+        """`compute` runs on the device, `inspect` on the host, `encode` on the file's thread."""
         step, every = arguments.checked_step(step), static.integer(every, "every", 1)
         self._file.require_usable()
         traced = is_tracing()
@@ -164,6 +164,6 @@ def _call_on_host(function: Callable[..., None], *args: Any) -> None:
 
     def call(arrived: dict[int, Any]) -> None:
         merged = constants | arrived
-        function(*structure.unflatten(merged[index] for index in sorted(merged)))
+        function(*jax.tree.unflatten(structure, [merged[index] for index in sorted(merged)]))
 
     jax.debug.callback(call, traced)

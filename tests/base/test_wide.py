@@ -1,0 +1,41 @@
+import itertools
+import operator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxops._src.base.wide import Wide
+
+EDGES = [0, 1, 2**16, 2**31, 2**32 - 1, 2**32, 2**63 - 1, 2**63, 2**64 - 1]
+NUMBERS = EDGES + np.random.default_rng(0).integers(0, 2**64, 20, np.uint64).tolist()
+
+
+def as_wide(numbers):
+    halves = [n >> 32 for n in numbers], [n % 2**32 for n in numbers]
+    return Wide(*(jnp.array(half, jnp.uint32) for half in halves))
+
+
+def unsigned(wide):
+    return wide.to_numpy().view(np.uint64).tolist()
+
+
+@pytest.mark.parametrize("function", [operator.add, operator.sub, operator.mul, operator.or_])
+def test_arithmetic_wraps_at_64_bits(function):
+    a, b = zip(*itertools.product(NUMBERS, NUMBERS), strict=True)
+    expected = [function(x, y) % 2**64 for x, y in zip(a, b, strict=True)]
+    assert unsigned(jax.jit(function)(as_wide(a), as_wide(b))) == expected
+
+
+def test_upper_half_of_a_product():
+    a, b = zip(*itertools.product(NUMBERS, NUMBERS), strict=True)
+    expected = [x * y >> 64 for x, y in zip(a, b, strict=True)]
+    assert unsigned(jax.jit(Wide.multiply_high)(as_wide(a), as_wide(b))) == expected
+
+
+@pytest.mark.parametrize("function", [operator.lshift, operator.rshift])
+def test_shifts(function):
+    a, counts = zip(*itertools.product(NUMBERS, [0, 1, 31, 32, 33, 63, 64, 99]), strict=True)
+    expected = [function(x, count) % 2**64 for x, count in zip(a, counts, strict=True)]
+    assert unsigned(jax.jit(function)(as_wide(a), jnp.array(counts))) == expected

@@ -1,0 +1,33 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.summary.loading import logged
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, *options):
+    command = [sys.executable, "-W", "error", EXAMPLES / name, *options]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_the_quantized_gcn_learns_and_logs(tmp_path):
+    result = run_example("quantized_gcn.py", "--steps", "60", "--logdir", tmp_path)
+    assert result.returncode == 0, result.stderr
+    found = dict(re.findall(r"^(\S+) test accuracy (0\.\d{3})$", result.stdout, re.MULTILINE))
+    assert list(found) == ["float", "fake-quant", "int8"]
+    assert result.stdout.splitlines()[-1].startswith("int8")
+    assert float(found["int8"]) > 0.85
+    assert abs(float(found["int8"]) - float(found["fake-quant"])) < 0.005
+    assert [step for step, value in logged(tmp_path) if value.tag == "train/loss"] == list(
+        range(60)
+    )
+
+
+def test_a_missing_file_gets_a_message_and_no_traceback(tmp_path):
+    result = run_example("quantized_gcn.py", "--data", tmp_path / "absent.npz")
+    assert result.returncode == 2
+    assert "absent.npz" in result.stderr
+    assert "Traceback" not in result.stderr
