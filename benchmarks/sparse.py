@@ -41,6 +41,16 @@ def triple(a: SparseTensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.asarray(a.indices, np.int64), np.asarray(a.values), np.array(a.shape, np.int64)
 
 
+def entries_of(result: Any) -> Any:
+    """`result`, with the indices and values in place of each sparse tensor of either library."""
+
+    def parts(node: Any) -> Any:
+        node = node.trim() if isinstance(node, SparseTensor) else node
+        return (node.indices, node.values) if hasattr(node, "dense_shape") else node
+
+    return jax.tree.map(parts, result, is_leaf=lambda node: isinstance(node, SparseTensor))
+
+
 def normal(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
@@ -136,6 +146,24 @@ def softmax() -> Iterator[Side]:
     yield jitted("`jax.numpy`", plain, a.indices[:, 0], a.values)
 
 
+def add() -> Iterator[Side]:
+    matrices = power_law_matrix(), power_law_matrix(1)
+    a, b = map(SparseTensor.from_scipy, matrices)
+
+    def bcoo(a: BCOO, b: BCOO) -> BCOO:
+        return (a + b).sum_duplicates(nse=2 * ENTRIES, remove_zeros=False)
+
+    yield jitted("jaxops", lambda a, b: a + b, a, b, view=lambda total: entries_of(total)[::-1])
+    yield from in_tensorflow(
+        lambda a, b: tf.sparse.add(tf.SparseTensor(*a), tf.SparseTensor(*b)),
+        *map(triple, (a, b)),
+        view=lambda total: entries_of(total)[::-1],
+    )
+    yield Side("SciPy", lambda: matrices[0] + matrices[1], view=lambda total: total.data)
+    count = (matrices[0] + matrices[1]).nnz
+    yield jitted("BCOO", bcoo, a.to_bcoo(), b.to_bcoo(), view=lambda total: total.data[:count])
+
+
 def reorder() -> Iterator[Side]:
     indices, values, shape = triple(SparseTensor.from_scipy(power_law_matrix()))
     shuffle = np.random.default_rng(0).permutation(ENTRIES)
@@ -160,6 +188,7 @@ report = functools.partial(
         "sparse @ dense, with both gradients": product_and_gradients,
         "segment sum": segment_sum,
         "softmax": softmax,
+        "add": add,
         "reorder": reorder,
     },
 )

@@ -7,9 +7,11 @@ from jaxops._src.array.search import where
 from jaxops._src.base.checks import checks
 from jaxops._src.base.scopes import scope_functions
 from jaxops._src.base.sizes import Padded
+from jaxops._src.base.wide import Wide, wide
+from jaxops._src.sparse.sets import set_size
 
 if TYPE_CHECKING:
-    from jaxops import math, nn, quantization, raw_ops, sparse, summary
+    from jaxops import io, math, nn, quantization, raw_ops, sparse, state, summary
 else:
 
     def __getattr__(name: str) -> object:
@@ -28,14 +30,19 @@ with_name, with_sub_scope = scope_functions(__name__)
 
 __all__ = [
     "Padded",
+    "Wide",
     "checks",
+    "io",
     "math",
     "nn",
     "quantization",
     "raw_ops",
+    "set_size",
     "sparse",
+    "state",
     "summary",
     "where",
+    "wide",
     "with_name",
     "with_sub_scope",
 ]

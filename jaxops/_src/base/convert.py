@@ -33,7 +33,8 @@ def tensor(
     """`value` as an array of `kind`. `hint` is the dtype that it takes if it has none."""
     array = value
     if type(value) in (int, float) and _fits_every_type(value):
-        array = np.asarray(value, _dtype_for_number(type(value), kind, hint, jax.enable_x64.value))
+        is_int = type(value) is int
+        array = np.asarray(value, _dtype_for_number(is_int, kind, hint, jax.enable_x64.value))
     elif not isinstance(value, jax.Array) or value.weak_type:
         array = _converted(value, name, kind, hint)
     if array.dtype not in kind.dtypes:
@@ -57,10 +58,8 @@ def matching(kind: Kind, **operands: Any) -> list[Tensor]:
         alone = (tensor(value, name, kind).dtype for name, value in operands.items())
         dtype = max(alone, key=_GENERALITY.__getitem__)
     arrays = [tensor(value, name, kind, hint=dtype) for name, value in operands.items()]
-    for array in arrays:
-        if array.dtype != dtype:
-            found = " and ".join(f"{n}: {a.dtype}" for n, a in zip(operands, arrays, strict=True))
-            raise TypeError(f"expected operands of one dtype, got {found}; cast one of them")
+    if any(array.dtype != dtype for array in arrays):
+        require_same_dtype(**dict(zip(operands, arrays, strict=True)))
     return arrays
 
 
@@ -105,6 +104,12 @@ def require_same_shape(**arrays: Any) -> None:
         raise ValueError(f"expected equal shapes, got {found}")
 
 
+def require_same_dtype(**arrays: Any) -> None:
+    if len({array.dtype for array in arrays.values()}) > 1:
+        found = " and ".join(f"{name}: {array.dtype}" for name, array in arrays.items())
+        raise TypeError(f"expected operands of one dtype, got {found}; cast one of them")
+
+
 def broadcast_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     try:
         return np.broadcast_shapes(*shapes.values())
@@ -141,9 +146,9 @@ def _fits_every_type(number: float) -> bool:
 
 
 @functools.cache
-def _dtype_for_number(number_type: type, kind: Kind, hint: Any, _x64: bool) -> np.dtype:
+def _dtype_for_number(is_int: bool, kind: Kind, hint: Any, _x64: bool) -> np.dtype:
     """The short way for small Python numbers, which eager calls are full of."""
-    return _converted(number_type(0), "", kind, hint).dtype
+    return _converted(0 if is_int else 0.0, "", kind, hint).dtype
 
 
 def _array_of(value: Any, name: str) -> Tensor:
@@ -174,7 +179,7 @@ def _require_fit(array: np.ndarray, name: str, dtype: np.dtype) -> None:
     for extreme in (int(array.min()), int(array.max())):
         if not limits.min <= extreme <= limits.max:
             cut = dtype.itemsize == 4 and dtypes.index_dtype().itemsize == 4
-            remedy = "; 64-bit values need jax_enable_x64" if cut else ""
+            remedy = "; 64-bit values need jax_enable_x64, or ops.wide for ids" if cut else ""
             raise ValueError(f"{name} holds {extreme}, which does not fit {dtype}{remedy}")
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 
 from jaxops._src.base.raw import Twin
+from jaxops._src.base.strings import through_codes
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -35,19 +36,30 @@ running_op: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("op",
 
 
 def op(
-    tf_op: str | None = None, /, *, label: str | None = None, **twin: Any
+    tf_op: str | None = None,
+    /,
+    *,
+    label: str | None = None,
+    strings: tuple[str, ...] = (),
+    calls: Callable[..., Any] | None = None,
+    **twin: Any,
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """Declares a public op: its errors name it, and `raw_ops.<tf_op>` is derived from it.
 
-    Errors use `label` in place of the function's name, if it is given. The other keywords say where
-    TensorFlow's signature differs from the function's: see `Twin`.
+    Args:
+        tf_op: TensorFlow's name for the op, if it has one.
+        label: What errors call the op, in place of the function's name.
+        strings: The parameters that may hold strings, in an op that only moves or compares them.
+        calls: See `Twin`.
+        **twin: Where TensorFlow's signature differs from the function's: see `Twin`.
     """
+    adapted = through_codes(*strings)
 
     def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         name = label or function.__qualname__.removesuffix(".__init__")
-        wrapped = naming_errors(Caller(name, name), function)
+        wrapped = naming_errors(Caller(name, name), adapted(function))
         if tf_op is not None:
-            DECLARATIONS[tf_op] = Declaration(wrapped, Twin(**twin))
+            DECLARATIONS[tf_op] = Declaration(wrapped, Twin(calls=calls and adapted(calls), **twin))
         return wrapped
 
     return declare

@@ -28,6 +28,7 @@ NUMBER = kind("a numeric type", INTEGER, INEXACT)
 ANY = kind("a numeric type or bool", NUMBER, BOOL)
 
 FLOAT32 = np.dtype(np.float32)
+STRING = np.dtype(object)
 
 
 def on_device(dtype: Any) -> np.dtype:

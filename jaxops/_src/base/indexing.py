@@ -32,7 +32,7 @@ def max_at(array: jax.Array, index: Any, updates: Any) -> jax.Array:
 
 
 def set_at(array: jax.Array, index: Any, updates: Any) -> jax.Array:
-    """`array` with `updates` at `index`, which must not repeat a place that is in range."""
+    """`array` with `updates` at `index`, where updates of one place must be equal."""
     return array.at[index].set(updates, mode="drop", wrap_negative_indices=False)
 
 

@@ -9,7 +9,13 @@ from typing import Any
 REQUIRED = inspect.Parameter.empty
 
 INERT = {
+    "a_is_sparse": False,
+    "b_is_sparse": False,
+    "container": "",
+    "internal_type": REQUIRED,
+    "shared_name": "",
     "sparse_gradient": False,
+    "validate_indices": True,
 }
 """TensorFlow's arguments that cannot change a result, with their defaults."""
 

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._src.base import wide
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 
@@ -31,7 +32,7 @@ class Double:
     @classmethod
     def constant(cls, value: float) -> "Double":
         fraction, exponent = math.frexp(abs(value))
-        mantissa = Wide.constant(int(math.ldexp(fraction, _TOP_BIT + 1)))
+        mantissa = wide.constant(int(math.ldexp(fraction, _TOP_BIT + 1)))
         exponent = exponent - _TOP_BIT - 1 if value else _EXPONENT_OF_ZERO
         return cls(jnp.asarray(value < 0), mantissa, jnp.asarray(exponent, jnp.int32))
 
@@ -40,7 +41,7 @@ class Double:
         bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.int32)
         biased = (bits >> 23) & 0xFF
         mantissa = (bits & 0x7FFFFF) | jnp.where(biased > 0, 1 << 23, 0).astype(jnp.int32)
-        return _normalized(bits < 0, Wide.of(mantissa), jnp.maximum(biased, 1) - 150)
+        return _normalized(bits < 0, wide.widened(mantissa), jnp.maximum(biased, 1) - 150)
 
     def to_float32(self) -> jax.Array:
         """The nearest `float32`. Subnormal ones become zero, as in XLA's own arithmetic."""
@@ -53,21 +54,21 @@ class Double:
 
     def truncated(self) -> Wide:
         """The integer toward zero. Larger values than 2**61 give one between 2**60 and that."""
-        return (self.mantissa >> jnp.maximum(-self.exponent, 2)).negated_if(self.negative)
+        return wide.negated_if(self.negative, self.mantissa >> jnp.maximum(-self.exponent, 2))
 
     def nearest(self) -> Wide:
         """The nearest integer, with ties away from zero, limited like `truncated`."""
         halves = self.mantissa >> jnp.maximum(-self.exponent - 1, 1)
-        return ((halves + Wide.constant(1)) >> 1).negated_if(self.negative)
+        return wide.negated_if(self.negative, (halves + wide.constant(1)) >> 1)
 
     def __add__(self, other: "Double") -> "Double":
         exponent = jnp.maximum(self.exponent, other.exponent) + 2
         total = self._signed_at(exponent) + other._signed_at(exponent)
-        negative = total.is_negative()
-        return _normalized(negative, total.negated_if(negative), exponent)._rounded_to(53)
+        negative = wide.is_negative(total)
+        return _normalized(negative, wide.negated_if(negative, total), exponent)._rounded_to(53)
 
     def __mul__(self, other: "Double") -> "Double":
-        high = self.mantissa.multiply_high(other.mantissa)
+        high = wide.multiply_high(self.mantissa, other.mantissa)
         product = _sticky(high, self.mantissa * other.mantissa)
         exponent = self.exponent + other.exponent + 64
         return _normalized(self.negative ^ other.negative, product, exponent)._rounded_to(53)
@@ -76,14 +77,14 @@ class Double:
         def next_bit(_: int, state: tuple[Wide, Wide]) -> tuple[Wide, Wide]:
             quotient, remainder = state
             fits = ~(remainder < other.mantissa)
-            remainder = Wide.where(fits, remainder - other.mantissa, remainder)
-            return quotient << 1 | Wide.of(fits), remainder << 1
+            remainder = wide.select(fits, remainder - other.mantissa, remainder)
+            return quotient << 1 | wide.widened(fits), remainder << 1
 
         shape = jnp.broadcast_shapes(self.mantissa.shape, other.mantissa.shape)
         like = (self.mantissa.low, other.mantissa.low)
         start = jax.tree.map(
             lambda half: varying_like(jnp.broadcast_to(half, shape), *like),
-            (Wide.constant(0), self.mantissa),
+            (wide.constant(0), self.mantissa),
         )
         quotient = _sticky(*lax.fori_loop(0, _QUOTIENT_BITS, next_bit, start))
         exponent = self.exponent - other.exponent - (_QUOTIENT_BITS - 1)
@@ -93,21 +94,21 @@ class Double:
         """The signed mantissa that this value has with a larger `exponent`."""
         shift = jnp.minimum(exponent - self.exponent, 64)
         aligned = _sticky(self.mantissa >> shift, self.mantissa << (64 - shift))
-        return aligned.negated_if(self.negative)
+        return wide.negated_if(self.negative, aligned)
 
     def _rounded_to(self, bits: int) -> "Double":
         dropped = _TOP_BIT + 1 - bits
-        is_odd = Wide.of((self.mantissa >> dropped).low & 1)
-        kept = (self.mantissa + Wide.constant(2 ** (dropped - 1) - 1) + is_odd) >> dropped
+        is_odd = wide.widened((self.mantissa >> dropped).low & 1)
+        kept = (self.mantissa + wide.constant(2 ** (dropped - 1) - 1) + is_odd) >> dropped
         return _normalized(self.negative, kept, self.exponent + dropped)
 
 
 def _normalized(negative: jax.Array, mantissa: Wide, exponent: jax.Array) -> Double:
-    shift = mantissa.leading_zeros() - (63 - _TOP_BIT)
-    exponent = jnp.where(mantissa.is_zero(), _EXPONENT_OF_ZERO, exponent - shift)
+    shift = wide.leading_zeros(mantissa) - (63 - _TOP_BIT)
+    exponent = jnp.where(wide.is_zero(mantissa), _EXPONENT_OF_ZERO, exponent - shift)
     return Double(negative, mantissa << shift, exponent)
 
 
 def _sticky(kept: Wide, lost: Wide) -> Wide:
     """`kept`, with its last bit set if anything was lost: enough to round correctly later."""
-    return kept | Wide.of(~lost.is_zero())
+    return kept | wide.widened(~wide.is_zero(lost))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, ieee, static, wide
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -140,15 +140,15 @@ def _to_bytes(
     multiplier, output_offset = ratios.truncated()[0], ratios.nearest()[1]
     middle = ieee.multiply(ieee.multiply(low + high, 0.5), ieee.divide(255.0, new_width))
     input_offset = Double.of_float32(middle * _UNIT).truncated()
-    offset = input_offset - output_offset + Wide.constant(1 << (_FRACTION_BITS - 1))
+    offset = input_offset - output_offset + wide.constant(1 << (_FRACTION_BITS - 1))
 
-    fixed = _shifted_product(Wide.of(q), multiplier) + offset
+    fixed = _shifted_product(wide.widened(q), multiplier) + offset
     level = jnp.where(fixed.high == 0, jnp.minimum(fixed.low >> _FRACTION_BITS, 255), 255)
-    level = jnp.where(fixed.is_negative() | ~has_width, 0, level)
+    level = jnp.where(wide.is_negative(fixed) | ~has_width, 0, level)
     return (level.astype(jnp.int32) + jnp.iinfo(dtype).min).astype(dtype)
 
 
 def _shifted_product(q: Wide, multiplier: Wide) -> Wide:
     """`q * multiplier >> 32` for a 32-bit `q`, without the overflow of a 64-bit product."""
-    fraction = Wide.of((q * Wide.of(multiplier.low)).high.astype(jnp.int32))
-    return q * Wide.of(multiplier.high.astype(jnp.int32)) + fraction
+    fraction = wide.widened((q * wide.widened(multiplier.low)).high.astype(jnp.int32))
+    return q * wide.widened(multiplier.high.astype(jnp.int32)) + fraction

@@ -46,7 +46,7 @@ def sparse_reorder(
     return SparseTensor(indices, values, dense_shape)
 
 
-@op("SparseToDense")
+@op("SparseToDense", strings=("sparse_values", "default_value"))
 def sparse_to_dense(
     sparse_indices: TensorLike,
     output_shape: Sequence[int] | TensorLike,
@@ -62,7 +62,7 @@ def sparse_to_dense(
             scalar will do.
         output_shape: The static shape of the result.
         sparse_values: One value for each index, or a scalar for all of them.
-        default_value: A scalar. `None` is zero.
+        default_value: A scalar. `None` is zero, or the empty string.
         validate_indices: If true, a repeated index is an error, and gives NaN where it is traced.
             If false, the last value wins.
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxops._src.base import convert, dtypes
@@ -9,6 +10,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.tracing import array_module, is_traced, on_host
+from jaxops._src.base.wide import Wide
 from jaxops._src.sparse.layout import Shape, is_inside
 
 
@@ -24,8 +26,10 @@ def index_rows(indices: Any, name: str, rank: int | None = None) -> Tensor:
     return array if array.dtype == dtype else on_host(array).astype(dtype)
 
 
-def entry_values(values: Any, name: str, count: int, kind: dtypes.Kind = dtypes.ANY) -> Tensor:
-    array = convert.tensor(values, name, kind)
+def entry_values(values: Any, name: str, count: int, kind: dtypes.Kind | None = None) -> Any:
+    """A vector of `kind`, by default of any that a sparse tensor can hold."""
+    is_wide = kind is None and isinstance(values, Wide)
+    array = values if is_wide else convert.tensor(values, name, kind or dtypes.ANY)
     if array.shape != (count,):
         raise ValueError(
             f"{name} must have shape ({count},), one for each index, got {array.shape}"
@@ -55,6 +59,7 @@ def strays(indices: Any, values: Any, shape: Shape) -> Any:
     is_padding = (indices == np.array([shape], indices.dtype)).all(axis=1)
     if not is_traced(indices):
         require_inside(indices, shape, is_padding)
-    is_padding = is_padding & (on_host(values) == np.zeros((), values.dtype))
+    for part in jax.tree.leaves(values):
+        is_padding = is_padding & (on_host(part) == np.zeros((), part.dtype))
     require_inside(indices, shape, is_padding)
     return (outside & ~is_padding).any()

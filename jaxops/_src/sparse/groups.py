@@ -1,12 +1,14 @@
 """Reductions over the entries that share a group number."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxops._src.base.indexing import add_at, max_at, read
+from jaxops._src.base.indexing import add_at, in_range, max_at, read
 from jaxops._src.sparse.layout import run_starts
 from jaxops._src.sparse.tensor import SparseTensor, is_stored
 
@@ -32,6 +34,7 @@ class Groups(NamedTuple):
         return self._scattered(add_at, values, 0).sum(1, values.dtype)
 
     def max(self, values: jax.Array, initial: Any) -> jax.Array:
+        """Its derivative is not shared evenly between ties."""
         return self._scattered(max_at, values, initial).max(1)
 
     def spread(self, totals: jax.Array, fill: Any = 0) -> jax.Array:
@@ -44,3 +47,21 @@ class Groups(NamedTuple):
         places = jnp.clip(self.numbers, -1, self.size) * lanes + jnp.arange(len(values)) % lanes
         totals = scatter(jnp.full(self.size * lanes, initial, values.dtype), places, values)
         return totals.reshape(self.size, lanes)
+
+
+def flat_index(a: SparseTensor, axes: Iterable[int]) -> tuple[jax.Array, int]:
+    """Each entry's place in a dense array over `axes`, and that array's size, which is also the
+    place of padding."""
+    axes = list(axes)
+    total = math.prod(a.shape[axis] for axis in axes)
+    if total > np.iinfo(a.indices.dtype).max:
+        raise ValueError(
+            f"a dense array of {total} rows is too large for {a.indices.dtype} indices"
+        )
+    if len(axes) == 1:
+        return a.indices[:, axes[0]], total
+    flat, inside = jnp.zeros(a.capacity, a.indices.dtype), is_stored(a)
+    for axis in axes:
+        flat = flat * a.shape[axis] + a.indices[:, axis]
+        inside &= in_range(a.indices[:, axis], a.shape[axis])
+    return jnp.where(inside, flat, total), total

@@ -6,6 +6,7 @@ room that they need. Traced ones keep their number, with padding at the end.
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -28,23 +29,38 @@ class Layout(NamedTuple):
     positions: Any
     count: Any
 
-    def summed(self, values: Any) -> Any:
-        """`values`, added up at their positions. Bools combine by `or`."""
-        if is_traced(self.positions, values):
-            return _summed(self.positions, values, size=len(self.indices))
-        values = np.asarray(values)
+    def summed(self, *parts: Any) -> Any:
+        """The entries' values, given in one or more parts, added up at their positions.
+
+        Bools combine by `or`.
+        """
+        if is_traced(self.positions, *parts):
+            return _summed(self.positions, parts, size=len(self.indices))
+        values = np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
+        if np.count_nonzero(self.positions >= 0) == self.count:
+            return self.placed(values)
         # The last element takes what is dropped.
         totals = np.zeros(len(self.indices) + 1, dtypes.accumulator(values.dtype))
-        if np.count_nonzero(self.positions >= 0) == self.count:
-            totals[self.positions] = values
-        else:
-            with np.errstate(all="ignore"):
-                np.add.at(totals, self.positions, values)
-        return totals[:-1].astype(values.dtype, copy=False)
+        with np.errstate(all="ignore"):
+            np.add.at(totals, self.positions, values)
+            return totals[:-1].astype(values.dtype, copy=False)
+
+    def placed(self, values: Any) -> Any:
+        """`values` at their positions. Those that share one must be equal."""
+        if is_traced(self.positions, values):
+            return _placed(self.positions, values, size=len(self.indices))
+        result = np.zeros(len(self.indices) + 1, values.dtype)
+        result[self.positions] = values
+        return result[:-1]
 
 
 def sorted_layout(
-    indices: Any, shape: Shape, *, sort_axes: int | None = None, keep_repeats: bool = False
+    indices: Any,
+    shape: Shape,
+    *,
+    sort_axes: int | None = None,
+    keep_repeats: bool = False,
+    where: Any = True,
 ) -> Layout:
     """Puts entries in row-major order and joins repeats. Those outside `shape` are dropped.
 
@@ -53,10 +69,18 @@ def sorted_layout(
         shape: The dense shape.
         sort_axes: How many leading axes to sort by, if a stable sort by those is enough.
         keep_repeats: Gives repeated indices positions of their own, in their given order.
+        where: Which entries to keep. With no sort, dropped ones must not come before an equal
+            one that is kept, unless repeats are kept.
     """
     sort_axes = len(shape) if sort_axes is None else sort_axes
-    lay_out = _sorted_on_device if is_traced(indices) else _sorted_on_host
-    return lay_out(on_host(indices), shape=shape, sort_axes=sort_axes, keep_repeats=keep_repeats)
+    lay_out = _sorted_on_device if is_traced(indices, where) else _sorted_on_host
+    return lay_out(
+        on_host(indices),
+        on_host(where),
+        shape=shape,
+        sort_axes=sort_axes,
+        keep_repeats=keep_repeats,
+    )
 
 
 def is_inside(indices: Any, shape: Shape) -> Any:
@@ -78,16 +102,11 @@ def padded_where(condition: Any, indices: Any, shape: Shape) -> Any:
     return xp.where(condition[:, None], xp.asarray([shape], indices.dtype), indices)
 
 
-def gathered_indices(indices: jax.Array, sources: jax.Array, shape: Shape) -> jax.Array:
-    """The rows `sources` of `indices`, with padding for each -1."""
-    return padded_where(sources < 0, read(indices, sources, 0), shape)
-
-
 def _sorted_on_host(
-    indices: np.ndarray, *, shape: Shape, sort_axes: int, keep_repeats: bool
+    indices: np.ndarray, where: np.ndarray, *, shape: Shape, sort_axes: int, keep_repeats: bool
 ) -> Layout:
     positions = np.full(len(indices), -1, dtypes.index_dtype())
-    order = np.flatnonzero(is_inside(indices, shape))
+    order = np.flatnonzero(is_inside(indices, shape) & where)
     if sort_axes:
         columns = [column.take(order) for column in indices.T[:sort_axes]]
         order = order.take(sorting.order_on_host(columns, shape[:sort_axes]))
@@ -100,26 +119,32 @@ def _sorted_on_host(
 
 @kernel
 def _sorted_on_device(
-    indices: jax.Array, *, shape: Shape, sort_axes: int, keep_repeats: bool
+    indices: jax.Array, where: jax.Array, *, shape: Shape, sort_axes: int, keep_repeats: bool
 ) -> Layout:
-    size = len(indices)
-    indices = padded_where(~is_inside(indices, shape), indices, shape)
-    order = jnp.arange(size)
-    ordered = indices
+    numbers, kept = jnp.arange(len(indices)), is_inside(indices, shape) & where
+    order, ordered = numbers, indices
     if sort_axes:
-        order = sorting.order_on_device(list(indices.T[:sort_axes]), shape[:sort_axes])
-        ordered = read(indices, order, 0)
-    kept = is_inside(ordered, shape)
+        columns = [jnp.where(kept, indices[:, axis], shape[axis]) for axis in range(sort_axes)]
+        order = sorting.order_on_device(columns, shape[:sort_axes])
+        ordered, kept = read(indices, order, 0), numbers < kept.sum(dtype=int)
     is_first = kept if keep_repeats else kept & run_starts(ordered)
     slots = jnp.where(kept, jnp.cumsum(is_first, dtype=int) - 1, -1)
-    sources = set_at(jnp.full(size, -1, int), jnp.where(is_first, slots, -1), jnp.arange(size))
-    positions = set_at(jnp.zeros(size, int), order, slots) if sort_axes else slots
-    return Layout(gathered_indices(ordered, sources, shape), positions, is_first.sum(dtype=int))
+    padding = jnp.broadcast_to(jnp.asarray([shape], indices.dtype), indices.shape)
+    positions = set_at(jnp.zeros_like(order), order, slots) if sort_axes else slots
+    return Layout(set_at(padding, positions, indices), positions, slots.max(initial=-1) + 1)
 
 
 @kernel
-def _summed(positions: jax.Array, values: jax.Array, *, size: int) -> jax.Array:
-    if values.dtype == bool:
-        return max_at(jnp.zeros(size, bool), positions, values)
-    dtype = dtypes.accumulator(values.dtype)
-    return add_at(jnp.zeros(size, dtype), positions, values.astype(dtype)).astype(values.dtype)
+def _summed(positions: jax.Array, parts: Sequence[jax.Array], *, size: int) -> jax.Array:
+    dtype = parts[0].dtype
+    totals, start = jnp.zeros(size, dtypes.accumulator(dtype)), 0
+    for part in parts:
+        scatter = max_at if dtype == np.bool_ else add_at
+        totals = scatter(totals, positions[start : start + len(part)], part.astype(totals.dtype))
+        start += len(part)
+    return totals.astype(dtype)
+
+
+@kernel
+def _placed(positions: jax.Array, values: jax.Array, *, size: int) -> jax.Array:
+    return set_at(jnp.zeros(size, values.dtype), positions, values)

@@ -1,7 +1,6 @@
 """Products of a sparse matrix and a dense one."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -11,9 +10,12 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.indexing import in_range
 from jaxops._src.sparse import products, triples
-from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, operand
+from jaxops._src.sparse.groups import flat_index
+from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, operand
+from jaxops._src.sparse.with_dense import dense_operand
+
+_MATMUL_TYPES = dtypes.kind("float32 or bfloat16", np.float32, jnp.bfloat16)
 
 
 @op("SparseTensorDenseMatMul", a=triples.as_given("a"))
@@ -46,13 +48,78 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
     return _dense_times_sparse(dense, a)
 
 
+@op()
+def sampled_matmul(pattern: SparseTensor, x: TensorLike, y: TensorLike) -> SparseTensor:
+    """`x @ y` at the entries of `pattern` only, whose own values are not used.
+
+    It is differentiable in `x` and `y`, in reverse mode only.
+
+    Args:
+        pattern: Shape `(..., m, n)`.
+        x: Shape `(..., m, k)`, whose leading axes broadcast to those of `pattern`.
+        y: Shape `(..., k, n)`, likewise.
+
+    >>> pattern = SparseTensor([[0, 1], [1, 0]], [True, True], (2, 2))
+    >>> ops.sparse.sampled_matmul(pattern, [[1.0], [2.0]], [[10.0, 20.0]]).values
+    Array([20., 20.], dtype=float32)
+    """
+    operand(pattern, "pattern", None, min_rank=2)
+    left, right = convert.matching(dtypes.NUMBER, x=x, y=y)
+    convert.require_min_rank(left, "x", 2)
+    convert.require_min_rank(right, "y", 2)
+    batch = convert.broadcast_shape(
+        pattern=pattern.shape[:-2], x=left.shape[:-2], y=right.shape[:-2]
+    )
+    if (
+        left.shape[-1] != right.shape[-2]
+        or (*batch, left.shape[-2], right.shape[-1]) != pattern.shape
+    ):
+        raise ValueError(
+            f"x of shape {left.shape} times y of shape {right.shape} "
+            f"must have the shape of pattern, {pattern.shape}"
+        )
+    places = assemble(pattern.indices, pattern.indices[:, 0], pattern.nnz, pattern.shape)
+    return assemble(pattern.indices, _sampled(places, left, right), pattern.nnz, pattern.shape)
+
+
+@op("SparseMatMul", inert=("a_is_sparse", "b_is_sparse"))
+def sparse_matmul(
+    a: TensorLike, b: TensorLike, *, transpose_a: bool = False, transpose_b: bool = False
+) -> jax.Array:
+    """The `float32` product of two dense matrices, each `float32` or `bfloat16`.
+
+    TensorFlow's op of this name skips zeros, and this one does not: for a sparse operand, use `@`.
+    """
+    left = convert.tensor(a, "a", _MATMUL_TYPES, rank=2)
+    right = convert.tensor(b, "b", _MATMUL_TYPES, rank=2)
+    left = left.T if static.flag(transpose_a, "transpose_a") else left
+    right = right.T if static.flag(transpose_b, "transpose_b") else right
+    if left.shape[1] != right.shape[0]:
+        raise ValueError(f"cannot multiply shapes {left.shape} and {right.shape}")
+    return _float32_product(left, right)
+
+
 def _dense_operand(a: SparseTensor, b: Any) -> Tensor:
-    operand(a, "a", dtypes.NUMBER, min_rank=2)
-    if isinstance(b, SparseTensor):
-        raise TypeError("b must be dense, got a SparseTensor")
-    _, dense = convert.matching(dtypes.NUMBER, a=a.values, b=b)
+    dense = dense_operand(a, b)
+    convert.require_min_rank(a, "a", 2)
     convert.require_min_rank(dense, "b", 1)
     return dense
+
+
+@kernel
+def _float32_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.matmul(a.astype(jnp.float32), b.astype(jnp.float32), precision="highest")
+
+
+@kernel
+def _sampled(pattern: SparseTensor, x: jax.Array, y: jax.Array) -> jax.Array:
+    def as_table(matrices: jax.Array, own_axis: int) -> tuple[jax.Array, jax.Array]:
+        batch_axes = [axis for axis in range(-matrices.ndim, -2) if matrices.shape[axis] != 1]
+        places, size = flat_index(pattern, [*batch_axes, own_axis])
+        return places, matrices.reshape(size, matrices.shape[-1])
+
+    (rows, left), (columns, right) = as_table(x, -2), as_table(y.mT, -1)
+    return products.sampled_dots(rows, columns, left, right, rows_ascend=True).astype(x.dtype)
 
 
 @kernel
@@ -99,21 +166,3 @@ def _matmul(a: SparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool) 
         )
     result = flat.astype(b.dtype).reshape(row_sizes + width_sizes).transpose(np.argsort(order))
     return sizes.spoiled_if(is_incomplete(a), result[..., 0] if is_vector else result)
-
-
-def flat_index(a: SparseTensor, axes: Iterable[int]) -> tuple[jax.Array, int]:
-    """Each entry's place in a dense array over `axes`, and that array's size, which is also the
-    place of padding."""
-    axes = list(axes)
-    total = math.prod(a.shape[axis] for axis in axes)
-    if total > np.iinfo(a.indices.dtype).max:
-        raise ValueError(
-            f"a dense array of {total} rows is too large for {a.indices.dtype} indices"
-        )
-    if len(axes) == 1:
-        return a.indices[:, axes[0]], total
-    flat, inside = jnp.zeros(a.capacity, a.indices.dtype), jnp.ones(a.capacity, bool)
-    for axis in axes:
-        flat = flat * a.shape[axis] + a.indices[:, axis]
-        inside &= in_range(a.indices[:, axis], a.shape[axis])
-    return jnp.where(inside, flat, total), total

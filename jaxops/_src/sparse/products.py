@@ -50,6 +50,13 @@ def sparse_times_vector(
     return add_at(jnp.zeros(num_rows, dtype), rows, terms)
 
 
+def sampled_dots(
+    rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array, *, rows_ascend: bool
+) -> jax.Array:
+    """`x[rows[e]] @ y[columns[e]]` for each entry `e`. 16-bit floats come as `float32`."""
+    return _differentiable_dots(*varying_together(rows, columns, x, y), rows_ascend)
+
+
 def spoiled_outside(
     weights: jax.Array, columns: jax.Array, num_columns: int, rows: jax.Array, num_rows: int
 ) -> jax.Array:
@@ -174,3 +181,22 @@ def _product_backward(_: int, rows_ascend: bool, residuals: Any, g: jax.Array) -
 
 _differentiable_product = jax.custom_vjp(_product, nondiff_argnums=(4, 5))
 _differentiable_product.defvjp(_product_forward, _product_backward)
+
+
+def _dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array, _: bool) -> jax.Array:
+    return _sampled_dots(rows, columns, x, y)
+
+
+def _dots_forward(*operands: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _dots(*operands), operands[:4]
+
+
+def _dots_backward(rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any, ...]:
+    rows, columns, x, y = residuals
+    by_x = _product(rows, columns, g, y, len(x), rows_ascend)
+    by_y = _product(columns, rows, g, x, len(y), False)
+    return None, None, by_x.astype(x.dtype), by_y.astype(y.dtype)
+
+
+_differentiable_dots = jax.custom_vjp(_dots, nondiff_argnums=(4,))
+_differentiable_dots.defvjp(_dots_forward, _dots_backward)

@@ -9,17 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, indexing, sizes, static
+from jaxops._src.base import convert, dtypes, indexing, sizes, static, strings
+from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host
+from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import entries
 from jaxops._src.sparse.layout import Layout, Shape, padded_where, sorted_layout
+from jaxops._src.sparse.operators import Operators
 
 _LEAVES = ("indices", "values", "nnz")
 
 
-class SparseTensor:
+class SparseTensor(Operators):
     """An immutable sparse tensor of any rank: a pytree with a static `dense_shape`.
 
     It is always canonical. The entries are in row-major order, no index repeats, and padding comes
@@ -27,7 +30,8 @@ class SparseTensor:
 
     Args:
         indices: Integers of shape `(entries, rank)`, in any order.
-        values: One value for each index. Those at a repeated index are summed.
+        values: One value for each index. Numbers at a repeated index are summed. Strings, which
+            keep the tensor on the host, and `ops.wide` ids must not repeat an index.
         dense_shape: The static shape. Its product may pass 2**31.
         canonical: A promise that the entries are canonical already. Nothing is sorted or checked.
 
@@ -45,10 +49,9 @@ class SparseTensor:
     """
 
     __slots__ = ("dense_shape", "indices", "nnz", "values")
-    __array_ufunc__ = None  # Makes `ndarray @ a` call `a.__rmatmul__`.
 
     indices: jax.Array
-    values: jax.Array
+    values: Any
     nnz: jax.Array
     dense_shape: Shape
 
@@ -62,9 +65,7 @@ class SparseTensor:
         canonical: bool = False,
     ) -> None:
         if static.flag(canonical, "canonical"):
-            rows, data, shape = loose_entries(indices, values, dense_shape)
-            count = _is_stored(on_host(rows), shape, len(rows)).sum()
-            made = assemble(rows, data, count, shape)
+            made = _from_canonical(indices, values, dense_shape)
         else:
             made, _ = _from_loose(indices, values, dense_shape)
         self.__setstate__(made.__getstate__())
@@ -105,7 +106,7 @@ class SparseTensor:
         return (made, as_jax(positions)) if wanted else made
 
     @classmethod
-    @op()
+    @op(strings=("x",))
     def from_dense(cls, x: TensorLike, size: int | None = None) -> "SparseTensor":
         """The non-zero elements of `x`. Traced, and without `size`, the capacity is `x.size`."""
         dense = on_host(convert.tensor(x, "x"))
@@ -161,10 +162,13 @@ class SparseTensor:
         """The type of the values."""
         return self.values.dtype
 
-    @op()
-    def to_dense(self) -> jax.Array:
+    @op(strings=("self",))
+    def to_dense(self) -> Any:
         """As a dense array."""
-        return _to_dense(self)
+        operand(self, "the tensor", None)
+        return jax.tree.map(
+            lambda part: _to_dense(assemble(self.indices, part, self.nnz, self.shape)), self.values
+        )
 
     @op()
     def to_scipy(self) -> Any:
@@ -172,7 +176,7 @@ class SparseTensor:
         from scipy.sparse import coo_array  # JAX depends on SciPy, but does not import this part.
 
         static.require_concrete(self, "the tensor")
-        a = self.trim()
+        a = operand(self, "the tensor").trim()
         return coo_array((np.array(a.values), tuple(np.array(a.indices).T)), a.shape)
 
     @op()
@@ -180,11 +184,11 @@ class SparseTensor:
         """As a `jax.experimental.sparse.BCOO` with the same padding."""
         from jax.experimental.sparse import BCOO
 
-        values = zeroed(~is_stored(self), self.values)
+        values = zeroed(~is_stored(operand(self, "the tensor")), self.values)
         arrays = (as_jax(values), self.indices)
         return BCOO(arrays, shape=self.shape, indices_sorted=True, unique_indices=True)
 
-    @op()
+    @op(strings=("values",))
     def with_values(self, values: TensorLike) -> "SparseTensor":
         """The same pattern with other values, given in the order of `indices`.
 
@@ -196,10 +200,26 @@ class SparseTensor:
     @op()
     def astype(self, dtype: DTypeLike) -> "SparseTensor":
         """The same pattern, with the values cast to `dtype`."""
+        operand(self, "the tensor")
         values = self.values.astype(dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY)))
         return assemble(self.indices, values, self.nnz, self.shape)
 
-    @op()
+    @op(strings=("self",))
+    def retain(self, mask: TensorLike, *, size: int | None = None) -> "SparseTensor":
+        """The entries for which `mask`, a bool for each place in `indices`, is true.
+
+        >>> a = SparseTensor([[0], [1], [2]], [5, -6, 7], [3])
+        >>> a.retain(a.values > 0).indices
+        Array([[0],
+               [2]], dtype=int32)
+        """
+        kept = on_host(entries.entry_values(mask, "mask", self.capacity, dtypes.BOOL))
+        layout = sorted_layout(
+            self.indices, self.shape, sort_axes=0, keep_repeats=True, where=kept & is_stored(self)
+        )
+        return laid_out(layout, self.values, self.shape, sizes.optional_size(size), self)
+
+    @op(strings=("self",))
     def pad_to(self, capacity: int) -> "SparseTensor":
         """The same tensor with this capacity. Tensors of one capacity share a compilation."""
         capacity = static.integer(capacity, "capacity", 0)
@@ -217,7 +237,7 @@ class SparseTensor:
             )
         return self.pad_to(int(self.nnz))
 
-    @op()
+    @op(strings=("self",))
     def transpose(self, axes: Sequence[int] | None = None) -> "SparseTensor":
         """Permutes the axes, by default into reverse order. It sorts the entries again."""
         given = range(self.ndim)[::-1] if axes is None else static.integers(axes, "axes")
@@ -237,23 +257,12 @@ class SparseTensor:
         """The tensor with its axes in reverse order."""
         return self.transpose()
 
-    # The ops import this module, so the operators import the ops when they are called.
-
-    def __matmul__(self, dense: TensorLike) -> jax.Array:
-        from jaxops._src.sparse.matmul import sparse_tensor_dense_matmul
-
-        return sparse_tensor_dense_matmul(self, dense)
-
-    def __rmatmul__(self, dense: TensorLike) -> jax.Array:
-        from jaxops._src.sparse.matmul import dense_times_sparse
-
-        return dense_times_sparse(dense, self)
-
     def __repr__(self) -> str:
-        if not isinstance(self.values, jax.Array | np.ndarray) or self.values.ndim != 1:
+        if not isinstance(self.values, jax.Array | np.ndarray | Wide) or self.values.ndim != 1:
             return f"SparseTensor(dense_shape={self.shape}, values={self.values!r})"
         nnz = "traced" if is_traced(self.nnz) else self.nnz
-        return f"SparseTensor({self.dtype}{list(self.shape)}, nnz={nnz}, capacity={self.capacity})"
+        dtype = "bytes" if self.dtype == object else self.dtype
+        return f"SparseTensor({dtype}{list(self.shape)}, nnz={nnz}, capacity={self.capacity})"
 
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         raise TypeError("got a SparseTensor where a dense array is needed; call to_dense() on it")
@@ -289,14 +298,23 @@ jax.export.register_pytree_node_serialization(
 )
 
 
-def operand(a: Any, name: str, kind: dtypes.Kind = dtypes.ANY, min_rank: int = 0) -> SparseTensor:
-    """Checks an op's sparse argument."""
+def operand(
+    a: Any, name: str, kind: dtypes.Kind | None = dtypes.ANY, min_rank: int = 0
+) -> SparseTensor:
+    """Checks an op's sparse argument. With no `kind`, strings and `ops.wide` ids will do too."""
     if not isinstance(a, SparseTensor):
         raise TypeError(f"{name} must be a SparseTensor, got {type(a).__name__}")
     if a.values.ndim != 1:
         raise ValueError(f"{name} is a stack of sparse tensors; map the op over it with jax.vmap")
-    if a.dtype not in kind.dtypes:
-        raise TypeError(f"{name} must be of {kind.description}, got {a.dtype}")
+    if kind is not None and (a.dtype not in kind.dtypes or isinstance(a.values, Wide)):
+        found = (
+            "ops.wide ids"
+            if isinstance(a.values, Wide)
+            else "strings"
+            if a.dtype == object
+            else a.dtype
+        )
+        raise TypeError(f"{name} must be of {kind.description}, got {found}")
     convert.require_min_rank(a, name, min_rank)
     return a
 
@@ -305,7 +323,9 @@ def assemble(indices: Any, values: Any, nnz: Any, shape: Shape) -> SparseTensor:
     """A tensor from parts that are known to be canonical."""
     if not isinstance(nnz, jax.Array):
         nnz = np.asarray(nnz, dtypes.index_dtype())
-    return _unflatten(shape, (as_jax(indices), as_jax(values), as_jax(nnz)))
+    if values.dtype != object:
+        values = jax.tree.map(as_jax, values)
+    return _unflatten(shape, (as_jax(indices), values, as_jax(nnz)))
 
 
 def sized(
@@ -320,7 +340,8 @@ def sized(
         size = len(values) if is_traced(count) else int(count)
     sizes.require_room(count, size)
     can_overflow = is_traced(count) and size < len(values)
-    indices, values = sizes.resized(indices, size, shape), sizes.resized(values, size, 0)
+    indices = sizes.resized(indices, size, shape)
+    values = jax.tree.map(lambda part: sizes.resized(part, size, 0), values)
     if can_overflow:
         values = sizes.spoiled_if(count > size, values)
     for source in sources:
@@ -332,7 +353,8 @@ def laid_out(
     layout: Layout, values: Any, shape: Shape, size: int | None, *sources: SparseTensor
 ) -> SparseTensor:
     """`sized`, for loose `values` and the layout of their indices."""
-    return sized(layout.indices, layout.summed(values), layout.count, shape, size, *sources)
+    values = jax.tree.map(layout.summed, values)
+    return sized(layout.indices, values, layout.count, shape, size, *sources)
 
 
 def is_stored(a: SparseTensor) -> Any:
@@ -348,7 +370,8 @@ def is_incomplete(a: SparseTensor) -> Any:
 def zeroed(condition: Any, values: Any) -> Any:
     if not is_traced(condition) and not condition.any():
         return values
-    return array_module(condition, values).where(condition, np.zeros((), values.dtype), values)
+    xp = array_module(condition, *jax.tree.leaves(values))
+    return jax.tree.map(lambda part: xp.where(condition, np.zeros((), part.dtype), part), values)
 
 
 def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any, Shape]:
@@ -357,12 +380,31 @@ def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any
     return rows, entries.entry_values(values, "values", len(rows)), shape
 
 
-def _from_loose(indices: Any, values: Any, dense_shape: Any) -> tuple[SparseTensor, Any]:
+@strings.through_codes("values")
+def _from_canonical(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     rows, data, shape = loose_entries(indices, values, dense_shape)
-    has_strays = entries.strays(rows, data, shape)
+    return assemble(rows, data, _is_stored(on_host(rows), shape, len(rows)).sum(), shape)
+
+
+def _from_loose(indices: Any, values: Any, dense_shape: Any) -> tuple[SparseTensor, Any]:
+    can_sum = not (isinstance(values, Wide) or strings.holds_text(values))
+    return _sorted_entries(indices, values, dense_shape, can_sum)
+
+
+@strings.through_codes("values")
+def _sorted_entries(
+    indices: Any, values: Any, dense_shape: Any, can_sum: bool
+) -> tuple[SparseTensor, Any]:
+    rows, data, shape = loose_entries(indices, values, dense_shape)
+    is_faulty = entries.strays(rows, data, shape)
     layout = sorted_layout(rows, shape)
-    nnz = _flagged_if(has_strays, layout.count, len(layout.indices))
-    return assemble(layout.indices, layout.summed(data), nnz, shape), layout.positions
+    if not can_sum:
+        repeats = (layout.positions >= 0).sum() - layout.count
+        message = "{} entries repeat an index, and strings and ops.wide ids cannot be summed"
+        require(lambda repeats: repeats == 0, message, repeats)
+        is_faulty |= repeats > 0
+    nnz = _flagged_if(is_faulty, layout.count, len(layout.indices))
+    return assemble(layout.indices, jax.tree.map(layout.summed, data), nnz, shape), layout.positions
 
 
 def _flagged_if(lost: Any, count: Any, capacity: int) -> Any:

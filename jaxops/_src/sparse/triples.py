@@ -3,9 +3,10 @@
 from typing import Any
 
 import jax
+import numpy as np
 
-from jaxops._src.base import raw, sizes
-from jaxops._src.base.tracing import is_traced, on_host
+from jaxops._src.base import dtypes, raw, sizes, strings
+from jaxops._src.base.tracing import as_jax, is_traced, on_host
 from jaxops._src.sparse import entries
 from jaxops._src.sparse.layout import is_inside, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor, assemble, laid_out, loose_entries
@@ -25,6 +26,24 @@ def with_repeats(prefix: str) -> raw.Source:
     return raw.keywords(*names(prefix), build=ordered)
 
 
+def canonical(prefix: str) -> raw.Source:
+    """For ops that combine entries at one index anyway."""
+    return raw.keywords(*names(prefix), build=SparseTensor)
+
+
+def each_with_repeats(*keywords: str) -> raw.Source:
+    """`with_repeats`, for a list of tensors that comes as three lists."""
+    return raw.keywords(*keywords, build=each_ordered)
+
+
+def each_ordered(indices: Any, values: Any, shapes: Any) -> list[SparseTensor]:
+    lengths = [len(parts) for parts in (indices, values, shapes)]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"indices, values and shapes must be lists of one length, got {lengths}")
+    return list(map(ordered, indices, values, shapes))
+
+
+@strings.through_codes("values")
 def unordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     """A tensor that need not be canonical. It must not reach users."""
     rows, data, shape = loose_entries(indices, values, dense_shape)
@@ -32,6 +51,7 @@ def unordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     return assemble(rows, data, len(rows), shape)
 
 
+@strings.through_codes("values")
 def ordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     """A tensor that is canonical but for its repeats. It must not reach users."""
     a = unordered(indices, values, dense_shape)
@@ -44,6 +64,20 @@ def entry_values(a: SparseTensor) -> jax.Array:
     if not is_traced(a.indices):
         return a.values
     return sizes.spoiled_if(~is_inside(on_host(a.indices), a.shape), a.values)
+
+
+def parts(a: SparseTensor) -> tuple[Any, Any, Any]:
+    return a.indices, entry_values(a), as_jax(np.array(a.shape, dtypes.index_dtype()))
+
+
+def trimmed_parts(a: SparseTensor) -> tuple[Any, Any, Any]:
+    """`parts`, for a result whose size depends on the data."""
+    return parts(a.pad_to(sizes.known_count(a.nnz)))
+
+
+def trimmed(prefix: str, *, with_shape: bool = True) -> raw.Returns:
+    count = 3 if with_shape else 2
+    return raw.Returns(names(prefix)[:count], lambda a: trimmed_parts(a)[:count])
 
 
 VALUES = raw.Returns(("output",), lambda a: (entry_values(a),))

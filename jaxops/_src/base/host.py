@@ -1,0 +1,30 @@
+"""Arguments of host ops, which are NumPy arrays and keep their 64-bit types."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops._src.base import dtypes, strings
+from jaxops._src.base.tracing import is_traced
+
+
+def require_untraced(value: Any, name: str) -> None:
+    if is_traced(*jax.tree.leaves(value)):
+        raise TypeError(f"{name} is traced, and this op runs on the host; call it outside jit")
+
+
+def array(value: Any, name: str, kind: dtypes.Kind | None = None) -> np.ndarray:
+    """`value` as an array of `kind`, or with none, of any numbers or of strings."""
+    require_untraced(value, name)
+    if kind is None and strings.holds_text(value):
+        return strings.as_text(value, name)
+    result, kind = np.asarray(value), kind or dtypes.ANY
+    if result.dtype not in kind.dtypes:
+        raise TypeError(f"{name} must be of {kind.description}, got {result.dtype}")
+    return result
+
+
+def text(value: Any, name: str) -> np.ndarray:
+    require_untraced(value, name)
+    return strings.as_text(value, name)

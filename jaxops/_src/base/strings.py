@@ -1,0 +1,101 @@
+"""Strings, which are NumPy object arrays of `bytes`, and the adapter for ops that move them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxops._src.base.tracing import is_traced
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No index or count has this type, so a result's arrays of it are the ones to turn back.
+_CODE = np.dtype(np.uint32)
+
+
+def holds_text(value: Any) -> bool:
+    """Whether `value` is a string, or an array, container or list with strings in it."""
+    if isinstance(value, jax.Array):
+        return False
+    if isinstance(value, list | tuple):
+        return any(map(holds_text, value))
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    return isinstance(value, str | bytes) or kind in ("O", "S", "T", "U")
+
+
+def as_text(value: Any, name: str) -> np.ndarray:
+    """`value` as an object array of `bytes`. A `str` is encoded as UTF-8."""
+    if is_traced(*jax.tree.leaves(value)):
+        raise TypeError(f"{name} must hold strings, got a traced value")
+    given = np.asarray(value, object)
+    items = [item.encode() if isinstance(item, str) else item for item in given.ravel().tolist()]
+    for item in items:
+        if not isinstance(item, bytes):
+            raise TypeError(f"{name} must hold strings, got {type(item).__name__}")
+    return np.array(items, object).reshape(given.shape)
+
+
+def through_codes(*parameters: str) -> Callable[[Function], Function]:
+    """Lets a function take strings for `parameters`, whose elements it only moves or compares.
+
+    It gets integer codes in the order of the strings. The empty string, which pads, is 0.
+    """
+    return lambda function: _adapted(function, parameters) if parameters else function
+
+
+def _adapted(function: Any, parameters: Sequence[str]) -> Any:
+    code = inspect.unwrap(function).__code__
+    places = {name: code.co_varnames.index(name) for name in parameters}
+
+    @functools.wraps(function)
+    def adapted(*args: Any, **kwargs: Any) -> Any:
+        given = {name: args[i] if i < len(args) else kwargs.get(name) for name, i in places.items()}
+        if not any(map(holds_text, given.values())):
+            return function(*args, **kwargs)
+        if is_traced(*jax.tree.leaves((args, list(kwargs.values())))):
+            raise TypeError("strings live on the host, so no argument beside them can be traced")
+        texts = {name: _normalized(v, name) for name, v in given.items() if v is not None}
+        codes, table = _encoded(texts)
+        call = inspect.signature(function).bind(*args, **kwargs)
+        call.arguments.update(codes)
+        with jax.core.eval_context():
+            result = function(*call.args, **call.kwargs)
+        return jax.tree.map(lambda leaf: _decoded(leaf, table), result)
+
+    return adapted
+
+
+def _normalized(value: Any, name: str) -> Any:
+    if isinstance(value, list | tuple) and any(map(_is_container, value)):
+        return [_normalized(item, name) for item in value]
+    if not _is_container(value):
+        return as_text(value, name)
+    if not holds_text(value):
+        raise TypeError(f"{name} must hold strings, as another operand does; got {value.dtype}")
+    return value
+
+
+def _is_container(value: Any) -> bool:
+    return hasattr(value, "dtype") and not jax.tree_util.all_leaves([value])
+
+
+def _encoded(tree: Any) -> tuple[Any, np.ndarray]:
+    arrays = (leaf.ravel().tolist() for leaf in jax.tree.leaves(tree) if holds_text(leaf))
+    table = sorted({b""}.union(*arrays))
+    code_of = {text: code for code, text in enumerate(table)}
+
+    def encode(leaf: Any) -> Any:
+        if not holds_text(leaf):
+            return leaf
+        return np.fromiter(map(code_of.get, leaf.flat), _CODE, leaf.size).reshape(leaf.shape)
+
+    return jax.tree.map(encode, tree), np.array(table, object)
+
+
+def _decoded(leaf: Any, table: np.ndarray) -> Any:
+    if getattr(leaf, "dtype", None) != _CODE:
+        return leaf
+    return table[np.ravel(leaf)].reshape(leaf.shape)

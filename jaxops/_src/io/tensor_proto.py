@@ -1,0 +1,103 @@
+"""NumPy arrays as TensorFlow's `TensorProto` messages, and back."""
+
+import itertools
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base.extras import import_extra
+
+# TensorFlow's number for each type, and the field that holds its elements one by one.
+_TYPES: dict[int, tuple[Any, str]] = {
+    1: (np.float32, "float_val"),
+    2: (np.float64, "double_val"),
+    3: (np.int32, "int_val"),
+    4: (np.uint8, "int_val"),
+    5: (np.int16, "int_val"),
+    6: (np.int8, "int_val"),
+    7: (object, "string_val"),
+    8: (np.complex64, "scomplex_val"),
+    9: (np.int64, "int64_val"),
+    10: (np.bool_, "bool_val"),
+    14: (jnp.bfloat16, "half_val"),
+    17: (np.uint16, "int_val"),
+    18: (np.complex128, "dcomplex_val"),
+    19: (np.float16, "half_val"),
+    22: (np.uint32, "uint32_val"),
+    23: (np.uint64, "uint64_val"),
+}
+_NUMBERS = {np.dtype(dtype): number for number, (dtype, _) in _TYPES.items()}
+_UNQUANTIZED = {11: 6, 12: 4, 13: 3, 15: 5, 16: 17}
+
+
+def message_type(extra: str) -> Any:
+    return import_extra("tensorboard.compat.proto.tensor_pb2", extra).TensorProto
+
+
+def fields_of(array: np.ndarray, *, packs_strings: bool) -> dict[str, Any]:
+    """The fields of the message. TensorBoard reads only strings that are not packed."""
+    if array.dtype not in _NUMBERS:
+        raise TypeError(f"TensorFlow has no tensors of {array.dtype}")
+    fields = {
+        "dtype": _NUMBERS[array.dtype],
+        "tensor_shape": {"dim": [{"size": size} for size in array.shape]},
+    }
+    if array.dtype != object:
+        return fields | {"tensor_content": array.tobytes()}
+    items = array.ravel().tolist()
+    if not packs_strings:
+        return fields | {"string_val": items}
+    return fields | {"tensor_content": b"".join([*(_varint(len(item)) for item in items), *items])}
+
+
+def array_of(message: Any) -> np.ndarray:
+    number = _UNQUANTIZED.get(message.dtype, message.dtype)
+    shape = tuple(dim.size for dim in message.tensor_shape.dim)
+    if number not in _TYPES or min(shape, default=0) < 0:
+        raise ValueError(f"a tensor has the unknown type {number} or the bad shape {shape}")
+    (dtype, field), size, content = _TYPES[number], math.prod(shape), message.tensor_content
+    if content and dtype is object:
+        return _unpacked_strings(content, size).reshape(shape)
+    if content:
+        if len(content) != size * np.dtype(dtype).itemsize:
+            raise ValueError(f"a tensor of shape {shape} cannot have {len(content)} bytes")
+        return np.frombuffer(content, dtype).reshape(shape).copy()
+    listed = _listed(list(getattr(message, field)), np.dtype(dtype), field)
+    if len(listed) >= size:
+        return listed[:size].reshape(shape)
+    # The last element that is listed stands for all the rest.
+    rest = np.full(size - len(listed), b"" if dtype is object else 0, dtype)
+    rest[:] = listed[-1] if len(listed) else rest
+    return np.concatenate([listed, rest]).reshape(shape)
+
+
+def _listed(items: list[Any], dtype: np.dtype, field: str) -> np.ndarray:
+    if field == "half_val":
+        return np.array(items, np.int32).astype(np.uint16).view(dtype)
+    if dtype.kind == "c":
+        return np.array(items, np.finfo(dtype).dtype).view(dtype)
+    return np.array(items, np.int32 if field == "int_val" else dtype).astype(dtype)
+
+
+def _varint(number: int) -> bytes:
+    *low, high = (number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7))
+    return bytes([*(digit | 0x80 for digit in low), high])
+
+
+def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
+    """Packed strings are all their lengths, as varints, and then all their bytes."""
+    lengths: list[int] = []
+    length = shift = start = 0
+    while len(lengths) < count and start < len(content) and shift < 64:
+        length |= (content[start] & 0x7F) << shift
+        shift += 7
+        if content[start] < 0x80:
+            lengths.append(length)
+            length = shift = 0
+        start += 1
+    if len(lengths) != count or start + sum(lengths) != len(content):
+        raise ValueError(f"a tensor of {count} strings has lengths that do not match its bytes")
+    bounds = itertools.pairwise(itertools.accumulate(lengths, initial=start))
+    return np.array([content[first:end] for first, end in bounds], object)

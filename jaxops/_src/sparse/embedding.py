@@ -1,0 +1,114 @@
+"""Looks up and combines the embeddings of each row's ids."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, sizes, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import in_range
+from jaxops._src.sparse import entries, products
+from jaxops._src.sparse.groups import Groups, flat_index
+from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, is_stored, operand
+
+
+@op()
+def embedding_lookup_sparse(
+    params: TensorLike,
+    ids: SparseTensor,
+    weights: SparseTensor | TensorLike | None = None,
+    *,
+    combiner: str = "mean",
+    max_norm: TensorLike | None = None,
+) -> jax.Array:
+    """Combines the rows of a table that the last axis of `ids` names: an embedding bag.
+
+    The result has the shape `ids.dense_shape[:-1] + params.shape[1:]`. An empty bag gives zeros,
+    and so does one whose divisor is 0. It is differentiable in `params` and `weights`, in reverse
+    mode only. The gathered rows are never all in memory.
+
+    Args:
+        params: The table, of floats.
+        ids: Row numbers of the table. A traced one that is out of range makes its bag NaN.
+        weights: A sparse tensor with the pattern of `ids`, or just its values. By default 1.
+        combiner: `"sum"` is the weighted sum. `"mean"` divides it by the sum of the weights, and
+            `"sqrtn"` by the root of the sum of their squares.
+        max_norm: Each row with a greater L2 norm is first scaled down to this one.
+
+    >>> ids = SparseTensor([[0, 0], [0, 1]], [1, 2], (2, 2))
+    >>> ops.sparse.embedding_lookup_sparse([[1.0], [10.0], [100.0]], ids)
+    Array([[55.],
+           [ 0.]], dtype=float32)
+    """
+    table = convert.tensor(params, "params", dtypes.FLOAT)
+    convert.require_min_rank(table, "params", 1)
+    operand(ids, "ids", dtypes.INTEGER, min_rank=1)
+    combiner = static.choice(combiner, "combiner", ("sum", "mean", "sqrtn"))
+    require(
+        lambda id, stored: in_range(id.astype(dtypes.index_dtype()), len(table)) | ~stored,
+        f"id {{}} is out of range for a table of {len(table)} rows",
+        ids.values,
+        is_stored(ids),
+    )
+    if max_norm is not None:
+        max_norm = convert.tensor(max_norm, "max_norm", dtypes.FLOAT, rank=0)
+        require(lambda limit: limit >= 0, "max_norm must not be negative, got {}", max_norm)
+    factors = None if weights is None else _weights(weights, ids, table.dtype)
+    return _lookup(table, ids, factors, max_norm, combiner=combiner)
+
+
+def _weights(weights: Any, ids: SparseTensor, dtype: Any) -> Tensor:
+    if not isinstance(weights, SparseTensor):
+        values = convert.tensor(weights, "weights", dtypes.REAL, hint=dtype)
+        return entries.entry_values(values, "weights", ids.capacity)
+    operand(weights, "weights", dtypes.REAL)
+    convert.require_same_shape(ids=ids, weights=weights)
+    weights = weights.pad_to(ids.capacity)
+    message = "weights must have the pattern of ids, got the index {} in place of {}"
+    require(lambda theirs, ours: theirs == ours, message, weights.indices, ids.indices)
+    return _spoiled_where_moved(weights, ids.indices, dtype=dtypes.accumulator(dtype))
+
+
+@kernel
+def _spoiled_where_moved(weights: SparseTensor, indices: jax.Array, *, dtype: Any) -> jax.Array:
+    differs = (weights.indices != indices).any() | is_incomplete(weights)
+    return sizes.spoiled_if(differs, weights.values.astype(dtype))
+
+
+@kernel
+def _lookup(
+    table: jax.Array,
+    ids: SparseTensor,
+    weights: jax.Array | None,
+    max_norm: jax.Array | None,
+    *,
+    combiner: str,
+) -> jax.Array:
+    dtype = dtypes.accumulator(table.dtype)
+    bags, rows = Groups(*flat_index(ids, range(ids.ndim - 1))), ids.values.astype(int)
+    flat = table.reshape(len(table), math.prod(table.shape[1:]))
+    weights = jnp.where(is_stored(ids), 1 if weights is None else weights, 0).astype(dtype)
+    factors = products.spoiled_outside(weights, rows, len(flat), bags.numbers, bags.size)
+    if max_norm is not None:
+        looked_up = jnp.where(is_stored(ids), rows, -1)
+        squares = products.sampled_dots(looked_up, looked_up, flat, flat, rows_ascend=False)
+        factors *= _shrinkage(squares, max_norm.astype(dtype))
+    sums = products.sparse_times_dense(
+        bags.numbers, rows, factors, flat, bags.size, rows_ascend=True
+    )
+    if combiner != "sum":
+        totals = bags.sum(weights if combiner == "mean" else weights * weights)[:, None]
+        safe = jnp.where(totals == 0, 1, totals)
+        sums = jnp.where(totals == 0, 0, sums / (safe if combiner == "mean" else jnp.sqrt(safe)))
+    result = sums.astype(table.dtype).reshape(ids.shape[:-1] + table.shape[1:])
+    return sizes.spoiled_if(is_incomplete(ids), result)
+
+
+def _shrinkage(squared_norms: jax.Array, limit: jax.Array) -> jax.Array:
+    is_long = (squared_norms >= limit * limit) & (squared_norms > 0)
+    return jnp.where(is_long, limit * lax.rsqrt(jnp.where(is_long, squared_norms, 1)), 1)

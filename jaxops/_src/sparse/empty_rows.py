@@ -1,0 +1,123 @@
+"""Gives every row of a sparse tensor at least one entry."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxops._src.base import convert, dtypes, raw, sizes
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.indexing import read, set_at
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete
+from jaxops._src.sparse import triples
+from jaxops._src.sparse.groups import Groups
+from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
+from jaxops._src.sparse.tensor import SparseTensor, laid_out, operand, sized
+
+
+@outputs
+class FilledRows(NamedTuple):
+    """The filled tensor, which rows were empty, and where each entry of the input went."""
+
+    output: SparseTensor
+    empty_row_indicator: jax.Array
+    reverse_index_map: jax.Array
+
+
+@outputs
+class FillGradients(NamedTuple):
+    """The gradients of `sparse_fill_empty_rows` by the input's values and by the default."""
+
+    d_values: jax.Array
+    d_default_value: jax.Array
+
+
+def _fill_in_any_order(a: SparseTensor, default_value: Any, *, size: None) -> FilledRows:
+    convert.require_min_rank(a, "a", 1)
+    by_row = sorted_layout(a.indices, a.shape, sort_axes=1, keep_repeats=True)
+    filled = sparse_fill_empty_rows(laid_out(by_row, a.values, a.shape, size), default_value)
+    return filled._replace(reverse_index_map=read(filled.reverse_index_map, by_row.positions))
+
+
+@op(
+    "SparseFillEmptyRows",
+    strings=("a", "default_value"),
+    a=raw.keywords("indices", "values", "dense_shape", build=triples.unordered),
+    calls=_fill_in_any_order,
+    returns=raw.Returns(
+        ("output_indices", "output_values", *FilledRows._fields[1:]),
+        lambda filled: (*triples.trimmed_parts(filled.output)[:2], *filled[1:]),
+    ),
+)
+def sparse_fill_empty_rows(
+    a: SparseTensor, default_value: TensorLike, *, size: int | None = None
+) -> FilledRows:
+    """Puts `default_value` at the first place of each row, along axis 0, that has no entry.
+
+    A later axis of size 0 grows to 1 to hold it. In `reverse_index_map`, padding has -1.
+
+    >>> filled = ops.sparse.sparse_fill_empty_rows(SparseTensor([[1, 1]], [5], (2, 2)), -1)
+    >>> filled.output.to_dense(), filled.empty_row_indicator
+    (Array([[-1,  0],
+            [ 0,  5]], dtype=int32), Array([ True, False], dtype=bool))
+    """
+    operand(a, "a", min_rank=1)
+    _, default = convert.matching(dtypes.ANY, a=a.values, default_value=default_value)
+    convert.tensor(default, "default_value", rank=0)
+    shape = (a.shape[0], *(max(length, 1) for length in a.shape[1:]))
+    layout, is_empty = evaluated_if_concrete(_filled_layout, a.indices, shape=shape)
+    values = _filled_values(
+        a.values, default, layout.positions, layout.count, size=len(layout.indices)
+    )
+    output = sized(layout.indices, values, layout.count, shape, sizes.optional_size(size), a)
+    return FilledRows(output, is_empty, as_jax(layout.positions))
+
+
+@op("SparseFillEmptyRowsGrad")
+def sparse_fill_empty_rows_grad(
+    reverse_index_map: TensorLike, grad_values: TensorLike
+) -> FillGradients:
+    """Splits a gradient by the values of a `sparse_fill_empty_rows` between its two inputs.
+
+    A position of -1 stands for padding, and gets 0.
+    """
+    positions = convert.tensor(reverse_index_map, "reverse_index_map", dtypes.INTEGER, rank=1)
+    g = convert.tensor(grad_values, "grad_values", dtypes.NUMBER, rank=1)
+    message = f"position {{}} is out of range for {len(g)} values"
+    require(lambda position: (position >= -1) & (position < len(g)), message, positions)
+    return _fill_gradients(positions, g)
+
+
+@kernel
+def _filled_layout(indices: jax.Array, *, shape: Shape) -> tuple[Layout, jax.Array]:
+    rows = Groups(indices[:, 0], shape[0])
+    counts = rows.sum(jnp.ones(len(indices), int))
+    is_empty = counts == 0
+    ends, added = (jnp.cumsum(x, dtype=int) for x in (jnp.maximum(counts, 1), is_empty))
+    positions = jnp.where(
+        rows.numbers < rows.size, jnp.arange(len(indices)) + rows.spread(added), -1
+    )
+
+    firsts = jnp.zeros((rows.size, len(shape)), int).at[:, 0].set(jnp.arange(rows.size))
+    filled = jnp.broadcast_to(jnp.asarray([shape], int), (len(indices) + rows.size, len(shape)))
+    filled = set_at(set_at(filled, jnp.where(is_empty, ends - 1, -1), firsts), positions, indices)
+    return Layout(filled, positions, ends.max(initial=0)), is_empty
+
+
+@kernel
+def _filled_values(
+    values: jax.Array, default: jax.Array, positions: jax.Array, count: jax.Array, *, size: int
+) -> jax.Array:
+    defaults = jnp.where(jnp.arange(size) < count, default, jnp.zeros_like(default))
+    return set_at(defaults, positions, values)
+
+
+@kernel
+def _fill_gradients(positions: jax.Array, g: jax.Array) -> FillGradients:
+    positions = positions.astype(int)
+    by_default = set_at(g, positions, 0).astype(dtypes.accumulator(g.dtype)).sum()
+    return FillGradients(
+        jnp.where(positions == -1, 0, read(g, positions)), by_default.astype(g.dtype)
+    )

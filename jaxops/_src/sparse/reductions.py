@@ -1,0 +1,151 @@
+"""Sums and maxima over axes of a sparse tensor. Implicit zeros take no part."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxops._src.base import dtypes, raw, sizes, static
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import array_module, on_host
+from jaxops._src.sparse import triples
+from jaxops._src.sparse.groups import Groups, flat_index
+from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
+from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, is_stored, operand, sized
+
+Axes = int | Sequence[int] | None
+
+_TO_DENSE: dict[str, Any] = {
+    "a": triples.as_given("input"),
+    "reduction_axes": raw.keyword("reduction_axes"),
+}
+_TO_SPARSE: dict[str, Any] = {
+    **_TO_DENSE,
+    "a": triples.with_repeats("input"),
+    "returns": triples.trimmed("output"),
+}
+
+
+class _Reduction(NamedTuple):
+    kept_axes: tuple[int, ...]
+    shape: Shape
+
+
+@op("SparseReduceSum", **_TO_DENSE)
+def sparse_reduce_sum(
+    a: SparseTensor, reduction_axes: Axes = None, *, keep_dims: bool = False
+) -> jax.Array:
+    """The sums over `reduction_axes`, by default all, as a dense array.
+
+    >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [3, -1, 4], (3, 3))
+    >>> ops.sparse.sparse_reduce_sum(a, 1)
+    Array([2, 4, 0], dtype=int32)
+    """
+    operand(a, "a", dtypes.NUMBER)
+    return _to_dense(a, reduction=_reduction(a, reduction_axes, keep_dims), is_max=False)
+
+
+@op("SparseReduceMax", **_TO_DENSE)
+def sparse_reduce_max(
+    a: SparseTensor, reduction_axes: Axes = None, *, keep_dims: bool = False
+) -> jax.Array:
+    """The greatest entries over `reduction_axes` as a dense array, with 0 where there is none.
+
+    Entries that tie share the gradient equally.
+
+    >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [-3, -1, 4], (3, 3))
+    >>> ops.sparse.sparse_reduce_max(a, 1)
+    Array([-1,  4,  0], dtype=int32)
+    """
+    operand(a, "a", dtypes.REAL)
+    return _to_dense(a, reduction=_reduction(a, reduction_axes, keep_dims), is_max=True)
+
+
+@op("SparseReduceSumSparse", **_TO_SPARSE)
+def sparse_reduce_sum_sparse(
+    a: SparseTensor,
+    reduction_axes: Axes = None,
+    *,
+    keep_dims: bool = False,
+    size: int | None = None,
+) -> SparseTensor:
+    """`sparse_reduce_sum` as a sparse tensor, with an entry wherever there was one to sum."""
+    operand(a, "a", dtypes.NUMBER)
+    layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
+    sums = layout.summed(a.values)
+    return sized(layout.indices, sums, layout.count, shape, sizes.optional_size(size), a)
+
+
+@op("SparseReduceMaxSparse", **_TO_SPARSE)
+def sparse_reduce_max_sparse(
+    a: SparseTensor,
+    reduction_axes: Axes = None,
+    *,
+    keep_dims: bool = False,
+    size: int | None = None,
+) -> SparseTensor:
+    """`sparse_reduce_max` as a sparse tensor, with an entry wherever there was one to compare."""
+    operand(a, "a", dtypes.REAL)
+    layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
+    maxima = _maxima(a.values, layout.positions, size=len(layout.indices))
+    return sized(layout.indices, maxima, layout.count, shape, sizes.optional_size(size), a)
+
+
+def _reduction(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> _Reduction:
+    axes = range(a.ndim)
+    given = axes if reduction_axes is None else static.integers(reduction_axes, "reduction_axes")
+    reduced = {static.axis(axis, "reduction axis", a.ndim) for axis in given}
+    kept = tuple(axis for axis in axes if axis not in reduced)
+    shown = axes if static.flag(keep_dims, "keep_dims") else kept
+    return _Reduction(kept, tuple(1 if axis in reduced else a.shape[axis] for axis in shown))
+
+
+def _reduced_layout(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> tuple[Layout, Shape]:
+    kept, shape = _reduction(a, reduction_axes, keep_dims)
+    indices = on_host(a.indices)
+    sort_axes = 0 if kept == tuple(range(len(kept))) else len(shape)
+    if keep_dims:
+        is_kept = array_module(indices).asarray([[axis in kept for axis in range(a.ndim)]], bool)
+        indices = array_module(indices).where(is_kept, indices, 0)
+    else:
+        indices = indices[:, list(kept)]
+    return sorted_layout(indices, shape, sort_axes=sort_axes, where=is_stored(a)), shape
+
+
+@kernel
+def _to_dense(a: SparseTensor, *, reduction: _Reduction, is_max: bool) -> jax.Array:
+    numbers, size = flat_index(a, reduction.kept_axes)
+    if is_max:
+        totals = _maxima(a.values, numbers, size=size)
+    else:
+        totals = Groups(numbers, size).sum(a.values.astype(dtypes.accumulator(a.dtype)))
+    return sizes.spoiled_if(is_incomplete(a), totals.astype(a.dtype).reshape(reduction.shape))
+
+
+@kernel
+def _maxima(values: jax.Array, numbers: jax.Array, *, size: int) -> jax.Array:
+    """The greatest value in each group, or 0 in an empty one."""
+    groups = Groups(numbers, size)
+    is_float = values.dtype in dtypes.FLOAT.dtypes
+    peaks = (
+        _peaks(values, numbers, size)
+        if is_float
+        else groups.max(values, jnp.iinfo(values.dtype).min)
+    )
+    return jnp.where(groups.max(jnp.ones(len(values), bool), False), peaks, 0)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _peaks(values: jax.Array, numbers: jax.Array, size: int) -> jax.Array:
+    return Groups(numbers, size).max(values, -jnp.inf)
+
+
+@_peaks.defjvp
+def _mean_tangent_of_ties(size: int, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    values, numbers = primals
+    groups, peaks = Groups(numbers, size), _peaks(values, numbers, size)
+    is_peak = values == groups.spread(peaks)
+    ties = jnp.maximum(groups.sum(is_peak.astype(int)), 1).astype(values.dtype)
+    return peaks, groups.sum(jnp.where(is_peak, tangents[0], 0)) / ties

@@ -1,0 +1,172 @@
+"""Sets of integers or strings, held along the last axis of a dense or sparse tensor."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, sizes, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import add_at
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
+from jaxops._src.sparse import triples
+from jaxops._src.sparse.layout import Layout, Shape, padded_where, run_starts, sorted_layout
+from jaxops._src.sparse.tensor import SparseTensor, is_stored, operand, sized
+
+_DIGIT_BITS = 16
+
+
+class _Operation(NamedTuple):
+    keeps: Callable[[Any, Any], Any]
+    most_members: Callable[[int, int], int]
+
+
+_OPERATIONS = {
+    "a-b": _Operation(lambda in_a, in_b: in_a & ~in_b, lambda a, _: a),
+    "b-a": _Operation(lambda in_a, in_b: in_b & ~in_a, lambda _, b: b),
+    "intersection": _Operation(operator.and_, min),
+    "union": _Operation(operator.or_, operator.add),
+}
+_TWIN: dict[str, Any] = {
+    "strings": ("a", "b"),
+    "inert": ("validate_indices",),
+    "returns": triples.trimmed("result"),
+}
+
+
+class _Members(NamedTuple):
+    """Values, each with the index of its set. Padding has an index outside `shape`."""
+
+    sets: Any
+    values: Any
+    shape: Shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+
+@op("DenseToDenseSetOperation", a="set1", b="set2", **_TWIN)
+def dense_to_dense_set_operation(
+    a: TensorLike, b: TensorLike, set_operation: str, *, size: int | None = None
+) -> SparseTensor:
+    """The union, intersection or difference of the sets along the last axes of `a` and `b`.
+
+    Each set of the result is in ascending order. The last axis is as long as the largest set; under
+    a trace or with `size=`, it is as long as the largest that the operands' shapes allow.
+
+    Args:
+        a: Integers or strings, of rank 2 or more. Order and repeats within a set do not count.
+        b: The same, with the same shape but for the last axis.
+        set_operation: `"a-b"`, `"b-a"`, `"intersection"` or `"union"`.
+        size: The result's capacity.
+
+    >>> a, b = [[3, 1, 3], [4, 5, 6]], [[1], [7]]
+    >>> ops.sparse.dense_to_dense_set_operation(a, b, "a-b").to_dense()
+    Array([[3, 0, 0],
+           [4, 5, 6]], dtype=int32)
+    """
+    x, y = convert.matching(dtypes.INTEGER, a=a, b=b)
+    return _combined(_of_dense(x, "a"), _of_dense(y, "b"), set_operation, size)
+
+
+@op("DenseToSparseSetOperation", a="set1", b=triples.as_given("set2"), **_TWIN)
+def dense_to_sparse_set_operation(
+    a: TensorLike, b: SparseTensor, set_operation: str, *, size: int | None = None
+) -> SparseTensor:
+    """`dense_to_dense_set_operation` for a sparse `b`, whose implicit zeros are no members."""
+    y = _of_sparse(b, "b")
+    x = convert.tensor(a, "a", dtypes.INTEGER, hint=b.dtype)
+    return _combined(_of_dense(x, "a"), y, set_operation, size, b)
+
+
+@op("SparseToSparseSetOperation", a=triples.as_given("set1"), b=triples.as_given("set2"), **_TWIN)
+def sparse_to_sparse_set_operation(
+    a: SparseTensor, b: SparseTensor, set_operation: str, *, size: int | None = None
+) -> SparseTensor:
+    """`dense_to_dense_set_operation` for two sparse tensors."""
+    return _combined(_of_sparse(a, "a"), _of_sparse(b, "b"), set_operation, size, a, b)
+
+
+@op("SetSize", strings=("a",), a=triples.as_given("set"), inert=("validate_indices",))
+def set_size(a: SparseTensor) -> jax.Array:
+    """The number of distinct values along the last axis of a sparse tensor, as `int32`.
+
+    >>> ops.set_size(SparseTensor([[0, 0], [0, 1], [0, 2]], ["x", "y", "x"], (2, 3)))
+    Array([2, 0], dtype=int32)
+    """
+    members = _of_sparse(a, "a")
+    distinct = _distinct(members.sets, members.values, a.shape[:-1])
+    return _counts(distinct.indices[:, : a.ndim - 1], shape=a.shape[:-1])
+
+
+def _of_dense(x: Any, name: str) -> _Members:
+    convert.require_min_rank(x, name, 2)
+    places = array_module(x).indices(x.shape, dtypes.index_dtype())
+    return _Members(places[:-1].reshape(x.ndim - 1, x.size).T, on_host(x).ravel(), x.shape)
+
+
+def _of_sparse(a: SparseTensor, name: str) -> _Members:
+    operand(a, name, dtypes.INTEGER, min_rank=2)
+    sets = padded_where(~is_stored(a), on_host(a.indices)[:, :-1], a.shape[:-1])
+    return _Members(sets, on_host(a.values), a.shape)
+
+
+def _combined(
+    a: _Members, b: _Members, set_operation: Any, size: Any, *sources: SparseTensor
+) -> SparseTensor:
+    name = set_operation.lower() if isinstance(set_operation, str | bytes) else set_operation
+    operation = _OPERATIONS[static.choice(name, "set_operation", _OPERATIONS)]
+    size, batch = sizes.optional_size(size), a.shape[:-1]
+    convert.require_same_dtype(a=a, b=b)
+    if batch != b.shape[:-1]:
+        raise ValueError(f"shapes may differ only in the last axis, got {a.shape} and {b.shape}")
+
+    xp = array_module(a.sets, a.values, b.sets, b.values)
+    values = xp.concatenate([a.values, b.values])
+    distinct = _distinct(xp.concatenate([a.sets, b.sets]), values, batch)
+    is_from_a = xp.arange(len(values)) < len(a.values)
+    kept = operation.keeps(distinct.summed(is_from_a), distinct.summed(~is_from_a))
+    sets = distinct.indices[:, : len(batch)]
+    result = sorted_layout(sets, batch, sort_axes=0, keep_repeats=True, where=kept)
+
+    width = min(operation.most_members(a.shape[-1], b.shape[-1]), np.iinfo(sets.dtype).max)
+    indices = evaluated_if_concrete(_numbered, result.indices, shape=(*batch, width))
+    if size is None and not is_traced(indices):
+        width = int(np.asarray(indices)[:, -1].max(initial=-1)) + 1
+    members = result.summed(distinct.placed(values))
+    return sized(indices, members, result.count, (*batch, width), size, *sources)
+
+
+def _distinct(sets: Any, values: Any, batch: Shape) -> Layout:
+    """Sorts by set and then by value, whose digits are made further axes of the index."""
+    xp = array_module(sets, values)
+    if not is_traced(values):
+        table, codes = np.unique(values, return_inverse=True)
+        digits, lengths = [codes], [len(table)]
+    else:
+        limits = np.iinfo(values.dtype)
+        bits = min(limits.bits, _DIGIT_BITS)
+        unsigned = (values ^ values.dtype.type(limits.min)).view(f"u{values.dtype.itemsize}")
+        digits = [unsigned >> shift & (2**bits - 1) for shift in range(0, limits.bits, bits)][::-1]
+        lengths = [2**bits] * len(digits)
+    columns = xp.stack(digits, axis=1).astype(sets.dtype)
+    return sorted_layout(xp.concatenate([sets, columns], axis=1), (*batch, *lengths))
+
+
+@kernel
+def _numbered(sets: jax.Array, *, shape: Shape) -> jax.Array:
+    """Adds a last index, which counts the members of each set."""
+    numbers = jnp.arange(len(sets))
+    columns = numbers - lax.cummax(jnp.where(run_starts(sets), numbers, 0))
+    return padded_where(sets[:, 0] >= shape[0], jnp.column_stack([sets, columns]), shape)
+
+
+@kernel
+def _counts(sets: jax.Array, *, shape: Shape) -> jax.Array:
+    return add_at(jnp.zeros(shape, jnp.int32), tuple(sets.T), 1)

@@ -1,0 +1,233 @@
+"""Ops that move a sparse tensor's entries to other indices."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, dtypes, raw, sizes, static, wide
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import read
+from jaxops._src.base.tracing import array_module, is_traced, on_host
+from jaxops._src.sparse import entries, triples
+from jaxops._src.sparse.layout import Shape, is_inside, padded_where, sorted_layout
+from jaxops._src.sparse.merging import places_in
+from jaxops._src.sparse.tensor import SparseTensor, assemble, is_stored, laid_out, operand
+
+_OUTPUT = triples.names("output")
+_LOOSE = raw.keywords("indices", "values", "shape", build=triples.unordered)
+
+
+@op(
+    "SparseConcat",
+    strings=("inputs",),
+    inputs=triples.each_with_repeats("indices", "values", "shapes"),
+    returns=raw.Returns(_OUTPUT, triples.parts),
+)
+def sparse_concat(inputs: Sequence[SparseTensor], concat_dim: int) -> SparseTensor:
+    """Joins sparse tensors along an axis. Their capacities add up.
+
+    >>> a = SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2))
+    >>> ops.sparse.sparse_concat([a, a], 1).to_dense()
+    Array([[0, 2, 0, 2],
+           [3, 0, 3, 0]], dtype=int32)
+    """
+    if not isinstance(inputs, list | tuple) or not inputs:
+        raise TypeError(f"inputs must be a list of one or more SparseTensors, got {inputs!r}")
+    named = {f"inputs[{i}]": operand(a, f"inputs[{i}]", None) for i, a in enumerate(inputs)}
+    convert.require_same_dtype(**named)
+    axis = static.axis(concat_dim, "concat_dim", inputs[0].ndim)
+    if len({(a.ndim, _replaced(a.shape, axis, 0)) for a in inputs}) > 1:
+        raise ValueError(f"shapes may differ only in axis {axis}, got {[a.shape for a in inputs]}")
+    *offsets, length = itertools.accumulate((a.shape[axis] for a in inputs), initial=0)
+    shape = static.shape(_replaced(inputs[0].shape, axis, length), "the joined shape")
+
+    xp = array_module(*(a.indices for a in inputs))
+    shifts = np.array(
+        [[_replaced((0,) * len(shape), axis, n)] for n in offsets], dtypes.index_dtype()
+    )
+    indices = xp.concatenate([on_host(a.indices) + n for a, n in zip(inputs, shifts, strict=True)])
+    stored = xp.concatenate([is_stored(a) for a in inputs])
+    layout = sorted_layout(indices, shape, sort_axes=axis, keep_repeats=True, where=stored)
+    values = jax.tree.map(_concatenated, *(a.values for a in inputs))
+    return laid_out(layout, values, shape, len(indices), *inputs)
+
+
+@op(
+    "SparseSlice",
+    strings=("a",),
+    a=_LOOSE,
+    shape="size",
+    returns=triples.trimmed("output"),
+)
+def sparse_slice(
+    a: SparseTensor,
+    start: Sequence[int] | TensorLike,
+    shape: Sequence[int] | TensorLike,
+    *,
+    size: int | None = None,
+) -> SparseTensor:
+    """The window of this `shape` whose first element is at the index `start`.
+
+    A window that reaches past the end of `a` is cut to fit. If `start` is traced, the result has
+    the whole `shape`, and is empty beyond the end of `a`.
+
+    >>> a = SparseTensor([[0, 1], [1, 0], [1, 2]], [2, 3, 4], (2, 3))
+    >>> ops.sparse.sparse_slice(a, [1, 1], [1, 5]).to_dense()
+    Array([[0, 4]], dtype=int32)
+    """
+    operand(a, "a", None)
+    origin, window = _index(start, "start", a.ndim), static.integers(shape, "shape", 0)
+    if len(window) != a.ndim:
+        raise ValueError(f"shape must have {a.ndim} entries, one for each axis, got {window}")
+    if not is_traced(origin):
+        room = (max(end - first, 0) for end, first in zip(a.shape, origin.tolist(), strict=True))
+        window = tuple(map(min, window, room))
+    return _window(a, origin, static.shape(window, "shape"), sizes.optional_size(size))
+
+
+@op("SparseSliceGrad")
+def sparse_slice_grad(
+    backprop_val_grad: TensorLike,
+    input_indices: TensorLike,
+    input_start: Sequence[int] | TensorLike,
+    output_indices: TensorLike,
+) -> jax.Array:
+    """Hands a gradient by the values of a `sparse_slice` back to the entries of its input."""
+    inputs = entries.index_rows(input_indices, "input_indices")
+    if (rank := inputs.shape[1]) == 0:
+        raise ValueError("input_indices must have at least one column")
+    outputs = entries.index_rows(output_indices, "output_indices", rank)
+    g = entries.entry_values(backprop_val_grad, "backprop_val_grad", len(outputs), dtypes.NUMBER)
+    return _slice_gradient(g, inputs, _index(input_start, "input_start", rank), outputs)
+
+
+def _parts_of_each(tensors: list[SparseTensor]) -> tuple[list[Any], ...]:
+    return tuple(map(list, zip(*map(triples.trimmed_parts, tensors), strict=True)))
+
+
+@op(
+    "SparseSplit",
+    strings=("a",),
+    a=_LOOSE,
+    split_dim=raw.keyword("split_dim"),
+    returns=raw.Returns(_OUTPUT, _parts_of_each),
+)
+def sparse_split(
+    a: SparseTensor, num_split: int, split_dim: int = 0, *, size: int | None = None
+) -> list[SparseTensor]:
+    """Cuts an axis into `num_split` parts, of which the first are longer by one if need be.
+
+    `size` is the capacity of each part.
+
+    >>> ops.sparse.sparse_split(SparseTensor([[0], [4]], [1, 2], [5]), 2)
+    [SparseTensor(int32[3], nnz=1, capacity=1), SparseTensor(int32[2], nnz=1, capacity=1)]
+    """
+    operand(a, "a", None)
+    axis, size = static.axis(split_dim, "split_dim", a.ndim), sizes.optional_size(size)
+    num_split = static.integer(num_split, "num_split", 1, a.shape[axis])
+    least, longer = divmod(a.shape[axis], num_split)
+
+    def part(number: int) -> SparseTensor:
+        origin = _replaced((0,) * a.ndim, axis, number * least + min(number, longer))
+        shape = _replaced(a.shape, axis, least + (number < longer))
+        return _window(a, np.array(origin, dtypes.index_dtype()), shape, size)
+
+    return [part(number) for number in range(num_split)]
+
+
+def _pattern(indices: Any, dense_shape: Any) -> SparseTensor:
+    rows = entries.index_rows(indices, "input_indices")
+    return triples.unordered(rows, np.zeros(len(rows), bool), dense_shape)
+
+
+@op(
+    "SparseReshape",
+    strings=("a",),
+    a=raw.keywords("input_indices", "input_shape", build=_pattern),
+    returns=raw.Returns(("output_indices", "output_shape"), lambda a: triples.parts(a)[::2]),
+)
+def sparse_reshape(a: SparseTensor, new_shape: Sequence[int] | TensorLike) -> SparseTensor:
+    """The same elements in row-major order under another shape, of which one size may be -1.
+
+    >>> a = SparseTensor([[10**9 - 1, 7]], [1.0], (10**9, 10**9))
+    >>> ops.sparse.sparse_reshape(a, [-1, 10**6, 10**6]).indices
+    Array([[999999, 999000,      7]], dtype=int32)
+    """
+    operand(a, "a", None)
+    shape = _resolved(static.integers(new_shape, "new_shape", -1), a.shape)
+    reindex = _reindexed_on_device if is_traced(a.indices) else _reindexed_on_host
+    indices = on_host(a.indices)
+    if a.shape and shape and all(shape):
+        moved = reindex(indices, old=a.shape, new=shape)
+    else:
+        moved = np.zeros((a.capacity, len(shape)), indices.dtype)
+    is_lost = ~(is_stored(a) & is_inside(indices, a.shape))
+    return assemble(padded_where(is_lost, moved, shape), a.values, a.nnz, shape)
+
+
+def _replaced(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _concatenated(*arrays: Any) -> Any:
+    return array_module(*arrays).concatenate(arrays)
+
+
+def _index(value: Any, name: str, rank: int) -> Any:
+    index = convert.tensor(value, name, dtypes.INTEGER, rank=1)
+    if len(index) != rank:
+        raise ValueError(f"{name} must have {rank} entries, one for each axis, got {len(index)}")
+    return on_host(index).astype(dtypes.index_dtype())
+
+
+def _window(a: SparseTensor, origin: Any, shape: Shape, size: int | None) -> SparseTensor:
+    indices = on_host(a.indices) - origin[None]
+    layout = sorted_layout(indices, shape, sort_axes=0, keep_repeats=True, where=is_stored(a))
+    return laid_out(layout, a.values, shape, size, a)
+
+
+@kernel
+def _slice_gradient(
+    g: jax.Array, inputs: jax.Array, origin: jax.Array, outputs: jax.Array
+) -> jax.Array:
+    # Counting pairs each of several entries at one index with its own copy in the slice.
+    is_kept = places_in(outputs, inputs - origin[None]) >= 0
+    return read(g, jnp.where(is_kept, jnp.cumsum(is_kept, dtype=int) - 1, -1), 0)
+
+
+def _resolved(shape: Shape, old: Shape) -> Shape:
+    total, known = math.prod(old), math.prod(size for size in shape if size != -1)
+    if total >= 2**63:
+        raise ValueError(f"the shape {old} has more than 2**63 - 1 elements")
+    if shape.count(-1) > 1 or (-1 in shape and known == 0):
+        raise ValueError(f"cannot infer the sizes of -1 in new_shape {shape}")
+    resolved = tuple(total // known if size == -1 else size for size in shape)
+    if math.prod(resolved) != total:
+        raise ValueError(f"cannot reshape {old}, of {total} elements, to {shape}")
+    return static.shape(resolved, "new_shape")
+
+
+def _reindexed_on_host(indices: np.ndarray, *, old: Shape, new: Shape) -> np.ndarray:
+    flat = np.ravel_multi_index(tuple(indices.T), old, mode="clip")
+    return np.stack(np.unravel_index(flat, new), axis=1).astype(indices.dtype)
+
+
+@kernel
+def _reindexed_on_device(indices: jax.Array, *, old: Shape, new: Shape) -> jax.Array:
+    if math.prod(old) <= np.iinfo(indices.dtype).max:
+        flat = jnp.ravel_multi_index(tuple(indices.T), old, mode="clip")
+        return jnp.stack(jnp.unravel_index(flat, new), axis=1)
+    place = wide.constant(0)
+    for column, size in zip(indices.T, old, strict=True):
+        place = place * wide.constant(size) + wide.widened(column)
+    digits = []
+    for size in new[:0:-1]:
+        place, digit = divmod(place, size)
+        digits.append(digit)
+    return jnp.stack([wide.narrowed(digit) for digit in (place, *digits[::-1])], axis=1)

@@ -1,0 +1,144 @@
+"""Elementwise ops on two sparse tensors, whose result has the entries of both."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, dtypes, sizes
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.indexing import read
+from jaxops._src.base.tracing import array_module, is_traced, on_host
+from jaxops._src.sparse import entries, triples
+from jaxops._src.sparse.layout import Layout, sorted_layout
+from jaxops._src.sparse.merging import merged_layout, places_in
+from jaxops._src.sparse.tensor import SparseTensor, is_stored, laid_out, operand, sized
+
+_OPERANDS: dict[str, Any] = {"a": triples.canonical("a"), "b": triples.canonical("b")}
+
+
+@outputs
+class AddGradients(NamedTuple):
+    """The gradients of `sparse_add` by the values of each operand."""
+
+    a_val_grad: jax.Array
+    b_val_grad: jax.Array
+
+
+@op("SparseAdd", **_OPERANDS, returns=triples.trimmed("sum"))
+def sparse_add(
+    a: SparseTensor, b: SparseTensor, *, thresh: TensorLike = 0, size: int | None = None
+) -> SparseTensor:
+    """`a + b`, for two sparse tensors of one shape and dtype.
+
+    Args:
+        a: The first operand.
+        b: The second operand.
+        thresh: Where both have an entry and the magnitude of their sum is below this, the result
+            has none. Entries of one operand alone always stay, and so does NaN.
+        size: The result's capacity. Traced, it is by default the sum of the operands' capacities.
+
+    >>> a, b = SparseTensor([[0], [2]], [1, 5], [4]), SparseTensor([[2], [3]], [-5, 7], [4])
+    >>> ops.sparse.sparse_add(a, b).values, ops.sparse.sparse_add(a, b, thresh=1).values
+    (Array([1, 0, 7], dtype=int32), Array([1, 7], dtype=int32))
+    """
+    size = sizes.optional_size(size)
+    layout = _union(a, b, dtypes.NUMBER)
+    real = np.finfo(a.dtype).dtype if a.dtype.kind == "c" else a.dtype
+    thresh = convert.tensor(thresh, "thresh", dtypes.REAL, rank=0, hint=real)
+    sums = layout.summed(a.values, b.values)
+    if not is_traced(thresh) and on_host(thresh) <= 0:
+        return sized(layout.indices, sums, layout.count, a.shape, size, a, b)
+    xp = array_module(layout.positions)
+    terms = layout.summed(xp.ones(len(layout.positions), np.int8))
+    is_small = _is_small(sums, thresh)
+    kept = (terms == 1) | ((terms == 2) & ~on_host(is_small))
+    remaining = sorted_layout(layout.indices, a.shape, sort_axes=0, where=kept)
+    return laid_out(remaining, sums, a.shape, size, a, b)
+
+
+@op("SparseAddGrad")
+def sparse_add_grad(
+    backprop_val_grad: TensorLike,
+    a_indices: TensorLike,
+    b_indices: TensorLike,
+    sum_indices: TensorLike,
+) -> AddGradients:
+    """Hands a gradient by the values of a `sparse_add` back to the entries of its operands.
+
+    An entry that is not in `sum_indices` gets 0.
+    """
+    sums = entries.index_rows(sum_indices, "sum_indices")
+    rank = sums.shape[1]
+    g = entries.entry_values(backprop_val_grad, "backprop_val_grad", len(sums), dtypes.NUMBER)
+    if rank == 0:
+        raise ValueError("sum_indices must have at least one column")
+    a = entries.index_rows(a_indices, "a_indices", rank)
+    b = entries.index_rows(b_indices, "b_indices", rank)
+    return _add_gradients(g, a, b, sums)
+
+
+@op("SparseSparseMaximum", **_OPERANDS, returns=triples.trimmed("output", with_shape=False))
+def sparse_sparse_maximum(
+    a: SparseTensor, b: SparseTensor, *, size: int | None = None
+) -> SparseTensor:
+    """The greater of two sparse tensors at each place where either has an entry.
+
+    A missing entry counts as 0. At a tie the gradient goes to `a`.
+
+    >>> a, b = SparseTensor([[0], [1]], [-1, 5], [3]), SparseTensor([[1]], [7], [3])
+    >>> ops.sparse.sparse_sparse_maximum(a, b).values
+    Array([0, 7], dtype=int32)
+    """
+    return _extreme(a, b, size, jnp.greater_equal)
+
+
+@op("SparseSparseMinimum", **_OPERANDS, returns=triples.trimmed("output", with_shape=False))
+def sparse_sparse_minimum(
+    a: SparseTensor, b: SparseTensor, *, size: int | None = None
+) -> SparseTensor:
+    """`sparse_sparse_maximum`, for the lesser of the two."""
+    return _extreme(a, b, size, jnp.less_equal)
+
+
+def _union(a: SparseTensor, b: SparseTensor, kind: dtypes.Kind) -> Layout:
+    operand(a, "a", kind)
+    operand(b, "b", kind)
+    convert.require_same_shape(a=a, b=b)
+    convert.require_same_dtype(a=a, b=b)
+    if a.ndim:
+        return merged_layout(a.indices, b.indices, a.shape)
+    # A scalar is laid out as a vector of one element.
+    first, second = ((~is_stored(x)).astype(dtypes.index_dtype())[:, None] for x in (a, b))
+    layout = merged_layout(first, second, (1,))
+    return layout._replace(indices=layout.indices[:, :0])
+
+
+def _extreme(a: SparseTensor, b: SparseTensor, size: Any, wins: Callable[..., Any]) -> SparseTensor:
+    size = sizes.optional_size(size)
+    layout = _union(a, b, dtypes.REAL)
+    x = layout._replace(positions=layout.positions[: a.capacity]).summed(a.values)
+    y = layout._replace(positions=layout.positions[a.capacity :]).summed(b.values)
+    return sized(layout.indices, _winner(x, y, wins=wins), layout.count, a.shape, size, a, b)
+
+
+@kernel
+def _winner(x: jax.Array, y: jax.Array, *, wins: Callable[..., Any]) -> jax.Array:
+    return jnp.where(wins(x, y) | (x != x), x, y)
+
+
+def _is_small(sums: Any, thresh: Any) -> Any:
+    require(lambda thresh: thresh == thresh, "thresh must be a number, got {}", thresh)
+    magnitudes = abs(on_host(sums))
+    if magnitudes.dtype != thresh.dtype:
+        raise TypeError(f"thresh must be {magnitudes.dtype}, got {thresh.dtype}")
+    return magnitudes < on_host(thresh)
+
+
+@kernel
+def _add_gradients(g: jax.Array, a: jax.Array, b: jax.Array, sums: jax.Array) -> AddGradients:
+    return AddGradients(read(g, places_in(sums, a), 0), read(g, places_in(sums, b), 0))

@@ -1,0 +1,106 @@
+"""Elementwise ops on a sparse tensor and a dense one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, sizes
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import add_at, read
+from jaxops._src.base.tracing import evaluated_if_concrete
+from jaxops._src.sparse import triples
+from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, is_stored, operand
+
+_ENTRY_WISE: dict[str, Any] = {"a": triples.as_given("sp"), "b": "dense", "returns": triples.VALUES}
+
+
+@op("SparseDenseCwiseAdd", **_ENTRY_WISE)
+def sparse_dense_cwise_add(a: SparseTensor, b: TensorLike) -> SparseTensor:
+    """Adds the dense `b`, broadcast to the shape of `a`, to the entries of `a` only.
+
+    >>> a = SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2))
+    >>> ops.sparse.sparse_dense_cwise_add(a, [10, 20]).to_dense()
+    Array([[ 0, 22],
+           [13,  0]], dtype=int32)
+    """
+    return _entry_wise(a, dense_operand(a, b), jnp.add)
+
+
+@op("SparseDenseCwiseMul", **_ENTRY_WISE)
+def sparse_dense_cwise_mul(a: SparseTensor, b: TensorLike) -> SparseTensor:
+    """`a * b` at the entries of `a`. The dense `b` is broadcast, and is read nowhere else."""
+    return _entry_wise(a, dense_operand(a, b), jnp.multiply)
+
+
+@op("SparseDenseCwiseDiv", **_ENTRY_WISE)
+def sparse_dense_cwise_div(a: SparseTensor, b: TensorLike) -> SparseTensor:
+    """`a / b` at the entries of `a`. The dense `b` is broadcast. Integers round towards zero."""
+    dense = dense_operand(a, b)
+    if dense.dtype in dtypes.INTEGER.dtypes:
+        divisors = evaluated_if_concrete(_at_entries, a.indices, is_stored(a), dense, shape=a.shape)
+        require(lambda divisor: divisor != 0, "integer division by zero", divisors)
+    return _entry_wise(a, dense, _divide)
+
+
+@op("SparseTensorDenseAdd", a=triples.as_given("a"))
+def sparse_tensor_dense_add(a: SparseTensor, b: TensorLike) -> jax.Array:
+    """`a + b` as a dense array, for a dense `b` of the same shape."""
+    dense = dense_operand(a, b)
+    convert.require_same_shape(a=a, b=dense)
+    return _added_to_dense(a, dense)
+
+
+@op(label="SparseTensor / dense")
+def true_divide(a: SparseTensor, b: TensorLike) -> SparseTensor:
+    return sparse_dense_cwise_div(operand(a, "a", dtypes.INEXACT), b)
+
+
+@op(label="-SparseTensor")
+def negative(a: SparseTensor) -> SparseTensor:
+    return a.with_values(-operand(a, "a", dtypes.NUMBER).values)
+
+
+def dense_operand(a: SparseTensor, b: Any) -> Tensor:
+    """`b` as a dense array of the dtype of `a`."""
+    operand(a, "a", dtypes.NUMBER)
+    if isinstance(b, SparseTensor):
+        raise TypeError("b must be dense, got a SparseTensor")
+    return convert.matching(dtypes.NUMBER, a=a.values, b=b)[1]
+
+
+def _entry_wise(a: SparseTensor, b: Tensor, function: Callable[..., Any]) -> SparseTensor:
+    return assemble(a.indices, _combined(a, b, function=function), a.nnz, a.shape)
+
+
+@kernel
+def _combined(a: SparseTensor, b: jax.Array, *, function: Callable[..., Any]) -> jax.Array:
+    stored = is_stored(a)
+    return jnp.where(
+        stored, function(a.values, _at_entries(a.indices, stored, b, shape=a.shape)), 0
+    )
+
+
+@kernel
+def _at_entries(
+    indices: jax.Array, stored: jax.Array, b: jax.Array, *, shape: tuple[int, ...]
+) -> jax.Array:
+    """Padding reads 1, which keeps infinities and zero divisors out of its gradient."""
+    if convert.broadcast_shape(a=shape, b=b.shape) != shape:
+        raise ValueError(f"b of shape {b.shape} must broadcast to the shape of a, {shape}")
+    index = tuple(indices[:, axis] for axis in range(-b.ndim, 0) if b.shape[axis] != 1)
+    return jnp.where(stored, read(b.squeeze(), index) if index else b.squeeze(), 1)
+
+
+def _divide(x: jax.Array, y: jax.Array) -> jax.Array:
+    return lax.div(x, y) if x.dtype in dtypes.INTEGER.dtypes else x / y
+
+
+@kernel
+def _added_to_dense(a: SparseTensor, b: jax.Array) -> jax.Array:
+    total = add_at(b, tuple(a.indices.T), a.values) if a.ndim else b + a.to_dense()
+    return sizes.spoiled_if(is_incomplete(a), total)
