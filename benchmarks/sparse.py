@@ -153,15 +153,19 @@ def add() -> Iterator[Side]:
     def bcoo(a: BCOO, b: BCOO) -> BCOO:
         return (a + b).sum_duplicates(nse=2 * ENTRIES, remove_zeros=False)
 
-    yield jitted("jaxops", lambda a, b: a + b, a, b, view=lambda total: entries_of(total)[::-1])
+    def non_zeros(total: Any) -> np.ndarray:
+        """SciPy drops the sums that cancel."""
+        values = np.asarray(total.values if hasattr(total, "values") else total.data)
+        return values[values != 0]
+
+    yield jitted("jaxops", lambda a, b: a + b, a, b, view=non_zeros)
     yield from in_tensorflow(
         lambda a, b: tf.sparse.add(tf.SparseTensor(*a), tf.SparseTensor(*b)),
         *map(triple, (a, b)),
-        view=lambda total: entries_of(total)[::-1],
+        view=non_zeros,
     )
-    yield Side("SciPy", lambda: matrices[0] + matrices[1], view=lambda total: total.data)
-    count = (matrices[0] + matrices[1]).nnz
-    yield jitted("BCOO", bcoo, a.to_bcoo(), b.to_bcoo(), view=lambda total: total.data[:count])
+    yield Side("SciPy", lambda: matrices[0] + matrices[1], view=non_zeros)
+    yield jitted("BCOO", bcoo, a.to_bcoo(), b.to_bcoo(), view=non_zeros)
 
 
 def reorder() -> Iterator[Side]:

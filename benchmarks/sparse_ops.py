@@ -234,7 +234,7 @@ WORKLOADS: dict[str, Callable[[], Iterator[Side]]] = {
     },
     "concat, axis 1": lambda: beside_tensorflow(
         lambda *x: sparse.sparse_concat(x, 1),
-        lambda *x: tf.sparse.concat(1, x),
+        lambda *x: tf.sparse.concat(1, list(x)),
         matrix(),
         matrix(1),
     ),

@@ -40,6 +40,9 @@ def to_tensorflow(value, quantized=False):
     tf = tensorflow()
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return [to_tensorflow(item, quantized) for item in value]
+    if is_sparse(value):
+        values = value.values if tf.is_tensor(value.values) else np.asarray(value.values)
+        return tf.SparseTensor(np.asarray(value.indices, np.int64), values, value.shape)
     if isinstance(value, np.dtype):
         return tf.as_dtype(_QUANTIZED.get(value.name, value) if quantized else value)
     if not isinstance(value, np.ndarray | np.generic):
@@ -97,7 +100,7 @@ def assert_canonical(a):
     assert stored == sorted(set(stored))
     assert ((indices[:nnz] >= 0) & (indices[:nnz] < np.array(a.dense_shape))).all()
     assert (indices[nnz:] == np.array(a.dense_shape)).all()
-    assert not np.asarray(a.values)[nnz:].any()
+    assert not any(np.asarray(a.values)[nnz:])
 
 
 def is_sparse(value):

@@ -12,6 +12,7 @@ from jax.experimental import checkify
 import jaxops as ops
 from jaxops._src.base.declaration import DECLARATIONS
 from tests.support import (
+    assert_canonical,
     assert_close,
     from_tensorflow,
     is_inexact,
@@ -20,9 +21,9 @@ from tests.support import (
     to_tensorflow,
 )
 from tests.table import ENTRIES
-from tests.table.entry import for_each, in_each_mode, split_arrays
+from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
-NOT_OPS = {ops.checks}
+NOT_OPS = {ops.checks, ops.wide}
 
 
 def test_every_public_op_has_an_entry():
@@ -39,7 +40,8 @@ def test_twin_has_tensorflows_signature(entry):
     tf = tensorflow()
     ours = inspect.signature(entry.raw).parameters
     theirs = inspect.signature(getattr(tf.raw_ops, entry.op)).parameters
-    assert ours.keys() == theirs.keys()
+    # TensorFlow finds a tensors map by its name.
+    assert ours.keys() - {"tensors_map", "capacity"} == theirs.keys()
     for name, parameter in theirs.items():
         if isinstance(parameter.default, tf.DType):
             assert tf.as_dtype(ours[name].default) == parameter.default
@@ -47,15 +49,15 @@ def test_twin_has_tensorflows_signature(entry):
             assert ours[name].default == parameter.default
 
 
-@for_each(ENTRIES)
+@for_each(of_kind(ENTRIES, "device", "host"))
 def test_matches_tensorflow(entry):
     tf = tensorflow()
-    variants = [*entry.variants, *[entry.empty] * (not entry.empty_differs)]
+    variants = [*entry.variants, *entry.on_host, *[entry.empty] * (not entry.empty_differs)]
     for changes, x64 in in_each_mode(entry, variants):
-        arguments = entry.arguments(changes)
-        converted = {name: to_tensorflow(v, entry.quantized) for name, v in arguments.items()}
-        theirs = entry.call_tensorflow(tf, converted)
         with jax.enable_x64(x64):
+            arguments = entry.arguments(changes)
+            converted = {name: to_tensorflow(v, entry.quantized) for name, v in arguments.items()}
+            theirs = entry.call_tensorflow(tf, converted)
             ours = entry.raw(**arguments)
             got, want = jax.tree.leaves(ours), list(map(from_tensorflow, tf.nest.flatten(theirs)))
             for index, output in enumerate(got):
@@ -75,6 +77,14 @@ def test_refuses(entry):
         pattern = rf"(?s)^(\w+ \()?{entry.function.__name__}\)?: .*{refusal.message}"
         with pytest.raises((TypeError, ValueError), match=pattern):
             entry.raw(**arguments)
+
+
+@for_each(of_kind(ENTRIES, "host"))
+def test_a_host_op_refuses_tracers(entry):
+    arrays, static = split_arrays(entry.arguments())
+    for name in arrays:
+        with pytest.raises(TypeError, match="is traced, and this op runs on the host"):
+            jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(1.0)
 
 
 @for_each(entry for entry in ENTRIES if any(refusal.by_value for refusal in entry.refused))
@@ -106,13 +116,13 @@ def test_size(entry):
 
     exact = call(None, traced=False)
     check = _check_sparse_size if _sparse_parts(exact) else _check_dense_size
-    needed = check(exact, call)
+    needed = check(entry, exact, call)
     with pytest.raises(ValueError, match=f"{needed} entries, more than size={needed - 1}"):
         call(needed - 1, traced=False)
     with ops.checks():
         error, _ = checkify.checkify(lambda: call(needed - 1, traced=True))()
     assert f"{entry.function.__name__}: the result has {needed} entries" in error.get()
-    if entry.has_twin:
+    if entry.has_twin and entry.kind == "device":
         raw_arrays, raw_static = split_arrays(entry.arguments())
         with pytest.raises(ValueError, match=f"call {entry.function.__name__} with size="):
             jax.jit(lambda arrays: entry.raw(**arrays, **raw_static))(raw_arrays)
@@ -122,21 +132,33 @@ def _sparse_parts(result):
     return [part for part in jax.tree.leaves(result, is_sparse) if is_sparse(part)]
 
 
-def _check_sparse_size(exact, call):
+def _check_sparse_size(entry, exact, call):
+    def assert_same(result):
+        for got, want in zip(_sparse_parts(result), _sparse_parts(exact), strict=True):
+            if entry.widens:
+                assert_canonical(got)
+                assert np.greater_equal(got.shape, want.shape).all()
+                got = ops.sparse.sparse_slice(got, [0] * got.ndim, want.shape)
+            assert_close(got, want)
+
     assert all(part.capacity == part.nnz for part in _sparse_parts(exact))
     needed = max(part.capacity for part in _sparse_parts(exact))
     for size, traced in [(needed, True), (needed + 3, False), (needed + 3, True)]:
         result = call(size, traced)
         assert all(part.capacity == size for part in _sparse_parts(result))
-        assert_close(_sparse_parts(result), _sparse_parts(exact))
+        assert_same(result)
     largest = max(_sparse_parts(call(needed - 1, True)), key=lambda part: int(part.nnz))
     assert (largest.nnz, largest.capacity) == (needed, needed - 1)
     assert not is_inexact(largest.values) or np.isnan(largest.values).all()
-    assert_close(_sparse_parts(call(None, True)), _sparse_parts(exact))
+    if entry.op == "SparseCross":
+        with pytest.raises(ValueError, match="with size="):
+            call(None, True)
+    else:
+        assert_same(call(None, True))
     return needed
 
 
-def _check_dense_size(exact, call):
+def _check_dense_size(_, exact, call):
     needed = len(exact)
     for size, traced in [(needed, True), (needed + 3, False), (needed + 3, True)]:
         value, count = call(size, traced)

@@ -13,7 +13,7 @@ from tests.support import (
     to_tensorflow,
 )
 from tests.table import ENTRIES
-from tests.table.entry import for_each, in_each_mode, split_arrays
+from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
 
 def traceable(entry, changes=None, seed=0):
@@ -79,10 +79,11 @@ def differences_for(entry):
     return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-DIFFERENTIABLE = [entry for entry in ENTRIES if entry.differentiable]
+TRACEABLE = of_kind(ENTRIES, "device", "state")
+DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 
-@for_each(ENTRIES)
+@for_each(TRACEABLE)
 def test_jit(entry):
     for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
         with jax.enable_x64(x64):
@@ -90,13 +91,13 @@ def test_jit(entry):
             assert_close(jax.jit(function)(arrays), function(arrays), exact=entry.exact)
 
 
-@for_each(ENTRIES)
+@for_each(TRACEABLE)
 def test_constants_under_jit(entry):
     function, arrays = traceable(entry)
     assert_close(jax.jit(lambda: function(arrays))(), function(arrays), exact=entry.exact)
 
 
-@for_each(ENTRIES)
+@for_each(TRACEABLE)
 def test_vmap_and_scan(entry):
     function, first = traceable(entry)
     samples = [first, traceable(entry, seed=1)[1]]
@@ -110,7 +111,7 @@ def test_vmap_and_scan(entry):
             assert_close(element(results, index), function(sample), exact=entry.exact)
 
 
-@for_each(ENTRIES)
+@for_each(TRACEABLE)
 def test_shard_map(entry):
     """One argument differs between devices and the others are shared, in the gradient too."""
     function, shared = traceable(entry)
@@ -136,7 +137,7 @@ def test_shard_map(entry):
     assert_close(results_and_gradients(on_each_device), results_and_gradients(in_turn))
 
 
-@for_each(ENTRIES)
+@for_each(TRACEABLE)
 def test_export(entry):
     function, arrays = traceable(entry)
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
@@ -145,7 +146,7 @@ def test_export(entry):
     assert_close(restored.call(arrays), function(arrays), exact=entry.exact)
 
 
-@for_each(DIFFERENTIABLE)
+@for_each(of_kind(DIFFERENTIABLE, "device"))
 def test_gradient_matches_tensorflow(entry):
     tf = tensorflow()
     loss, arrays, static = raw_loss(entry)
@@ -158,7 +159,7 @@ def test_gradient_matches_tensorflow(entry):
         total = weighted_sum([t for t in outputs if t.dtype.is_floating], tf.reduce_sum)
     try:
         theirs = tape.gradient(total, sources)
-    except LookupError:
+    except (LookupError, NotImplementedError):
         theirs = [None] * len(sources)
     if all(gradient is None for gradient in theirs):
         pytest.skip("TensorFlow has no gradient; finite differences stand in")

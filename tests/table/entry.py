@@ -26,6 +26,13 @@ class Data:
             values = values + 1j * self.rng.standard_normal(shape)
         return np.asarray(values * 10 if np.dtype(dtype).kind in "iu" else values).astype(dtype)
 
+    def values(self, count, dtype):
+        """A vector of numbers, or of strings with some repeats."""
+        if dtype is not object:
+            return self.normal(count, dtype=dtype)
+        words = np.array([b"", b"a", b"a\0", b"B", b"\xff", "é".encode(), b"long" * 40], object)
+        return self.rng.choice(words, count)
+
     def uniform(self, low, high, *shape):
         return np.asarray(self.rng.uniform(low, high, shape), np.float32)
 
@@ -34,16 +41,16 @@ class Data:
 
     def pattern(self, shape, nnz):
         """`nnz` distinct indices in row-major order."""
+        if not (nnz and shape):
+            return np.zeros((nnz, len(shape)), np.int64)
         flat = np.sort(self.rng.choice(math.prod(shape), nnz, replace=False))
-        if not nnz:
-            return np.zeros((0, len(shape)), np.int64)
         return np.stack(np.unravel_index(flat, shape), axis=1)
 
     def sparse(self, prefix, shape, nnz, dtype=np.float32):
         """TensorFlow's three keywords for a sparse tensor."""
         return {
             f"{prefix}_indices": self.pattern(shape, nnz),
-            f"{prefix}_values": self.normal(nnz, dtype=dtype),
+            f"{prefix}_values": self.values(nnz, dtype),
             f"{prefix}_shape": shape,
         }
 
@@ -74,6 +81,10 @@ class Entry:
         refused: What must be refused.
         variants: Other changes, each compared with TensorFlow and under `jit`.
         beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
+        on_host: Changes that cannot be traced, such as strings, compared with TensorFlow only.
+        kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
+            graph, so that `tests/state` compares it; or `constructor`, of an empty container.
+        widens: Whether a sparse result's shape is an upper bound under a trace or with `size=`.
         empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.
         reference: For a function, the same computation as `reference(tf, **arguments)`.
         exact: Whether floats must agree to the last bit.
@@ -90,6 +101,9 @@ class Entry:
     refused: Sequence[Refusal]
     variants: Sequence[Changes] = ()
     beyond: Sequence[Changes] = ()
+    on_host: Sequence[Changes] = ()
+    kind: str = "device"
+    widens: bool = False
     empty_differs: bool = False
     reference: Callable | None = None
     exact: bool = False
@@ -139,6 +153,10 @@ class Entry:
         if self.reference:
             return self.reference(tf, **arguments)
         return getattr(tf.raw_ops, self.op)(**arguments)
+
+
+def of_kind(entries, *kinds):
+    return [entry for entry in entries if entry.kind in kinds]
 
 
 def for_each(entries):

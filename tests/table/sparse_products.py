@@ -111,5 +111,19 @@ ENTRIES = [
             Refusal(lambda d: d.sparse("sp", (4, 5), 3, np.int32), "real floating-point type"),
         ],
     ),
+    Entry(
+        "SparseMatMul",
+        lambda d: dict(a=d.normal(4, 3), b=d.normal(3, 2)),
+        empty=lambda d: dict(a=d.normal(4, 0), b=d.normal(0, 2)),
+        variants=[
+            lambda d: dict(a=d.normal(3, 4, dtype=jnp.bfloat16), transpose_a=True),
+            lambda d: dict(b=d.normal(2, 3), transpose_b=True, b_is_sparse=True),
+        ],
+        refused=[
+            Refusal(dict(transpose_a=True), "cannot multiply shapes"),
+            Refusal(dict(a=np.ones((4, 3), np.float16)), "float32 or bfloat16"),
+        ],
+        float32_inside=True,
+    ),
     *(entry for combiner in ("Sum", "Mean", "SqrtN") for entry in _segment_entries(combiner)),
 ]

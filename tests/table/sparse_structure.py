@@ -16,6 +16,7 @@ ENTRIES = [
         _shuffled((4, 5), 8),
         empty=_shuffled((4, 5), 0),
         variants=[_shuffled((9,), 5, np.int64), _shuffled((3, 2, 4), 11, bool)],
+        on_host=[_shuffled((4, 5), 8, object)],
         refused=[
             Refusal(dict(input_shape=(2, 5)), "out of range for an axis of size 2", by_value=True),
             Refusal(dict(input_shape=(4, 5, 6)), r"indices must have shape \(entries, 3\)"),
@@ -40,6 +41,7 @@ ENTRIES = [
                 sparse_indices=np.int32([2, 0, 2, 1, 2]), output_shape=(4,), validate_indices=False
             ),
         ],
+        on_host=[lambda d: dict(sparse_values=d.values(5, object), default_value=b"none")],
         beyond=[lambda d: dict(sparse_indices=d.pattern((3, 4), 5)[::-1])],
         refused=[
             Refusal(dict(output_shape=(3, 1)), "out of range for an axis of size 1", by_value=True),

@@ -17,7 +17,7 @@ from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_tra
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
-from jaxops._src.sparse.layout import padded_where
+from jaxops._src.sparse.layout import from_columns, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, operand, sized
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
@@ -202,7 +202,7 @@ def _combinations(
     for starts, counts in zip(plan.starts[:0:-1], plan.counts[:0:-1], strict=True):
         rest, choice = jnp.divmod(rest, jnp.maximum(read(counts, firsts), 1))
         picks.append(read(starts, firsts) + choice)
-    indices = padded_where(~is_real, jnp.stack([read(rows, firsts), columns], axis=1), shape)
+    indices = padded_where(~is_real, from_columns(read(rows, firsts), columns), shape)
     return indices, [jnp.where(is_real, pick, -1) for pick in (firsts, *picks[::-1])]
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxops._src.base import dtypes
 from jaxops._src.base.declaration import kernel
@@ -100,6 +101,14 @@ def run_starts(indices: Any) -> Any:
 def padded_where(condition: Any, indices: Any, shape: Shape) -> Any:
     xp = array_module(condition, indices)
     return xp.where(condition[:, None], xp.asarray([shape], indices.dtype), indices)
+
+
+def from_columns(*columns: Any) -> Any:
+    """Indices from vectors and matrices of their columns."""
+    if not is_traced(*columns):
+        return np.column_stack(columns)
+    # Fused with the stacking, the columns' arithmetic takes six times as long on a CPU.
+    return jnp.column_stack(lax.optimization_barrier(columns))
 
 
 def _sorted_on_host(

@@ -5,7 +5,6 @@ in both lists, and then all lanes merge side by side, one element per step.
 """
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -20,11 +19,10 @@ from jaxops._src.base.tracing import is_traced
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
 
-_CPU_LANES = 1024
-_STEPS = 8
+_CPU_LANES = 2048
+_CPU_STEPS = 127
+_STEPS = 15
 _LEAST_FOR_DEVICE = 2**18
-
-Key = Sequence[jax.Array]
 
 
 def merged_layout(a: Any, b: Any, shape: Shape) -> Layout:
@@ -41,66 +39,74 @@ def merged_layout(a: Any, b: Any, shape: Shape) -> Layout:
 @kernel
 def places_in(haystack: jax.Array, needles: jax.Array) -> jax.Array:
     """For each row of `needles`, a row of `haystack` that equals it, or -1. Any order will do."""
-    ranks = lax.cond(
-        _ascends(haystack) & _ascends(needles),
-        lambda: _merged_ranks(haystack, needles),
-        lambda: _sorted_ranks(jnp.concatenate([haystack, needles])),
-    )
-    places = set_at(jnp.full_like(ranks, -1), ranks[: len(haystack)], jnp.arange(len(haystack)))
-    return read(places, ranks[len(haystack) :], -1)
+    (haystack, origins), (needles, owners) = _in_order(haystack), _in_order(needles)
+    ranks = _merged_ranks(haystack, needles, joins_equal=False)
+    nearest = ranks[len(haystack) :] - jnp.arange(len(needles)) - 1
+    is_equal = (read(haystack, nearest, 0) == needles).all(axis=1)
+    places = jnp.where(is_equal, read(origins, nearest, -1), -1)
+    return set_at(jnp.zeros_like(places), owners, places)
 
 
 @kernel
 def _merged_layout(a: jax.Array, b: jax.Array, *, shape: Shape) -> Layout:
-    ranks = _merged_ranks(a, b)
+    ranks = _merged_ranks(a, b, joins_equal=True)
     positions = jnp.where(jnp.concatenate([a[:, 0], b[:, 0]]) < shape[0], ranks, -1)
     indices = jnp.broadcast_to(jnp.asarray([shape], a.dtype), (len(ranks), len(shape)))
     indices = set_at(set_at(indices, positions[: len(a)], a), positions[len(a) :], b)
     return Layout(indices, positions, positions.max(initial=-1) + 1)
 
 
-def _merged_ranks(a: jax.Array, b: jax.Array) -> jax.Array:
-    """For each row of `a` and then of `b`, the number of distinct rows that come before it."""
+def _merged_ranks(a: jax.Array, b: jax.Array, *, joins_equal: bool) -> jax.Array:
+    """The place in the merged sequence of each row of `a` and then of `b`. `a` wins ties.
+
+    With `joins_equal`, a row of `b` shares the place of an equal row of `a`.
+    """
     total = len(a) + len(b)
     if not (len(a) and len(b)):
-        rows = jnp.concatenate([a, b]).T
-        changes = _precedes(rows[:, :-1], rows[:, 1:])
-        return jnp.zeros(total, int).at[1:].set(jnp.cumsum(changes, dtype=int))
-    # On a CPU, so few lanes that the parts of the lists that they read stay in the cache.
+        return jnp.arange(total)
+    # A CPU takes neighbouring lanes in groups, which keeps what they read in its cache. Smaller
+    # groups are faster on JAX 0.12, and several times slower on 0.10.
     return on_cpu_if(
-        total > _CPU_LANES * _STEPS,
-        cpu=lambda: _merge(a, b, steps=2 ** (total // _CPU_LANES).bit_length() - 1),
-        plain=lambda: _merge(a, b, steps=_STEPS - 1),
+        total > _CPU_LANES * _CPU_STEPS,
+        cpu=lambda: _merge(a, b, joins_equal, steps=_CPU_STEPS, lanes=_CPU_LANES),
+        plain=lambda: _merge(a, b, joins_equal, steps=_STEPS, lanes=-(-total // _STEPS)),
     )
 
 
-def _merge(a: jax.Array, b: jax.Array, *, steps: int) -> jax.Array:
+def _merge(a: jax.Array, b: jax.Array, joins_equal: bool, *, steps: int, lanes: int) -> jax.Array:
     total = len(a) + len(b)
-    starts = jnp.arange(0, total, steps)
+    starts = jnp.arange(0, total + -total % (lanes * steps), steps)
     # An entry is marked with its lane in the high bits, and its rank in that lane in the low ones.
     bits = steps.bit_length()
     first_marks = jnp.arange(len(starts)) << bits
 
-    def step(offset: jax.Array, state: Any) -> Any:
-        i, previous, mark, marks = state
-        j = starts + offset - i
-        from_a, from_b = _key(a, i), _key(b, j)
-        takes_a = (j >= len(b)) | ((i < len(a)) & ~_precedes(from_b, from_a))
-        key = [jnp.where(takes_a, x, y) for x, y in zip(from_a, from_b, strict=True)]
-        is_real = starts + offset < total
-        mark += (is_real & (_precedes(previous, key) | (starts + offset == 0))).astype(int)
-        entry = jnp.where(is_real, jnp.where(takes_a, i, len(a) + j), -1)
-        return i + takes_a.astype(int), key, mark, set_at(marks, entry, mark)
+    def compared(i: jax.Array, j: jax.Array) -> jax.Array:
+        order = _order(_key(a, i), _key(b, j))
+        return jnp.where(j >= len(b), -1, jnp.where(i >= len(a), 1, order))
 
-    i = _taken_from_first(a, b, starts)
-    last_a, last_b = _key(a, i - 1), _key(b, starts - i - 1)
-    a_was_last = (i == starts) | ((i > 0) & _precedes(last_b, last_a))
-    previous = [jnp.where(a_was_last, x, y) for x, y in zip(last_a, last_b, strict=True)]
-    state = i, previous, first_marks, jnp.zeros(total, int)
-    state = jax.tree.map(lambda part: varying_like(part, a, b), state)
-    *_, last_marks, marks = lax.fori_loop(0, steps, step, state)
-    counts = last_marks - first_marks
-    return read_clamped(jnp.cumsum(counts) - counts, marks >> bits) + (marks & steps) - 1
+    def merge_lanes(marks: jax.Array, lane: Any) -> tuple[jax.Array, jax.Array]:
+        start, i, first_mark = lane
+
+        # The comparison is carried, or XLA would repeat its reads for each of its uses.
+        def step(offset: jax.Array, state: Any) -> Any:
+            i, order, is_twin, mark, marks = state
+            place, takes_a = start + offset, order <= 0
+            mark += ((place < total) & ~is_twin).astype(int)
+            entry = jnp.where(takes_a, i, len(a) + place - i)
+            marks = set_at(marks, jnp.where(place < total, entry, -1), mark)
+            i += takes_a.astype(int)
+            return i, compared(i, place + 1 - i), (order == 0) & joins_equal, mark, marks
+
+        is_twin = (i > 0) & (compared(i - 1, start - i) == 0) & joins_equal
+        state = i, compared(i, start - i), is_twin, varying_like(first_mark, a, b), marks
+        *_, last_mark, marks = lax.fori_loop(0, steps, step, state)
+        return marks, last_mark - first_mark
+
+    each_lane = starts, _taken_from_first(a, b, starts), first_marks
+    unmarked = varying_like(jnp.zeros(total, int), a, b)
+    marks, counts = lax.scan(merge_lanes, unmarked, [x.reshape(-1, lanes) for x in each_lane])
+    offsets = jnp.cumsum(counts) - counts.ravel()
+    return read_clamped(offsets, marks >> bits) + (marks & 2**bits - 1) - 1
 
 
 def _taken_from_first(a: jax.Array, b: jax.Array, lengths: jax.Array) -> jax.Array:
@@ -109,7 +115,7 @@ def _taken_from_first(a: jax.Array, b: jax.Array, lengths: jax.Array) -> jax.Arr
     def halve(_: jax.Array, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         low, high = bounds
         middle = low + (high - low) // 2
-        is_more = (low < high) & ~_precedes(_key(b, lengths - middle - 1), _key(a, middle))
+        is_more = (low < high) & (_order(_key(a, middle), _key(b, lengths - middle - 1)) <= 0)
         return jnp.where(is_more, middle + 1, low), jnp.where(is_more, high, middle)
 
     bounds = jnp.maximum(lengths - len(b), 0), jnp.minimum(lengths, len(a))
@@ -117,24 +123,23 @@ def _taken_from_first(a: jax.Array, b: jax.Array, lengths: jax.Array) -> jax.Arr
     return lax.fori_loop(0, min(len(a), len(b)).bit_length(), halve, bounds)[0]
 
 
-def _sorted_ranks(rows: jax.Array) -> jax.Array:
-    *columns, order = lax.sort((*rows.T, jnp.arange(len(rows))), num_keys=rows.shape[1])
-    ranks = _merged_ranks(jnp.stack(columns, axis=1), rows[:0])
-    return set_at(jnp.zeros_like(ranks), order, ranks)
+def _in_order(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The rows in ascending order, and where each came from."""
+    numbers = varying_like(jnp.arange(len(rows)), rows)
+
+    def sort() -> tuple[jax.Array, jax.Array]:
+        *columns, origins = lax.sort((*rows.T, numbers), num_keys=rows.shape[1])
+        return jnp.stack(columns, axis=1), origins
+
+    return lax.cond((_order(rows[:-1].T, rows[1:].T) <= 0).all(), lambda: (rows, numbers), sort)
 
 
-def _key(rows: jax.Array, places: jax.Array) -> Key:
+def _key(rows: jax.Array, places: jax.Array) -> list[jax.Array]:
     flat, rank = rows.ravel(), rows.shape[1]
     return [read_clamped(flat, places * rank + axis) for axis in range(rank)]
 
 
-def _precedes(x: Any, y: Any) -> jax.Array:
-    def by_earlier_axis(later: jax.Array, pair: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return jnp.where(pair[0] == pair[1], later, pair[0] < pair[1])
-
-    *earlier, (last_x, last_y) = zip(x, y, strict=True)
-    return functools.reduce(by_earlier_axis, reversed(earlier), last_x < last_y)
-
-
-def _ascends(rows: jax.Array) -> jax.Array:
-    return ~_precedes(rows[1:].T, rows[:-1].T).any()
+def _order(x: Any, y: Any) -> jax.Array:
+    """-1, 0 or 1, as the rows with the columns `x` come before, equal or follow those with `y`."""
+    signs = ((p > q).astype(int) - (p < q).astype(int) for p, q in zip(x, y, strict=True))
+    return functools.reduce(lambda first, later: jnp.where(first == 0, later, first), signs)

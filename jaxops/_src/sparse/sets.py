@@ -15,7 +15,14 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.sparse import triples
-from jaxops._src.sparse.layout import Layout, Shape, padded_where, run_starts, sorted_layout
+from jaxops._src.sparse.layout import (
+    Layout,
+    Shape,
+    from_columns,
+    padded_where,
+    run_starts,
+    sorted_layout,
+)
 from jaxops._src.sparse.tensor import SparseTensor, is_stored, operand, sized
 
 _DIGIT_BITS = 16
@@ -145,7 +152,6 @@ def _combined(
 
 def _distinct(sets: Any, values: Any, batch: Shape) -> Layout:
     """Sorts by set and then by value, whose digits are made further axes of the index."""
-    xp = array_module(sets, values)
     if not is_traced(values):
         table, codes = np.unique(values, return_inverse=True)
         digits, lengths = [codes], [len(table)]
@@ -155,8 +161,8 @@ def _distinct(sets: Any, values: Any, batch: Shape) -> Layout:
         unsigned = (values ^ values.dtype.type(limits.min)).view(f"u{values.dtype.itemsize}")
         digits = [unsigned >> shift & (2**bits - 1) for shift in range(0, limits.bits, bits)][::-1]
         lengths = [2**bits] * len(digits)
-    columns = xp.stack(digits, axis=1).astype(sets.dtype)
-    return sorted_layout(xp.concatenate([sets, columns], axis=1), (*batch, *lengths))
+    indices = from_columns(sets, *(digit.astype(sets.dtype) for digit in digits))
+    return sorted_layout(indices, (*batch, *lengths))
 
 
 @kernel
@@ -164,7 +170,7 @@ def _numbered(sets: jax.Array, *, shape: Shape) -> jax.Array:
     """Adds a last index, which counts the members of each set."""
     numbers = jnp.arange(len(sets))
     columns = numbers - lax.cummax(jnp.where(run_starts(sets), numbers, 0))
-    return padded_where(sets[:, 0] >= shape[0], jnp.column_stack([sets, columns]), shape)
+    return padded_where(sets[:, 0] >= shape[0], from_columns(sets, columns), shape)
 
 
 @kernel

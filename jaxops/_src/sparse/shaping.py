@@ -15,7 +15,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import read
 from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
-from jaxops._src.sparse.layout import Shape, is_inside, padded_where, sorted_layout
+from jaxops._src.sparse.layout import Shape, from_columns, is_inside, padded_where, sorted_layout
 from jaxops._src.sparse.merging import places_in
 from jaxops._src.sparse.tensor import SparseTensor, assemble, is_stored, laid_out, operand
 
@@ -215,14 +215,14 @@ def _resolved(shape: Shape, old: Shape) -> Shape:
 
 def _reindexed_on_host(indices: np.ndarray, *, old: Shape, new: Shape) -> np.ndarray:
     flat = np.ravel_multi_index(tuple(indices.T), old, mode="clip")
-    return np.stack(np.unravel_index(flat, new), axis=1).astype(indices.dtype)
+    return from_columns(*np.unravel_index(flat, new)).astype(indices.dtype)
 
 
 @kernel
 def _reindexed_on_device(indices: jax.Array, *, old: Shape, new: Shape) -> jax.Array:
     if math.prod(old) <= np.iinfo(indices.dtype).max:
         flat = jnp.ravel_multi_index(tuple(indices.T), old, mode="clip")
-        return jnp.stack(jnp.unravel_index(flat, new), axis=1)
+        return from_columns(*jnp.unravel_index(flat, new))
     place = wide.constant(0)
     for column, size in zip(indices.T, old, strict=True):
         place = place * wide.constant(size) + wide.widened(column)
@@ -230,4 +230,4 @@ def _reindexed_on_device(indices: jax.Array, *, old: Shape, new: Shape) -> jax.A
     for size in new[:0:-1]:
         place, digit = divmod(place, size)
         digits.append(digit)
-    return jnp.stack([wide.narrowed(digit) for digit in (place, *digits[::-1])], axis=1)
+    return from_columns(*map(wide.narrowed, (place, *digits[::-1])))

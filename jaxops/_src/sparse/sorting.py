@@ -26,6 +26,8 @@ def order_on_host(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.nda
     keys = np.zeros(count, np.int64)
     for column, size in zip(columns, sizes, strict=True):
         keys = keys * (size + 1) + column
+    if (keys[:-1] <= keys[1:]).all():
+        return np.arange(count)
     return np.sort(keys << position_bits | np.arange(count)) & (2**position_bits - 1)
 
 

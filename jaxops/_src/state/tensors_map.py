@@ -17,7 +17,7 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, read, set_at, true_positions
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
 from jaxops._src.sparse import tensor, triples
-from jaxops._src.sparse.layout import Shape, sorted_layout
+from jaxops._src.sparse.layout import Shape, from_columns, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor
 from jaxops._src.state import container
 
@@ -235,7 +235,7 @@ def _located(store: TensorsMap, handles: jax.Array) -> tuple[jax.Array, jax.Arra
     entry_rows = jnp.where(found.all(), read(rows, store.slots, -1), -1)
     return (
         found,
-        jnp.column_stack([entry_rows, store.indices]),
+        from_columns(entry_rows, store.indices),
         store.shapes[slots].max(0, initial=0),
     )
 
