@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-SECONDS_PER_WORKLOAD = 2
+SECONDS_PER_WORKLOAD = 4
 LEAST_ROUNDS = 5
 
 

@@ -12,6 +12,7 @@ import optax
 import scipy.sparse
 from graph_data import Graph, parse_arguments
 from tqdm import trange
+from training import accuracy, dropout
 
 import jaxops as ops
 from jaxops.quantization import (
@@ -52,17 +53,11 @@ def network(
     """The logits. `rounding` sees each tensor that will be int8; a `key` turns dropout on."""
     adjacency, features = inputs
     keys = (None, None) if key is None else jax.random.split(key)
-    features = features.with_values(dropout(features.values, keys[0]))
+    features = features.with_values(dropout(features.values, DROPOUT, keys[0]))
     projected = rounding("projected", features @ rounding("w1", weights["w1"]))
     hidden = rounding("hidden", jax.nn.relu(adjacency @ projected))
-    scores = rounding("scores", dropout(hidden, keys[1]) @ rounding("w2", weights["w2"]))
+    scores = rounding("scores", dropout(hidden, DROPOUT, keys[1]) @ rounding("w2", weights["w2"]))
     return adjacency @ scores
-
-
-def dropout(x: jax.Array, key: jax.Array | None) -> jax.Array:
-    if key is None:
-        return x
-    return jnp.where(jax.random.bernoulli(key, DROPOUT, x.shape), 0, x / (1 - DROPOUT))
 
 
 def fake_quant(x: jax.Array, limit: jax.Array) -> jax.Array:
@@ -134,10 +129,6 @@ def initial_params(graph: Graph, key: jax.Array) -> Params:
     return Params(
         weights, {name: jnp.log(limit).astype(jnp.float32) for name, limit in limits.items()}
     )
-
-
-def accuracy(logits: jax.Array, graph: Graph, nodes: np.ndarray) -> jax.Array:
-    return jnp.mean(logits[nodes].argmax(axis=1) == graph.labels[nodes])
 
 
 def train(

@@ -5,6 +5,7 @@ import re
 import types
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import checkify
@@ -23,7 +24,7 @@ from tests.support import (
 from tests.table import ENTRIES
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
-NOT_OPS = {ops.checks, ops.wide}
+NOT_OPS = {ops.checks, ops.wide, ops.summary.read_events}
 
 
 def test_every_public_op_has_an_entry():
@@ -45,6 +46,8 @@ def test_twin_has_tensorflows_signature(entry):
     for name, parameter in theirs.items():
         if isinstance(parameter.default, tf.DType):
             assert tf.as_dtype(ours[name].default) == parameter.default
+        elif hasattr(parameter.default, "tensor_shape"):
+            assert list(ours[name].default) == tf.make_ndarray(parameter.default).tolist()
         elif parameter.default is not parameter.empty:
             assert ours[name].default == parameter.default
 
@@ -66,7 +69,7 @@ def test_matches_tensorflow(entry):
                         jax.dtypes.canonicalize_dtype(want[index].dtype)
                     )
         assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)
-        assert_close(got, want, exact=entry.exact)
+        assert_close(*(list(map(entry.view, side)) for side in (got, want)), exact=entry.exact)
 
 
 @for_each(ENTRIES)
@@ -84,7 +87,7 @@ def test_a_host_op_refuses_tracers(entry):
     arrays, static = split_arrays(entry.arguments())
     for name in arrays:
         with pytest.raises(TypeError, match="is traced, and this op runs on the host"):
-            jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(1.0)
+            jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(jnp.ones(1))
 
 
 @for_each(entry for entry in ENTRIES if any(refusal.by_value for refusal in entry.refused))

@@ -159,7 +159,7 @@ def test_gradient_matches_tensorflow(entry):
         total = weighted_sum([t for t in outputs if t.dtype.is_floating], tf.reduce_sum)
     try:
         theirs = tape.gradient(total, sources)
-    except (LookupError, NotImplementedError):
+    except (LookupError, NotImplementedError, TypeError):  # None, a stub, or a broken stub.
         theirs = [None] * len(sources)
     if all(gradient is None for gradient in theirs):
         pytest.skip("TensorFlow has no gradient; finite differences stand in")

@@ -26,6 +26,14 @@ def test_the_quantized_gcn_learns_and_logs(tmp_path):
     )
 
 
+def test_graph_attention_learns(tmp_path):
+    result = run_example("graph_attention.py", "--steps", "60", "--logdir", tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert (
+        float(re.fullmatch(r"test accuracy (0\.\d{3})", result.stdout.splitlines()[-1])[1]) > 0.85
+    )
+
+
 def test_a_missing_file_gets_a_message_and_no_traceback(tmp_path):
     result = run_example("quantized_gcn.py", "--data", tmp_path / "absent.npz")
     assert result.returncode == 2

@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxops.summary import SummaryWriter
 from tests.summary.loading import logged, scalars
-
-
-@pytest.fixture
-def writer(tmp_path):
-    with SummaryWriter(tmp_path) as writer:
-        yield writer
 
 
 @pytest.fixture

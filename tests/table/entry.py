@@ -81,12 +81,13 @@ class Entry:
         refused: What must be refused.
         variants: Other changes, each compared with TensorFlow and under `jit`.
         beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
-        on_host: Changes that cannot be traced, such as strings, compared with TensorFlow only.
+        on_host: Changes that are only compared with TensorFlow, such as strings and raw repeats.
         kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
             graph, so that `tests/state` compares it; or `constructor`, of an empty container.
+        view: Turns an output into what is compared with TensorFlow's.
         widens: Whether a sparse result's shape is an upper bound under a trace or with `size=`.
         empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.
-        reference: For a function, the same computation as `reference(tf, **arguments)`.
+        reference: The computation as `reference(tf, **arguments)`, where no eager raw op does it.
         exact: Whether floats must agree to the last bit.
         quantized: Whether TensorFlow takes the integer arrays as `qint` types.
         differentiable: Whether the main sample has float inputs and outputs.
@@ -103,6 +104,7 @@ class Entry:
     beyond: Sequence[Changes] = ()
     on_host: Sequence[Changes] = ()
     kind: str = "device"
+    view: Callable = lambda output: output
     widens: bool = False
     empty_differs: bool = False
     reference: Callable | None = None

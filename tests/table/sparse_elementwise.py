@@ -85,8 +85,8 @@ ENTRIES = [
             variants=[
                 _with_dense((2, 3, 4), (2, 1, 4), dtype=np.int32),
                 _with_dense(dense=(), dtype=np.float64),
-                dict(sp_indices=np.array([[2, 1], [0, 3], [2, 1], [1, 1], [0, 0]])),
             ],
+            on_host=[dict(sp_indices=np.array([[2, 1], [0, 3], [2, 1], [1, 1], [0, 0]]))],
             refused=[
                 Refusal(_with_dense(dense=(5,)), "shapes that broadcast"),
                 Refusal(_with_dense(dense=(2, 3, 4)), "must broadcast to the shape of a"),

@@ -151,6 +151,7 @@ ENTRIES = [
             Refusal(dict(num_required=np.int32(2)), "2 gradients are required", by_value=True),
             Refusal(dict(num_required=np.int32(0)), "must be at least 1", by_value=True),
         ],
+        static=dict(padded=True),
         kind="state",
     ),
 ]

@@ -78,6 +78,8 @@ def naming_errors(
         try:
             return function(*args, **kwargs)
         except (TypeError, ValueError) as error:
+            if isinstance(error, UnicodeError):  # Its message ignores its `args`.
+                raise ValueError(f"{caller.label}: text must be UTF-8: {error}") from error
             error.args = (f"{caller.label}: {error}",)
             raise
         finally:

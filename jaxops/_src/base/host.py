@@ -28,3 +28,10 @@ def array(value: Any, name: str, kind: dtypes.Kind | None = None) -> np.ndarray:
 def text(value: Any, name: str) -> np.ndarray:
     require_untraced(value, name)
     return strings.as_text(value, name)
+
+
+def string(value: Any, name: str) -> bytes:
+    given = text(value, name)
+    if given.ndim:
+        raise ValueError(f"{name} must be a single string, got shape {given.shape}")
+    return given.item()

@@ -29,6 +29,7 @@ _TYPES: dict[int, tuple[Any, str]] = {
     23: (np.uint64, "uint64_val"),
 }
 _NUMBERS = {np.dtype(dtype): number for number, (dtype, _) in _TYPES.items()}
+_MOST_IMPLIED_ELEMENTS = 2**24
 _UNQUANTIZED = {11: 6, 12: 4, 13: 3, 15: 5, 16: 17}
 
 
@@ -68,9 +69,10 @@ def array_of(message: Any) -> np.ndarray:
     if len(listed) >= size:
         return listed[:size].reshape(shape)
     # The last element that is listed stands for all the rest.
-    rest = np.full(size - len(listed), b"" if dtype is object else 0, dtype)
-    rest[:] = listed[-1] if len(listed) else rest
-    return np.concatenate([listed, rest]).reshape(shape)
+    if size > _MOST_IMPLIED_ELEMENTS:
+        raise ValueError(f"a tensor of shape {shape} lists only {len(listed)} elements")
+    last = listed[-1:] if len(listed) else np.array([b"" if dtype is object else 0], dtype)
+    return np.concatenate([listed, last.repeat(size - len(listed))]).reshape(shape)
 
 
 def _listed(items: list[Any], dtype: np.dtype, field: str) -> np.ndarray:

@@ -153,14 +153,14 @@ def sparse_accumulator_apply_gradient(
     return result
 
 
-@op("SparseAccumulatorTakeGradient", handle=container.with_dtype("handle"))
+@op("SparseAccumulatorTakeGradient", handle=container.with_dtype("handle"), padded=raw.fixed(False))
 def sparse_accumulator_take_gradient(
-    handle: SparseAccumulator, num_required: TensorLike
+    handle: SparseAccumulator, num_required: TensorLike, *, padded: bool = False
 ) -> TakenGradient:
     """Empties an accumulator that has `num_required` gradients or more, and advances its step.
 
-    Under a trace the result has `capacity` rows, padded with the index -1 and zeros. With too few
-    gradients it is then all padding, and `failed` is set.
+    Under a trace, or if `padded`, the result has `capacity` rows, padded with the index -1 and
+    zeros. If a traced call finds too few gradients, it is all padding, and `failed` is set.
     """
     container.operand(handle, "handle", SparseAccumulator)
     least = convert.tensor(num_required, "num_required", dtypes.INTEGER, rank=0)
@@ -170,7 +170,7 @@ def sparse_accumulator_take_gradient(
         lambda least, held: least.astype(held.dtype) <= held, message, least, handle.num_accumulated
     )
     emptied, rows, values = evaluated_if_concrete(_taken, handle, least)
-    if not is_traced(rows):
+    if not (static.flag(padded, "padded") or is_traced(rows)):
         count = int((np.asarray(rows) >= 0).sum())
         rows, values = (as_jax(sizes.resized(part, count, 0)) for part in (rows, values))
     return TakenGradient(

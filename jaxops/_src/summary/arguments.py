@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, host, static
 from jaxops._src.base.convert import Tensor
 from jaxops._src.base.tracing import is_traced
 
@@ -15,10 +15,8 @@ LOGGABLE = dtypes.kind("a real numeric type or bool", dtypes.REAL, dtypes.BOOL)
 
 
 def checked_tag(tag: Any) -> str:
-    if not isinstance(tag, str | bytes):
-        raise TypeError(f"tag must be a string, got {tag!r}")
-    # Encoding refuses a lone surrogate here, and not later on the writing thread.
-    return (tag.encode() if isinstance(tag, str) else tag).decode()
+    # The round trip refuses what is no UTF-8 here, and not later on the writing thread.
+    return (tag.encode() if type(tag) is str else host.string(tag, "tag")).decode()
 
 
 def checked_step(step: Any) -> Any:
@@ -49,6 +47,14 @@ def tagged_leaves(
         tags.append(checked_tag("/".join(filter(None, parts))))
         leaves.append(logged_array(leaf, f"the value of {tags[-1]!r}"))
     return tags, leaves
+
+
+def numbered_batch(tag: Any, kind: str, array: Tensor, is_single: bool) -> tuple[list[str], Tensor]:
+    """A batch and its tags, which are numbered as TensorFlow's. A single item keeps `tag`."""
+    name = checked_tag(tag)
+    if is_single:
+        return [name], array[None]
+    return [f"{name}/{kind}/{number}" for number in range(len(array))], array
 
 
 def is_list_of_numbers(node: Any) -> bool:

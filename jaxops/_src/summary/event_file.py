@@ -31,7 +31,7 @@ class EventFile:
 
     def __init__(self, folder: Path) -> None:
         self._crc32c = import_extra("google_crc32c", "summary").value
-        self._event = message_type("Event", "event")
+        self._event = message_type("Event")
         self._recent = _RecentValues()
         self._failure: Exception | None = None
         self._queue: queue.Queue[PendingEvent | None] = queue.Queue(_QUEUE_LENGTH)

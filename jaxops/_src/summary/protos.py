@@ -7,12 +7,23 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base.extras import import_extra
+from jaxops._src.io import tensor_proto
+from jaxops._src.summary import media
 from jaxops._src.summary.histogram import Histogram, bucket_limits
 
 
 @functools.cache
-def message_type(name: str, file: str = "summary") -> Any:
+def message_type(name: str) -> Any:
+    file = "event" if name == "Event" else "summary"
     return getattr(import_extra(f"tensorboard.compat.proto.{file}_pb2", "summary"), name)
+
+
+def parsed(type_name: str, data: bytes, name: str) -> Any:
+    message = message_type(type_name)
+    try:
+        return message.FromString(data)
+    except import_extra("google.protobuf.message", "summary").DecodeError as error:
+        raise ValueError(f"{name} is no serialized {type_name}") from error
 
 
 def scalar_value(tag: str, value: float) -> Any:
@@ -34,3 +45,30 @@ def histogram_value(tag: str, histogram: Histogram) -> Any:
         "bucket": counts[is_written].tolist(),
     }
     return message_type("Summary").Value(tag=tag, histo=fields)
+
+
+def image_value(tag: str, image: np.ndarray, bad_color: Any = media.RED) -> Any:
+    fields: dict[str, Any] = dict(zip(("height", "width", "colorspace"), image.shape, strict=True))
+    fields["encoded_image_string"] = media.encode_png(media.pixels_of(image, bad_color))
+    return message_type("Summary").Value(tag=tag, image=fields)
+
+
+def audio_value(tag: str, clip: np.ndarray, sample_rate: float) -> Any:
+    frames = clip[:, None] if clip.ndim == 1 else clip
+    fields = {
+        "sample_rate": sample_rate,
+        "length_frames": frames.shape[0],
+        "num_channels": frames.shape[1],
+        "content_type": "audio/wav",
+        "encoded_audio_string": media.encode_wav(frames, sample_rate),
+    }
+    return message_type("Summary").Value(tag=tag, audio=fields)
+
+
+def tensor_value(tag: str, array: np.ndarray, metadata: Any = None) -> Any:
+    fields = tensor_proto.fields_of(array, packs_strings=False)
+    return message_type("Summary").Value(tag=tag, tensor=fields, metadata=metadata)
+
+
+def text_value(tag: str, strings: np.ndarray) -> Any:
+    return tensor_value(tag, strings, {"plugin_data": {"plugin_name": "text"}})

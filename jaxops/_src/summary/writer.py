@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import static
-from jaxops._src.base.convert import Tensor
+from jaxops._src.base import dtypes, host, static, strings
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import is_traced, is_tracing
-from jaxops._src.summary import arguments, protos
+from jaxops._src.summary import arguments, media, protos
 from jaxops._src.summary.event_file import EventFile, PendingEvent
 from jaxops._src.summary.histogram import Histogram, histogram_of
 
@@ -80,6 +80,76 @@ class SummaryWriter:
             lambda histograms: map(protos.histogram_value, tags, histograms),
             inspect=functools.partial(self._warn_of_non_finite, tags),
         )
+
+    @op()
+    def image(self, tag: str, value: TensorLike, step: Step, *, every: int = 1) -> None:
+        """Logs an image `(height, width[, channels])`, or each of a batch of rank 4.
+
+        The pixels are scaled as by `image_summary`. A batch has the tags `tag/image/0` and so on.
+        """
+        array = arguments.logged_array(value, "value", media.PIXEL)
+        array = array[..., None] if array.ndim == 2 else array
+        tags, images = arguments.numbered_batch(tag, "image", array, array.ndim < 4)
+        media.require_images(images.shape, "value")
+        media.pillow()  # If it is missing, the error comes here and not from the file's thread.
+        self._log(step, every, lambda: images, lambda data: map(protos.image_value, tags, data))
+
+    @op()
+    def audio(
+        self, tag: str, value: TensorLike, step: Step, *, every: int = 1, sample_rate: float = 44100
+    ) -> None:
+        """Logs a sound `(frames,)`, or each of a batch `(batch, frames[, channels])`.
+
+        The samples lie in [-1, 1]. A batch has the tags `tag/audio/0` and so on.
+        """
+        array = arguments.logged_array(value, "value", dtypes.FLOAT)
+        tags, clips = arguments.numbered_batch(tag, "audio", array, array.ndim < 2)
+        rate = static.real(sample_rate, "sample_rate")
+        media.require_clips(clips.shape, rate, "value")
+        if clips.ndim == 2 and 0 < clips.shape[1] <= 2 < len(clips):
+            raise ValueError(f"shape {clips.shape} is a batch; for one sound, pass value[None]")
+        encode = functools.partial(protos.audio_value, sample_rate=rate)
+        self._log(step, every, lambda: clips, lambda data: map(encode, tags, data))
+
+    @op()
+    def tensor(self, tag: str, value: TensorLike, step: Step, *, every: int = 1) -> None:
+        """Logs a whole array, for `read_events`. TensorBoard has no panel for it.
+
+        `bfloat16`, which TensorBoard cannot read, is stored as `float32`.
+        """
+        name, is_text = arguments.checked_tag(tag), strings.holds_text(value)
+        array = (
+            host.text(value, "value")
+            if is_text
+            else arguments.logged_array(value, "value", dtypes.ANY)
+        )
+
+        def encode(data: np.ndarray) -> list[Any]:
+            return [
+                protos.tensor_value(name, data.astype("f4") if data.dtype == jnp.bfloat16 else data)
+            ]
+
+        self._log(step, every, lambda: array, encode)
+
+    @op()
+    def text(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
+        """Logs a string, or a list or table of them. TensorBoard shows them as Markdown.
+
+        Under a trace the text is fixed when it is traced, and is logged each time the code runs.
+        """
+        name, table = arguments.checked_tag(tag), host.text(value, "value")
+        if table.ndim > 2:
+            raise ValueError(f"value must have rank 2 or less, got shape {table.shape}")
+        for string in table.flat:
+            string.decode()  # TensorBoard shows nothing of a tag that is no UTF-8.
+        self._log(step, every, lambda: table, lambda data: [protos.text_value(name, data)])
+
+    @op()
+    def write(self, summary_bytes: Any, step: Step) -> None:
+        """Logs a serialized `Summary`, such as the summary ops give."""
+        data = host.string(summary_bytes, "summary_bytes")
+        summary = protos.parsed("Summary", data, "summary_bytes")
+        self._log(step, 1, lambda: None, lambda _: summary.value)
 
     def flush(self) -> None:
         """Waits until all that this thread has logged, also in running calls, is in the file."""

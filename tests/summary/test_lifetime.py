@@ -1,0 +1,123 @@
+"""Flushing, closing, exits, crashes and failed writes."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+
+import jax
+import pytest
+
+from jaxops._src.summary import event_file, protos
+from jaxops.summary import SummaryWriter, read_events
+
+PROGRAM = """
+import os, resource, signal, sys
+import jax
+from jaxops.summary import SummaryWriter
+
+writer = SummaryWriter(sys.argv[1])
+
+@jax.jit
+def train(x):
+    def step(i, x):
+        x = jax.numpy.tanh(x @ x)
+        writer.scalar("x", x.sum() + i, i)
+        return x
+    return jax.lax.fori_loop(0, 300, step, x)
+
+x = jax.numpy.ones((200, 200))
+"""
+
+
+def run_program(logdir, ending):
+    command = [sys.executable, "-c", PROGRAM + textwrap.dedent(ending), logdir]
+    return subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+
+
+def steps_in(logdir):
+    return sorted(event.step for event in read_events(logdir))
+
+
+def test_a_normal_exit_waits_for_calls_in_flight(tmp_path):
+    assert run_program(tmp_path, "train(x)").returncode == 0
+    assert steps_in(tmp_path) == list(range(300))
+
+
+def test_all_that_was_flushed_survives_kill_9(tmp_path):
+    result = run_program(tmp_path, "train(x); writer.flush(); os.kill(os.getpid(), signal.SIGKILL)")
+    assert result.returncode == -signal.SIGKILL
+    assert steps_in(tmp_path) == list(range(300))
+
+
+def test_a_full_disk_is_an_error_that_says_events_were_lost(tmp_path):
+    ending = """
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    def fill():
+        for step in range(300):
+            writer.scalar("a", 1, step)
+        writer.flush()
+    for call in (fill, lambda: writer.scalar("a", 1, 0), writer.close):
+        try:
+            call()
+        except OSError as error:
+            print(error)
+    """
+    result = run_program(tmp_path, ending)
+    assert result.stdout.count("events were lost") == 3, result.stderr
+    assert "File too large" in result.stdout
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        assert steps_in(tmp_path)[:3] == [0, 1, 2]
+
+
+def test_a_folder_that_cannot_be_made_is_an_error_at_once(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match=r"SummaryWriter: cannot create an event file in .*file"):
+        SummaryWriter(tmp_path / "file" / "run")
+    with pytest.raises(ValueError, match="must be a local folder"):
+        SummaryWriter("gs://bucket/run")
+
+
+def test_a_function_that_outlives_its_writer_fails_and_harms_no_other(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        log = jax.jit(lambda i: writer.scalar("i", i, i))
+        log(0)
+    with pytest.raises(RuntimeError, match="is closed"):
+        writer.scalar("i", 1, 1)
+    with pytest.raises(Exception, match="A jitted function keeps the writer"):  # noqa: PT012
+        log(1)
+        jax.effects_barrier()
+    with SummaryWriter(tmp_path) as resumed:
+        resumed.scalar("i", 2, 2)
+    assert steps_in(tmp_path) == [0, 2]
+
+
+def test_writers_of_one_folder_never_share_a_file(tmp_path):
+    writers = [SummaryWriter(tmp_path) for _ in range(3)]
+    for step, writer in enumerate(writers):
+        writer.scalar("a", step, step)
+    for writer in writers:
+        writer.close()
+        writer.close()
+    assert len(list(tmp_path.iterdir())) == 3
+    assert [event.step for event in read_events(tmp_path)] == [0, 1, 2]
+
+
+def test_encoding_is_off_the_callers_thread_behind_a_bounded_queue(writer, tmp_path, monkeypatch):
+    released, encode, done = threading.Event(), protos.scalar_value, []
+    monkeypatch.setattr(protos, "scalar_value", lambda *args: released.wait() and encode(*args))
+    count = event_file._QUEUE_LENGTH + 10
+    caller = threading.Thread(
+        target=lambda: [done.append(writer.scalar("a", 1, i)) for i in range(count)]
+    )
+    caller.start()
+    while len(done) < event_file._QUEUE_LENGTH:
+        caller.join(0.01)
+    caller.join(0.1)
+    queued = len(done)
+    released.set()
+    caller.join()
+    writer.flush()
+    assert queued <= event_file._QUEUE_LENGTH + 1
+    assert steps_in(tmp_path) == list(range(count))
