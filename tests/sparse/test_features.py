@@ -56,7 +56,7 @@ def test_wide_ids_cross_into_tensorflows_buckets_under_jit(num_buckets, x64):
     tf = tensorflow()
     dense = np.array([[-1, 2**50], [3, 2**32]])
     theirs = tf.sparse.cross_hashed(
-        [tf.SparseTensor(np.int64(M.indices), IDS, M.shape), dense], num_buckets
+        [tf.SparseTensor(np.int64(M.indices), IDS, M.shape), tf.constant(dense)], num_buckets
     )
     a = SparseTensor(np.asarray(M.indices), ops.wide(IDS), M.shape)
     ours = jax.jit(lambda *x: sparse.sparse_cross(x, hashed_output=True, num_buckets=num_buckets))(

@@ -23,6 +23,19 @@ def test_large_sums_equal_scipys(counts, run):
     assert_close(run(lambda a, b: a + b, a, b), SparseTensor.from_scipy(x + y))
 
 
+def test_long_lists_merge_under_vmap_and_shard_map():
+    matrices = [random_matrix(seed, 600) for seed in range(3)]
+    shared, *others = (SparseTensor.from_scipy(matrix).pad_to(600) for matrix in matrices)
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("x",))
+    add = jax.shard_map(
+        jax.vmap(lambda a: a + shared), mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x")
+    )
+    totals = jax.device_get(jax.jit(add)(jax.tree.map(lambda *leaves: np.stack(leaves), *others)))
+    for i, matrix in enumerate(matrices[1:]):
+        total = jax.tree.map(lambda leaf, i=i: jnp.asarray(leaf[i]), totals)
+        assert_close(total, SparseTensor.from_scipy(matrix + matrices[0]))
+
+
 def test_a_sum_with_a_size_is_a_scan_carry():
     total, _ = jax.lax.scan(lambda a, _: (sparse.sparse_add(a, M, size=3), None), M, length=2)
     assert_close(total, M * 3)
@@ -54,7 +67,7 @@ def test_scalars(run):
     for a, b, expected in [(one, one, 4), (none, one, 2), (none, none, 0)]:
         total = run(lambda a, b: a + b, a, b)
         assert_canonical(total)
-        assert (total.to_dense(), total.nnz) == (expected, expected > 0)
+        assert (total.to_dense(), total.nnz) == (expected, min(expected, 1))
 
 
 @pytest.mark.parametrize("op", [sparse.sparse_sparse_maximum, sparse.sparse_sparse_minimum])

@@ -99,7 +99,7 @@ def sparse_cross(
     >>> ops.sparse.sparse_cross([colours, [[7], [8]]]).values
     array([b'red_X_7', b'blue_X_7'], dtype=object)
     >>> ops.sparse.sparse_cross([colours, [[7], [8]]], hashed_output=True, num_buckets=100).values
-    Array([0, 0], dtype=int32)
+    Array([60,  1], dtype=int32)
     """
     if not all(isinstance(given, list | tuple) for given in (inputs, dense_inputs)):
         raise TypeError("inputs and dense_inputs must be lists of matrices")

@@ -9,28 +9,30 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import read, read_clamped, set_at
-from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.tracing import array_module, is_traced
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
 
 _CPU_LANES = 2048
 _CPU_STEPS = 127
 _STEPS = 15
+# Short lists are sorted, which compiles much sooner. NumPy needs no compilation at all.
+_LEAST_TO_MERGE = 2**9
 _LEAST_FOR_DEVICE = 2**18
 
 
 def merged_layout(a: Any, b: Any, shape: Shape) -> Layout:
     """The layout of the canonical indices `a` followed by `b`, of rank 1 or more."""
-    if is_traced(a, b):
+    traced = is_traced(a, b)
+    if len(a) + len(b) < (_LEAST_TO_MERGE if traced else _LEAST_FOR_DEVICE):
+        return sorted_layout(array_module(a, b).concatenate([a, b]), shape)
+    if traced:
         return _merged_layout(a, b, shape=shape)
-    if len(a) + len(b) < _LEAST_FOR_DEVICE:
-        return sorted_layout(np.concatenate([a, b]), shape)
     with jax.core.eval_context():
         indices, positions, count = jax.device_get(_merged_layout(a, b, shape=shape))
     return Layout(indices[:count], positions, int(count))
