@@ -17,7 +17,7 @@ from benchmarks.harness import installed, print_header, print_row, tf
 from jaxops.summary import SummaryWriter
 
 STEP_SECONDS = 0.01
-SCALARS, STEPS, ROUNDS = 20, 20, 40
+SCALARS, STEPS, ROUNDS = 20, 25, 20
 EVENTS = 1_000_000
 
 Loop = Callable[[int], None]
@@ -74,8 +74,15 @@ def loops(folder: str) -> Iterator[dict[str, Loop]]:
             writer.scalar("train", metrics, i)
             return x
 
+        @jax.jit
+        def with_empty_callback(x: jax.Array, _: int) -> jax.Array:
+            x, metrics = step(x)
+            jax.debug.callback(lambda _: None, jnp.stack(list(metrics.values())))
+            return x
+
         sides = {
             "no logging": loop(lambda x, _: plain(x)[0], lambda: None),
+            "an empty `jax.debug.callback`": loop(with_empty_callback, jax.effects_barrier),
             "jaxops": loop(inside, writer.flush),
         }
         if tf:

@@ -155,3 +155,14 @@ def test_bad_input_is_refused_at_the_call_and_the_writer_goes_on(
     writer.scalar("later", 1, 0)
     writer.flush()
     assert [event.tag for event in read_events(tmp_path)] == ["later"]
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, np.uint32, np.complex64])
+def test_a_traced_tensor_keeps_its_type(dtype, writer, tmp_path):
+    array = np.arange(6).reshape(2, 3).astype(dtype)
+    jax.jit(lambda x, step: writer.tensor("t", x, step))(array, -5)
+    writer.flush()
+    (event,) = read_events(tmp_path)
+    assert event.step == -5
+    np.testing.assert_array_equal(event.value, array, strict=True)

@@ -16,6 +16,7 @@ from jaxops._src.io.record_format import framed
 from jaxops._src.summary.protos import message_type
 
 _QUEUE_LENGTH = 256
+_IDLE_SECONDS = 0.25
 _REMEMBERED_VALUES = 2**17
 
 
@@ -36,6 +37,7 @@ class EventFile:
         self._failure: Exception | None = None
         self._queue: queue.Queue[PendingEvent | None] = queue.Queue(_QUEUE_LENGTH)
         self._accepting = threading.Lock()
+        self._is_awaited = threading.Event()
         self._process = os.getpid()
         self.closed = False
 
@@ -58,6 +60,8 @@ class EventFile:
         with self._accepting:
             self.require_usable()
             self._queue.put(event)
+            if self._queue.qsize() >= _QUEUE_LENGTH // 4:
+                self._is_awaited.set()
 
     def require_usable(self) -> None:
         self._raise_failure()
@@ -76,6 +80,7 @@ class EventFile:
         return os.getpid() != self._process
 
     def flush(self) -> None:
+        self._is_awaited.set()
         self._queue.join()
         self._raise_failure()
 
@@ -85,6 +90,7 @@ class EventFile:
                 return
             self.closed = True
             self._queue.put(None)
+        self._is_awaited.set()
         self._thread.join()
         self._raise_failure()
 
@@ -97,12 +103,19 @@ class EventFile:
 
     def _work(self) -> None:
         self._attempt(self._file.flush)
-        while (event := self._queue.get()) is not None:
+        while (event := self._next_event()) is not None:
             if self._failure is None:
                 self._attempt(self._record, event)
             self._queue.task_done()
         self._attempt(self._file.close)
         self._queue.task_done()
+
+    def _next_event(self) -> PendingEvent | None:
+        """Lets events gather. Waking for each would take the GIL from the thread that trains."""
+        while self._queue.empty():
+            self._is_awaited.wait(_IDLE_SECONDS)
+            self._is_awaited.clear()
+        return self._queue.get()
 
     def _attempt(self, action: Callable[..., None], *args: Any) -> None:
         try:

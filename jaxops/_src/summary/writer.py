@@ -19,6 +19,7 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import is_traced, is_tracing
 from jaxops._src.summary import arguments, media, protos
+from jaxops._src.summary.callback import call_on_host
 from jaxops._src.summary.event_file import EventFile, PendingEvent
 from jaxops._src.summary.histogram import Histogram, histogram_of
 
@@ -197,7 +198,7 @@ class SummaryWriter:
 
         def send() -> None:
             if traced:
-                _call_on_host(receive, step, compute())
+                call_on_host(receive, step, compute())
             else:
                 receive(step, compute())
 
@@ -224,16 +225,3 @@ def _stacked(scalars: list[Tensor]) -> Any:
             for scalar in scalars
         ]
     return jnp.stack(numbers) if is_traced(*numbers) else np.array(numbers)
-
-
-def _call_on_host(function: Callable[..., None], *args: Any) -> None:
-    """Calls `function` each time the traced code runs. Only traced leaves go by the device."""
-    leaves, structure = jax.tree.flatten(args)
-    traced = {index: leaf for index, leaf in enumerate(leaves) if is_traced(leaf)}
-    constants = {index: np.array(leaf) for index, leaf in enumerate(leaves) if index not in traced}
-
-    def call(arrived: dict[int, Any]) -> None:
-        merged = constants | arrived
-        function(*jax.tree.unflatten(structure, [merged[index] for index in sorted(merged)]))
-
-    jax.debug.callback(call, traced)
