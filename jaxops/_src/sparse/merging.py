@@ -18,8 +18,9 @@ from jaxops._src.base.tracing import array_module, is_traced
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
 
-_CPU_LANES = 2048
-_CPU_STEPS = 127
+# JAX 0.12 compiles a small loop for the CPU into one kernel, where a few long lanes read memory in
+# order. Where each step is dispatched alone, as in 0.10, they would be hundreds of times slower.
+_CPU_LANES, _CPU_STEPS = (4, 4095) if jax.__version_info__[:2] == (0, 12) else (8192, 63)
 _STEPS = 15
 # Short lists are sorted, which compiles much sooner. NumPy needs no compilation at all.
 _LEAST_TO_MERGE = 2**9
@@ -66,8 +67,7 @@ def _merged_ranks(a: jax.Array, b: jax.Array, *, joins_equal: bool) -> jax.Array
     total = len(a) + len(b)
     if not (len(a) and len(b)):
         return jnp.arange(total)
-    # A CPU takes neighbouring lanes in groups, which keeps what they read in its cache. Smaller
-    # groups are faster on JAX 0.12, and several times slower on 0.10.
+    # A CPU takes neighbouring lanes in groups, which keeps what they read in its cache.
     return on_cpu_if(
         total > _CPU_LANES * _CPU_STEPS,
         cpu=lambda: _merge(a, b, joins_equal, steps=_CPU_STEPS, lanes=_CPU_LANES),
