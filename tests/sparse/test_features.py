@@ -94,6 +94,16 @@ def test_the_extremes_of_each_integer_type_sort_as_members(run):
         assert union.trim().values.tolist() == [low, 1, high - 1, high]
 
 
+def test_the_empty_tensor_does_for_ids():
+    empty, ids = SparseTensor([], [], [2, 3]), M.astype(np.int8)
+    assert sparse.embedding_lookup_sparse(np.ones(4, np.float32), empty).tolist() == [0, 0]
+    assert sparse.sparse_cross([empty, ids], hashed_output=True).nnz == 0
+    assert ops.set_size(empty).tolist() == [0, 0]
+    assert sparse.dense_to_sparse_set_operation([[1], [2]], empty, "a-b").values.tolist() == [1, 2]
+    for pair, expected in [((empty, ids), 3), ((ids, empty), 3), ((empty, empty), 0)]:
+        assert sparse.sparse_to_sparse_set_operation(*pair, "union").nnz == expected
+
+
 def test_a_lookup_keeps_empty_rows_at_the_end(run):
     ids = SparseTensor([[0, 0], [0, 1]], [1, 2], (3, 2))
     table = np.float32([[1], [10], [100]])

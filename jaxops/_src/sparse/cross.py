@@ -18,7 +18,7 @@ from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
 from jaxops._src.sparse.layout import from_columns, padded_where
-from jaxops._src.sparse.tensor import SparseTensor, operand, sized
+from jaxops._src.sparse.tensor import SparseTensor, as_ids, operand, sized
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
 _MULTIPLIER = 0xC6A4A7935BD1E995
@@ -141,7 +141,7 @@ def sparse_cross(
 
 
 def _of_sparse(a: SparseTensor) -> _Feature:
-    operand(a, "each sparse input", None)
+    a = as_ids(operand(a, "each sparse input", None))
     return _Feature(on_host(a.indices)[:, :1].ravel(), _ids_or_text(a.values), _matrix_shape(a))
 
 

@@ -14,7 +14,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.sparse import entries, products
 from jaxops._src.sparse.groups import Groups, flat_index
-from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, is_stored, operand
+from jaxops._src.sparse.tensor import SparseTensor, as_ids, is_incomplete, is_stored, operand
 
 
 @op()
@@ -47,7 +47,7 @@ def embedding_lookup_sparse(
     """
     table = convert.tensor(params, "params", dtypes.FLOAT)
     convert.require_min_rank(table, "params", 1)
-    operand(ids, "ids", dtypes.INTEGER, min_rank=1)
+    ids = operand(as_ids(ids), "ids", dtypes.INTEGER, min_rank=1)
     combiner = static.choice(combiner, "combiner", ("sum", "mean", "sqrtn"))
     require(
         lambda id, stored: in_range(id.astype(dtypes.index_dtype()), len(table)) | ~stored,

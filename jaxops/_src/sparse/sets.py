@@ -23,7 +23,7 @@ from jaxops._src.sparse.layout import (
     run_starts,
     sorted_layout,
 )
-from jaxops._src.sparse.tensor import SparseTensor, is_stored, operand, sized
+from jaxops._src.sparse.tensor import SparseTensor, as_ids, is_stored, operand, sized
 
 _DIGIT_BITS = 16
 
@@ -87,8 +87,8 @@ def dense_to_sparse_set_operation(
     a: TensorLike, b: SparseTensor, set_operation: str, *, size: int | None = None
 ) -> SparseTensor:
     """`dense_to_dense_set_operation` for a sparse `b`, whose implicit zeros are no members."""
-    y = _of_sparse(b, "b")
-    x = convert.tensor(a, "a", dtypes.INTEGER, hint=b.dtype)
+    x = convert.tensor(a, "a", dtypes.INTEGER, hint=operand(b, "b", None).dtype)
+    y = _of_sparse(as_ids(b, x.dtype), "b")
     return _combined(_of_dense(x, "a"), y, set_operation, size, b)
 
 
@@ -97,7 +97,9 @@ def sparse_to_sparse_set_operation(
     a: SparseTensor, b: SparseTensor, set_operation: str, *, size: int | None = None
 ) -> SparseTensor:
     """`dense_to_dense_set_operation` for two sparse tensors."""
-    return _combined(_of_sparse(a, "a"), _of_sparse(b, "b"), set_operation, size, a, b)
+    b_dtype = as_ids(operand(b, "b", None)).dtype
+    x = _of_sparse(as_ids(a, b_dtype), "a")
+    return _combined(x, _of_sparse(as_ids(b, x.dtype), "b"), set_operation, size, a, b)
 
 
 @op("SetSize", strings=("a",), a=triples.as_given("set"), inert=("validate_indices",))
@@ -107,7 +109,7 @@ def set_size(a: SparseTensor) -> jax.Array:
     >>> ops.set_size(SparseTensor([[0, 0], [0, 1], [0, 2]], ["x", "y", "x"], (2, 3)))
     Array([2, 0], dtype=int32)
     """
-    members = _of_sparse(a, "a")
+    members = _of_sparse(as_ids(a), "a")
     distinct = _distinct(members.sets, members.values, a.shape[:-1])
     return _counts(distinct.indices[:, : a.ndim - 1], shape=a.shape[:-1])
 

@@ -319,6 +319,12 @@ def operand(
     return a
 
 
+def as_ids(a: Any, dtype: Any = np.int32) -> Any:
+    """`SparseTensor([], [], shape)` has float values for want of any, and does for ids too."""
+    is_blank = isinstance(a, SparseTensor) and a.capacity == 0 and a.dtype in dtypes.FLOAT.dtypes
+    return a.astype(dtype) if is_blank else a
+
+
 def assemble(indices: Any, values: Any, nnz: Any, shape: Shape) -> SparseTensor:
     """A tensor from parts that are known to be canonical."""
     if not isinstance(nnz, jax.Array):
