@@ -27,9 +27,10 @@ def multiply(a: Any, b: Any) -> jax.Array:
 
 def divide(a: Any, b: Any) -> jax.Array:
     a, b = (jnp.asarray(operand, jnp.result_type(a, b)) for operand in (a, b))
-    # The barrier hides a constant divisor. The `where` hides a broadcast one, also under `vmap`.
+    # The barrier hides a constant divisor. The `where` hides a broadcast one, also under `vmap`;
+    # its condition mixes both operands, so that a constant `a` cannot be folded out of it.
     a, b = jnp.broadcast_arrays(a, lax.optimization_barrier(b))
-    return rounded(a) / jnp.where((a == a) & (b == b), b, jnp.nan)
+    return rounded(a) / jnp.where((a < b) | (a >= b), b, jnp.nan)
 
 
 def round_half_away(value: jax.Array) -> jax.Array:
