@@ -1,7 +1,6 @@
 """Trains a graph attention network (Veličković et al., 2018) on a sparse graph."""
 
 import functools
-import sys
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from graph_data import Graph, parse_arguments
 from tqdm import trange
-from training import accuracy, dropout
+from training import accuracy, dropout, logging_to
 
 import jaxops as ops
 from jaxops.sparse import SparseTensor, sparse_softmax
@@ -113,12 +112,8 @@ def main() -> None:
     options, graph = parse_arguments(__doc__, steps=500)
     print(graph)
     inputs = [SparseTensor.from_scipy(matrix) for matrix in (graph.adjacency, graph.features)]
-    try:
-        with ops.summary.SummaryWriter(options.logdir) as writer:
-            layers = train(graph, inputs, writer, options.steps, options.seed)
-    except OSError as error:
-        sys.exit(str(error))
-    print(f"to see the logs: tensorboard --logdir {options.logdir}")
+    with logging_to(options.logdir) as writer:
+        layers = train(graph, inputs, writer, options.steps, options.seed)
     print(f"test accuracy {accuracy(jax.jit(network)(layers, *inputs), graph, graph.test):.3f}")
 
 

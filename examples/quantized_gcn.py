@@ -1,7 +1,6 @@
 """Trains a graph convolutional network with fake quantization, then runs it on real integers."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import optax
 import scipy.sparse
 from graph_data import Graph, parse_arguments
 from tqdm import trange
-from training import accuracy, dropout
+from training import accuracy, dropout, logging_to
 
 import jaxops as ops
 from jaxops.quantization import (
@@ -171,12 +170,8 @@ def main() -> None:
     options, graph = parse_arguments(__doc__, steps=300)
     print(graph)
     inputs = normalized_inputs(graph)
-    try:
-        with ops.summary.SummaryWriter(options.logdir) as writer:
-            params = train(graph, inputs, writer, options.steps, options.seed)
-    except OSError as error:
-        sys.exit(str(error))
-    print(f"to see the logs: tensorboard --logdir {options.logdir}")
+    with logging_to(options.logdir) as writer:
+        params = train(graph, inputs, writer, options.steps, options.seed)
     networks = {
         "float": lambda params, inputs: network(params.weights, inputs, lambda _, x: x),
         "fake-quant": fake_quant_network,

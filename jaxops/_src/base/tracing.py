@@ -51,3 +51,8 @@ def array_module(*values: Any) -> Any:
 def as_jax(value: Any) -> jax.Array:
     """`value` as a JAX array that is concrete if `value` is."""
     return value if isinstance(value, jax.Array) else evaluated_if_concrete(jnp.asarray, value)
+
+
+def shown(value: Any) -> Any:
+    """`value` for a `repr`."""
+    return "traced" if is_traced(value) else value

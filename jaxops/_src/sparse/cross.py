@@ -17,7 +17,7 @@ from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_tra
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
-from jaxops._src.sparse.layout import from_columns, padded_where
+from jaxops._src.sparse.layout import from_columns, longest_row, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, as_ids, operand, sized
 
 _DEFAULT_HASH_KEY = 0xDECAFCAFFE
@@ -131,7 +131,7 @@ def sparse_cross(
     shape = (batch, min(math.prod(feature.shape[1] for feature in features), largest_index))
     indices, picks = evaluated_if_concrete(_combinations, plan, rows[0], size=room, shape=shape)
     if size is None and not is_traced(indices):
-        shape = (batch, int(np.asarray(indices)[:, 1].max(initial=-1)) + 1)
+        shape = (batch, longest_row(indices))
     if is_hashed:
         ids = [_fingerprints(feature.values) for feature in features]
         values = _hashes(ids, picks, hash_key=hash_key, num_buckets=num_buckets)

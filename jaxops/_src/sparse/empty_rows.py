@@ -13,7 +13,7 @@ from jaxops._src.base.indexing import read, set_at
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
-from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
+from jaxops._src.sparse.layout import Layout, Shape, padding, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor, laid_out, operand, sized
 
 
@@ -101,7 +101,7 @@ def _filled_layout(indices: jax.Array, *, shape: Shape) -> tuple[Layout, jax.Arr
     )
 
     firsts = jnp.zeros((rows.size, len(shape)), int).at[:, 0].set(jnp.arange(rows.size))
-    filled = jnp.broadcast_to(jnp.asarray([shape], int), (len(indices) + rows.size, len(shape)))
+    filled = padding(len(indices) + rows.size, shape, int)
     filled = set_at(set_at(filled, jnp.where(is_empty, ends - 1, -1), firsts), positions, indices)
     return Layout(filled, positions, ends.max(initial=0)), is_empty
 

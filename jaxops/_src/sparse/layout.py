@@ -103,6 +103,16 @@ def padded_where(condition: Any, indices: Any, shape: Shape) -> Any:
     return xp.where(condition[:, None], xp.asarray([shape], indices.dtype), indices)
 
 
+def padding(count: int, shape: Shape, dtype: Any) -> jax.Array:
+    """`count` indices that hold no entry."""
+    return jnp.broadcast_to(jnp.asarray([shape], dtype), (count, len(shape)))
+
+
+def longest_row(indices: Any) -> int:
+    """The least size of the last axis that holds concrete indices without padding."""
+    return int(np.asarray(indices)[:, -1].max(initial=-1)) + 1
+
+
 def from_columns(*columns: Any) -> Any:
     """Indices from vectors and matrices of their columns."""
     if not is_traced(*columns):
@@ -138,9 +148,9 @@ def _sorted_on_device(
         ordered, kept = read(indices, order, 0), numbers < kept.sum(dtype=int)
     is_first = kept if keep_repeats else kept & run_starts(ordered)
     slots = jnp.where(kept, jnp.cumsum(is_first, dtype=int) - 1, -1)
-    padding = jnp.broadcast_to(jnp.asarray([shape], indices.dtype), indices.shape)
     positions = set_at(jnp.zeros_like(order), order, slots) if sort_axes else slots
-    return Layout(set_at(padding, positions, indices), positions, slots.max(initial=-1) + 1)
+    canonical = set_at(padding(len(indices), shape, indices.dtype), positions, indices)
+    return Layout(canonical, positions, slots.max(initial=-1) + 1)
 
 
 @kernel

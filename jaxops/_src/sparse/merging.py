@@ -16,7 +16,7 @@ from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import read, read_clamped, set_at
 from jaxops._src.base.tracing import array_module, is_traced
 from jaxops._src.base.varying import varying_like
-from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
+from jaxops._src.sparse.layout import Layout, Shape, padding, sorted_layout
 
 # JAX 0.12 compiles a small loop for the CPU into one kernel, where a few long lanes read memory in
 # order. Where each step is dispatched alone, as in 0.10, they would be hundreds of times slower.
@@ -54,7 +54,7 @@ def places_in(haystack: jax.Array, needles: jax.Array) -> jax.Array:
 def _merged_layout(a: jax.Array, b: jax.Array, *, shape: Shape) -> Layout:
     ranks = _merged_ranks(a, b, joins_equal=True)
     positions = jnp.where(jnp.concatenate([a[:, 0], b[:, 0]]) < shape[0], ranks, -1)
-    indices = jnp.broadcast_to(jnp.asarray([shape], a.dtype), (len(ranks), len(shape)))
+    indices = padding(len(ranks), shape, a.dtype)
     indices = set_at(set_at(indices, positions[: len(a)], a), positions[len(a) :], b)
     return Layout(indices, positions, positions.max(initial=-1) + 1)
 

@@ -13,7 +13,14 @@ from jaxops._src.base.tracing import array_module, on_host
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups, flat_index
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
-from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, is_stored, operand, sized
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    is_incomplete,
+    is_stored,
+    laid_out,
+    operand,
+    sized,
+)
 
 Axes = int | Sequence[int] | None
 
@@ -74,8 +81,7 @@ def sparse_reduce_sum_sparse(
     """`sparse_reduce_sum` as a sparse tensor, with an entry wherever there was one to sum."""
     operand(a, "a", dtypes.NUMBER)
     layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
-    sums = layout.summed(a.values)
-    return sized(layout.indices, sums, layout.count, shape, sizes.optional_size(size), a)
+    return laid_out(layout, a.values, shape, sizes.optional_size(size), a)
 
 
 @op("SparseReduceMaxSparse", **_TO_SPARSE)

@@ -19,6 +19,7 @@ from jaxops._src.sparse.layout import (
     Layout,
     Shape,
     from_columns,
+    longest_row,
     padded_where,
     run_starts,
     sorted_layout,
@@ -147,7 +148,7 @@ def _combined(
     width = min(operation.most_members(a.shape[-1], b.shape[-1]), np.iinfo(sets.dtype).max)
     indices = evaluated_if_concrete(_numbered, result.indices, shape=(*batch, width))
     if size is None and not is_traced(indices):
-        width = int(np.asarray(indices)[:, -1].max(initial=-1)) + 1
+        width = longest_row(indices)
     members = result.summed(distinct.placed(values))
     return sized(indices, members, result.count, (*batch, width), size, *sources)
 

@@ -13,7 +13,7 @@ from jaxops._src.base import convert, dtypes, indexing, sizes, static, strings
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host
+from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host, shown
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import entries
 from jaxops._src.sparse.layout import Layout, Shape, padded_where, sorted_layout
@@ -260,7 +260,7 @@ class SparseTensor(Operators):
     def __repr__(self) -> str:
         if not isinstance(self.values, jax.Array | np.ndarray | Wide) or self.values.ndim != 1:
             return f"SparseTensor(dense_shape={self.shape}, values={self.values!r})"
-        nnz = "traced" if is_traced(self.nnz) else self.nnz
+        nnz = shown(self.nnz)
         dtype = "bytes" if self.dtype == object else self.dtype
         return f"SparseTensor({dtype}{list(self.shape)}, nnz={nnz}, capacity={self.capacity})"
 
@@ -306,14 +306,10 @@ def operand(
         raise TypeError(f"{name} must be a SparseTensor, got {type(a).__name__}")
     if a.values.ndim != 1:
         raise ValueError(f"{name} is a stack of sparse tensors; map the op over it with jax.vmap")
-    if kind is not None and (a.dtype not in kind.dtypes or isinstance(a.values, Wide)):
-        found = (
-            "ops.wide ids"
-            if isinstance(a.values, Wide)
-            else "strings"
-            if a.dtype == object
-            else a.dtype
-        )
+    if kind is not None and isinstance(a.values, Wide):
+        raise TypeError(f"{name} must be of {kind.description}, got ops.wide ids")
+    if kind is not None and a.dtype not in kind.dtypes:
+        found = "strings" if a.dtype == object else a.dtype
         raise TypeError(f"{name} must be of {kind.description}, got {found}")
     convert.require_min_rank(a, name, min_rank)
     return a
@@ -351,7 +347,7 @@ def sized(
     if can_overflow:
         values = sizes.spoiled_if(count > size, values)
     for source in sources:
-        count = _flagged_if(is_incomplete(source), count, size)
+        count = flagged_if(is_incomplete(source), count, size)
     return assemble(indices, values, count, shape)
 
 
@@ -409,11 +405,12 @@ def _sorted_entries(
         message = "{} entries repeat an index, and strings and ops.wide ids cannot be summed"
         require(lambda repeats: repeats == 0, message, repeats)
         is_faulty |= repeats > 0
-    nnz = _flagged_if(is_faulty, layout.count, len(layout.indices))
+    nnz = flagged_if(is_faulty, layout.count, len(layout.indices))
     return assemble(layout.indices, jax.tree.map(layout.summed, data), nnz, shape), layout.positions
 
 
-def _flagged_if(lost: Any, count: Any, capacity: int) -> Any:
+def flagged_if(lost: Any, count: Any, capacity: int) -> Any:
+    """`count` as an `nnz`, which exceeds the capacity where entries were `lost`."""
     if not is_traced(lost) and not lost:
         return count
     xp = array_module(lost, count)

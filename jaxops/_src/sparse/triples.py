@@ -72,7 +72,8 @@ def parts(a: SparseTensor) -> tuple[Any, Any, Any]:
 
 def trimmed_parts(a: SparseTensor) -> tuple[Any, Any, Any]:
     """`parts`, for a result whose size depends on the data."""
-    return parts(a.pad_to(sizes.known_count(a.nnz)))
+    sizes.known_count(a.nnz)  # Where it is known, the result has no padding.
+    return parts(a)
 
 
 def trimmed(prefix: str, *, with_shape: bool = True) -> raw.Returns:

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._src.base import dtypes, raw
-from jaxops._src.base.tracing import is_traced
 
 Container = TypeVar("Container")
 
@@ -80,7 +79,3 @@ def with_dtype(name: str) -> raw.Source:
 
 def element_type(dtype: Any) -> np.dtype:
     return dtypes.STRING if np.dtype(dtype).kind in "OSU" else dtypes.on_device(dtype)
-
-
-def shown(count: Any) -> Any:
-    return "traced" if is_traced(count) else count

@@ -14,7 +14,7 @@ from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, in_range, set_at
-from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, shown
 from jaxops._src.sparse.layout import Shape, sorted_layout
 from jaxops._src.state import container
 
@@ -52,7 +52,7 @@ class SparseAccumulator:
     def __repr__(self) -> str:
         if not isinstance(self.rows, jax.Array):
             return f"SparseAccumulator({self.shape}, sums={self.sums!r})"
-        rows, failed = container.shown((self.rows >= 0).sum(-1)), container.shown(self.failed)
+        rows, failed = shown((self.rows >= 0).sum(-1)), shown(self.failed)
         kind = f"{self.dtype}{list(self.shape)}"
         return f"SparseAccumulator({kind}, rows={rows}, capacity={self.capacity}, failed={failed})"
 

@@ -15,7 +15,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, read, set_at, true_positions
-from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
+from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host, shown
 from jaxops._src.sparse import tensor, triples
 from jaxops._src.sparse.layout import Shape, from_columns, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor
@@ -95,7 +95,7 @@ class TensorsMap:
     def __repr__(self) -> str:
         if not isinstance(self.nnz, jax.Array):
             return f"TensorsMap({self.dense_shape}, values={self.values!r})"
-        count, failed = container.shown(self.count), container.shown(self.failed)
+        count, failed = shown(self.count), shown(self.failed)
         kind = f"{self.dtype}{list(self.dense_shape)}"
         return f"TensorsMap({kind}, count={count}, capacity={self.capacity}, failed={failed})"
 
@@ -179,9 +179,8 @@ def take_many_sparse_from_tensors_map(
     layout = sorted_layout(rows, shape, sort_axes=1, keep_repeats=True)
     taken = tensor.laid_out(layout, tensors_map.values, shape, size)
     succeeds = on_host(found).all()
-    if is_traced(succeeds):
-        nnz = jnp.where(succeeds, taken.nnz, taken.capacity + 1)
-        taken = tensor.assemble(taken.indices, taken.values, nnz, shape)
+    nnz = tensor.flagged_if(~succeeds, taken.nnz, taken.capacity)
+    taken = tensor.assemble(taken.indices, taken.values, nnz, shape)
     return TakenTensors(evaluated_if_concrete(_removed, tensors_map, handles, succeeds), taken)
 
 

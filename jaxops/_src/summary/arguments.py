@@ -28,10 +28,9 @@ def checked_step(step: Any) -> Any:
 def logged_array(value: Any, name: str, kind: dtypes.Kind = LOGGABLE) -> Tensor:
     if is_traced(*jax.tree.leaves(value)):
         return lax.stop_gradient(convert.tensor(value, name, kind))
-    array = value if isinstance(value, jax.Array) else np.asarray(value)
-    if array.dtype not in kind.dtypes:
-        raise TypeError(f"{name} must be of {kind.description}, got {array.dtype}")
-    return array
+    if isinstance(value, jax.Array) and value.dtype in kind.dtypes:
+        return value
+    return host.array(value, name, kind)
 
 
 def tagged_leaves(
