@@ -1,5 +1,6 @@
 """Checks what is logged. Concrete data stays in NumPy, and so keeps its 64-bit types."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -28,9 +29,7 @@ def checked_step(step: Any) -> Any:
 def logged_array(value: Any, name: str, kind: dtypes.Kind = LOGGABLE) -> Tensor:
     if is_traced(*jax.tree.leaves(value)):
         return lax.stop_gradient(convert.tensor(value, name, kind))
-    if isinstance(value, jax.Array) and value.dtype in kind.dtypes:
-        return value
-    return host.array(value, name, kind)
+    return value if _is_ready(value, kind) else host.array(value, name, kind)
 
 
 def tagged_leaves(
@@ -39,13 +38,30 @@ def tagged_leaves(
     """The leaves of a pytree, each with `tag` extended by its path."""
     if tree is None:
         raise TypeError("value must be an array or a pytree of arrays, got None")
+    leaves, structure = jax.tree.flatten(tree, is_leaf)
     prefix = checked_tag(tag)
-    tags, leaves = [], []
-    for path, leaf in jax.tree.leaves_with_path(tree, is_leaf):
-        parts = (prefix, jax.tree_util.keystr(path, simple=True, separator="/"))
-        tags.append(checked_tag("/".join(filter(None, parts))))
-        leaves.append(logged_array(leaf, f"the value of {tags[-1]!r}"))
-    return tags, leaves
+    if not (tags := _known_tags(prefix, structure)):
+        tags[:] = _tags(prefix, tree, is_leaf)
+    return tags, [
+        leaf if _is_ready(leaf) else logged_array(leaf, f"the value of {name!r}")
+        for name, leaf in zip(tags, leaves, strict=True)
+    ]
+
+
+def _tags(prefix: str, tree: Any, is_leaf: Callable[[Any], bool] | None) -> list[str]:
+    paths = (path for path, _ in jax.tree.leaves_with_path(tree, is_leaf))
+    names = (jax.tree_util.keystr(path, simple=True, separator="/") for path in paths)
+    return [checked_tag("/".join(filter(None, (prefix, name)))) for name in names]
+
+
+@functools.lru_cache(256)
+def _known_tags(_prefix: str, _structure: Any) -> list[str]:
+    """Starts empty, for the caller to fill. A loop logs the same pytree on every step."""
+    return []
+
+
+def _is_ready(value: Any, kind: dtypes.Kind = LOGGABLE) -> bool:
+    return not is_traced(value) and isinstance(value, jax.Array) and value.dtype in kind.dtypes
 
 
 def numbered_batch(tag: Any, kind: str, array: Tensor, is_single: bool) -> tuple[list[str], Tensor]:

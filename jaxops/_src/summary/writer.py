@@ -218,10 +218,6 @@ class SummaryWriter:
 def _stacked(scalars: list[Tensor]) -> Any:
     """One array, because each operand of a callback has a cost."""
     with np.errstate(over="ignore"):
-        numbers = [
-            scalar.reshape(()).astype(np.float32)
-            if is_traced(scalar)
-            else np.float32(scalar.item())
-            for scalar in scalars
-        ]
-    return jnp.stack(numbers) if is_traced(*numbers) else np.array(numbers)
+        if not is_traced(*scalars):
+            return np.array([np.asarray(scalar).item() for scalar in scalars], np.float32)
+        return jnp.stack([scalar.reshape(()).astype(np.float32) for scalar in scalars])
