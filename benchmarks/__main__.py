@@ -13,7 +13,7 @@ ENVIRONMENT = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
-GROUPS = ("quantization", "sparse", "sparse_ops", "summary", "logging", "overhead")
+GROUPS = ("quantization", "sparse", "sparse_ops", "lite", "summary", "logging", "overhead")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from jaxops._src.base.wide import Wide, wide
 from jaxops._src.sparse.sets import set_size
 
 if TYPE_CHECKING:
-    from jaxops import io, math, nn, quantization, raw_ops, sparse, state, summary
+    from jaxops import io, lite, math, nn, quantization, raw_ops, sparse, state, summary
 else:
 
     def __getattr__(name: str) -> object:
@@ -33,6 +33,7 @@ __all__ = [
     "Wide",
     "checks",
     "io",
+    "lite",
     "math",
     "nn",
     "quantization",

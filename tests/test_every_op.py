@@ -24,7 +24,7 @@ from tests.support import (
 from tests.table import ENTRIES
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
-NOT_OPS = {ops.checks, ops.wide, ops.summary.read_events}
+NOT_OPS = {ops.checks, ops.wide, ops.summary.read_events, ops.lite.load, ops.lite.export}
 
 
 def test_every_public_op_has_an_entry():

@@ -79,7 +79,7 @@ def differences_for(entry):
     return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-TRACEABLE = of_kind(ENTRIES, "device", "state")
+TRACEABLE = of_kind(ENTRIES, "device", "state", "layer")
 DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 

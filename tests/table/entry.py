@@ -83,7 +83,8 @@ class Entry:
         beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
         on_host: Changes that are only compared with TensorFlow, such as strings and raw repeats.
         kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
-            graph, so that `tests/state` compares it; or `constructor`, of an empty container.
+            graph, so that `tests/state` compares it; `constructor`, of an empty container; or
+            `layer`, which `tests/lite` compares with LiteRT.
         view: Turns an output into what is compared with TensorFlow's.
         widens: Whether a sparse result's shape is an upper bound under a trace or with `size=`.
         empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.

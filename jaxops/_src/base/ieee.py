@@ -39,12 +39,18 @@ def round_half_away(value: jax.Array) -> jax.Array:
 
 def with_gradient_of(smooth: jax.Array, exact: jax.Array) -> jax.Array:
     """The value of `exact`, or NaN where `smooth` is NaN, with the derivatives of `smooth`."""
+    smooth, exact = varying_together(smooth, exact)
+    return straight_through(smooth, jnp.where(smooth == smooth, exact, smooth))
+
+
+def straight_through(smooth: jax.Array, exact: jax.Array) -> jax.Array:
+    """`exact` with the derivatives of `smooth`, whose value compiled code never works out."""
     return _second_value(*varying_together(smooth, lax.stop_gradient(exact)))
 
 
 @jax.custom_jvp
-def _second_value(smooth: jax.Array, exact: jax.Array) -> jax.Array:
-    return jnp.where(smooth == smooth, exact, smooth)
+def _second_value(_: jax.Array, exact: jax.Array) -> jax.Array:
+    return exact
 
 
 _second_value.defjvp(lambda primals, tangents: (_second_value(*primals), tangents[0]))

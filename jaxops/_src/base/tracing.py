@@ -34,7 +34,8 @@ def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options
     """
     if is_traced(*jax.tree.leaves(args)):
         return function(*args, **options)
-    with jax.core.eval_context():
+    # `lite.export` turns `jit` off, and must still store what the compiled kernels give.
+    with jax.core.eval_context(), jax.disable_jit(False):
         return function(*args, **options)
 
 

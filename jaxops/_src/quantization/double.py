@@ -1,18 +1,19 @@
 """Correctly rounded `float64` arithmetic on integers.
 
-TensorFlow works out a few scalars of its 32-bit ranges in `double`, and subtracts nearly equal
-ones, so their last bits reach the result. With 64-bit types off, and on a TPU, there is no
-`float64` to repeat that in. Only finite values are represented.
+TensorFlow works out a few scalars of its 32-bit ranges in `double`, as LiteRT does its multipliers,
+and their last bits reach the result. With 64-bit types off, and on a TPU, there is no `float64` to
+repeat that in. Only finite values are represented.
 """
 
 import dataclasses
-import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxops._src.base import wide
+from jaxops._src.base.tracing import as_jax
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 
@@ -21,6 +22,7 @@ _QUOTIENT_BITS = 58
 _EXPONENT_OF_ZERO = -(2**20)
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Double:
     """`±mantissa * 2**exponent`, with the mantissa's top bit at `_TOP_BIT` unless it is zero."""
@@ -30,11 +32,16 @@ class Double:
     exponent: jax.Array
 
     @classmethod
-    def constant(cls, value: float) -> "Double":
-        fraction, exponent = math.frexp(abs(value))
-        mantissa = wide.constant(int(math.ldexp(fraction, _TOP_BIT + 1)))
-        exponent = exponent - _TOP_BIT - 1 if value else _EXPONENT_OF_ZERO
-        return cls(jnp.asarray(value < 0), mantissa, jnp.asarray(exponent, jnp.int32))
+    def constant(cls, value: float | np.ndarray) -> "Double":
+        fraction, exponent = np.frexp(np.abs(value))
+        mantissa = wide.wide(np.ldexp(fraction, _TOP_BIT + 1).astype(np.uint64))
+        exponent = np.where(value, exponent - _TOP_BIT - 1, _EXPONENT_OF_ZERO).astype(np.int32)
+        return cls(as_jax(np.less(value, 0)), mantissa, as_jax(exponent))
+
+    @classmethod
+    def of_int32(cls, value: jax.Array) -> "Double":
+        magnitude = wide.widened(jnp.abs(value).astype(jnp.uint32))
+        return _normalized(value < 0, magnitude, jnp.zeros_like(value))
 
     @classmethod
     def of_float32(cls, value: jax.Array) -> "Double":
@@ -51,6 +58,14 @@ class Double:
         bits = biased << 23 | jnp.where((biased > 0) & (biased < 255), fraction, 0)
         magnitude = lax.bitcast_convert_type(bits, jnp.float32)
         return jnp.where(self.negative, -magnitude, magnitude)
+
+    def split(self) -> tuple["Double", jax.Array]:
+        """`fraction` and `exponent` of a value that is not zero, as C's `frexp` gives them."""
+        fraction = Double(self.negative, self.mantissa, jnp.full_like(self.exponent, -_TOP_BIT - 1))
+        return fraction, self.exponent + _TOP_BIT + 1
+
+    def times_power_of_two(self, power: int) -> "Double":
+        return Double(self.negative, self.mantissa, self.exponent + power)
 
     def truncated(self) -> Wide:
         """The integer toward zero. Larger values than 2**61 give one between 2**60 and that."""

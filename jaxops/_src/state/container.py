@@ -1,57 +1,19 @@
-"""What containers share: each is an immutable pytree, and a refused change leaves it whole."""
+"""What containers share: each has a `failed` flag, and a refused change leaves it whole."""
 
-import dataclasses
-import json
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import dtypes, raw
+from jaxops._src.base import dtypes, pytrees, raw
 
 Container = TypeVar("Container")
-
-
-STATIC = {"static": True}
-"""The metadata of a field that is no array, but a string or a tuple of integers."""
-
-
-def container(cls: type[Container]) -> type[Container]:
-    """Makes a pytree of a frozen dataclass with a `failed` flag, whatever its `__init__` takes."""
-    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-    fixed = [field.name for field in fields if field.metadata == STATIC]
-    arrays = [field.name for field in fields if field.name not in fixed]
-
-    def flatten(self: Any) -> tuple[list[Any], tuple[Any, ...]]:
-        keyed = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in arrays]
-        return keyed, tuple(getattr(self, name) for name in fixed)
-
-    def unflatten(values: tuple[Any, ...], leaves: Any) -> Container:
-        pairs = zip([*fixed, *arrays], [*values, *leaves], strict=True)
-        return filled(object.__new__(cls), **dict(pairs))
-
-    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-    jax.export.register_pytree_node_serialization(
-        cls,
-        serialized_name=f"jaxops.{cls.__name__}",
-        serialize_auxdata=lambda values: json.dumps(values).encode(),
-        deserialize_auxdata=lambda data: tuple(
-            tuple(value) if isinstance(value, list) else value for value in json.loads(data)
-        ),
-    )
-    return cls
-
-
-def filled(new: Container, **fields: Any) -> Container:
-    vars(new).update(fields)
-    return new
 
 
 def changed(old: Container, succeeds: Any, **fields: Any) -> Container:
     """`old` with other fields. Those that are written where it fails must be as they were."""
     failed = old.failed | ~succeeds  # type: ignore[attr-defined]
-    return filled(object.__new__(type(old)), **vars(old) | fields | {"failed": failed})
+    return pytrees.made(type(old), **vars(old) | fields | {"failed": failed})
 
 
 def changed_if(old: Container, succeeds: Any, **fields: Any) -> Container:

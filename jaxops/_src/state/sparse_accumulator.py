@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, pytrees, raw, sizes, static
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -19,7 +19,7 @@ from jaxops._src.sparse.layout import Shape, sorted_layout
 from jaxops._src.state import container
 
 
-@container.container
+@pytrees.pytree
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class SparseAccumulator:
     """The sums of some rows' gradients: what `sparse_conditional_accumulator` makes.
@@ -36,8 +36,8 @@ class SparseAccumulator:
     num_accumulated: jax.Array
     global_step: jax.Array
     failed: jax.Array
-    shape: Shape = dataclasses.field(metadata=container.STATIC)
-    reduction_type: str = dataclasses.field(metadata=container.STATIC)
+    shape: Shape = dataclasses.field(metadata=pytrees.STATIC)
+    reduction_type: str = dataclasses.field(metadata=pytrees.STATIC)
 
     @property
     def capacity(self) -> int:

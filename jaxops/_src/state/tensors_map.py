@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, pytrees, raw, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -24,7 +24,7 @@ from jaxops._src.state import container
 _TWIN: dict[str, Any] = {"inert": ("container", "shared_name")}
 
 
-@container.container
+@pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class TensorsMap:
     """An empty store for up to `capacity` sparse tensors: an immutable pytree.
@@ -49,7 +49,7 @@ class TensorsMap:
     is_taken: jax.Array
     handles: jax.Array
     failed: jax.Array
-    dense_shape: Shape = dataclasses.field(metadata=container.STATIC)
+    dense_shape: Shape = dataclasses.field(metadata=pytrees.STATIC)
 
     @op()
     def __init__(
@@ -64,7 +64,7 @@ class TensorsMap:
         capacity = static.integer(capacity, "capacity", 1)
         size = capacity * math.prod(shape) if size is None else size
         size = static.integer(size, "size", 0, np.iinfo(dtypes.index_dtype()).max)
-        container.filled(
+        pytrees.filled(
             self,
             indices=jnp.zeros((size, len(shape)), int),
             values=np.full(size, b"", object) if dtype == dtypes.STRING else jnp.zeros(size, dtype),
@@ -221,7 +221,7 @@ def _appended(
 
 def _without_values(store: TensorsMap) -> TensorsMap:
     """What stays concrete under `grad`."""
-    return container.filled(object.__new__(TensorsMap), **vars(store) | {"values": None})
+    return pytrees.made(TensorsMap, **vars(store) | {"values": None})
 
 
 @kernel

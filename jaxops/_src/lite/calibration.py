@@ -1,0 +1,103 @@
+"""Finds the range of a tensor from batches of its values."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, pytrees, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.lite.params import QuantizationParams
+
+
+@pytrees.pytree
+@dataclasses.dataclass(frozen=True, eq=False, init=False, match_args=False)
+class Calibrator:
+    """The range of the batches seen so far, as an immutable pytree that can be a `scan` carry.
+
+    The range of a batch runs from its `100 - percentile` to its `percentile`. Without `momentum`
+    the widest ends are kept; with it, their moving average, which starts at the first batch.
+    With `axis`, each of the `channels` places along it has a range of its own.
+
+    >>> calibrator = ops.lite.Calibrator(momentum=0.75)
+    >>> calibrator = calibrator.update([-1.0, 4.0]).update([-5.0, 0.0])
+    >>> float(calibrator.low), float(calibrator.high)
+    (-2.0, 3.0)
+    >>> calibrator.params()
+    QuantizationParams(scale=0.01960784, zero_point=-26, dtype=int8)
+    """
+
+    low: Tensor
+    high: Tensor
+    percentile: float = dataclasses.field(metadata=pytrees.STATIC)
+    momentum: float | None = dataclasses.field(metadata=pytrees.STATIC)
+    axis: int | None = dataclasses.field(metadata=pytrees.STATIC)
+
+    @op()
+    def __init__(
+        self,
+        *,
+        percentile: float = 100,
+        momentum: float | None = None,
+        axis: int | None = None,
+        channels: int | None = None,
+    ) -> None:
+        if not 50 <= static.real(percentile, "percentile") <= 100:
+            raise ValueError(f"percentile must be from 50 to 100, got {percentile}")
+        if momentum is not None and not 0 <= static.real(momentum, "momentum") < 1:
+            raise ValueError(f"momentum must be at least 0 and below 1, got {momentum}")
+        if (axis is None) != (channels is None):
+            raise ValueError("axis and channels must be given together")
+        shape = () if channels is None else (static.integer(channels, "channels", 0),)
+        pytrees.filled(
+            self,
+            low=np.full(shape, np.inf, np.float32),
+            high=np.full(shape, -np.inf, np.float32),
+            percentile=float(percentile),
+            momentum=None if momentum is None else float(momentum),
+            axis=None if axis is None else static.integer(axis, "axis"),
+        )
+
+    @op()
+    def update(self, x: TensorLike) -> "Calibrator":
+        """The calibrator that has also seen `x`. No gradient passes."""
+        batch = convert.tensor(x, "x", dtypes.FLOAT, hint=np.float32)
+        if self.axis is not None:
+            size = batch.shape[static.axis(self.axis, "axis", batch.ndim)]
+            if size != self.low.size:
+                raise ValueError(f"expected {self.low.size} channels, got x of shape {batch.shape}")
+        require(lambda batch: abs(batch) < np.inf, "x must be finite, got {}", batch)
+        return _updated(self, batch) if batch.size else self
+
+    @op()
+    def params(self, symmetric: bool = False, *, dtype: DTypeLike = jnp.int8) -> QuantizationParams:
+        """`QuantizationParams.from_range` of the range."""
+        require(lambda low: low != np.inf, "no values have been seen yet", self.low)
+        return QuantizationParams.from_range(
+            self.low, self.high, symmetric, dtype=dtype, axis=self.axis
+        )
+
+
+@kernel
+def _updated(old: Calibrator, x: jax.Array) -> Calibrator:
+    x = lax.stop_gradient(x).astype(jnp.float32)
+    rows = x.ravel() if old.axis is None else jnp.moveaxis(x, old.axis, 0).reshape(len(old.low), -1)
+    if old.percentile == 100:
+        low, high = rows.min(-1), rows.max(-1)
+    else:
+        low, high = jnp.percentile(
+            rows, np.array([100 - old.percentile, old.percentile], np.float32), -1
+        )
+    if old.momentum is None:
+        low, high = jnp.minimum(old.low, low), jnp.maximum(old.high, high)
+    else:
+        low, high = (
+            jnp.where(old.low == jnp.inf, new, old.momentum * kept + (1 - old.momentum) * new)
+            for kept, new in ((old.low, low), (old.high, high))
+        )
+    return pytrees.made(Calibrator, **vars(old) | {"low": low, "high": high})

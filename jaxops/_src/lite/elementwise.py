@@ -1,0 +1,231 @@
+"""The layers that work on each element alone: arithmetic, and the ways in and out of integers."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, ieee
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
+from jaxops._src.lite import layer
+from jaxops._src.lite import params as maps
+from jaxops._src.lite.params import QuantizationParams
+from jaxops._src.lite.recording import recorded
+from jaxops._src.lite.rescaling import InFixedPoint, InFloat32, Rescale
+from jaxops._src.lite.tensor import QuantizedTensor, holding
+
+_HEADROOM = 20
+"""The bits that a sum keeps below those of its integers."""
+
+
+@op()
+def quantize(
+    x: TensorLike | QuantizedTensor, output_params: QuantizationParams, *, runtime: str = "xnnpack"
+) -> QuantizedTensor:
+    """Turns real values into a `QuantizedTensor`, or moves an int8 or uint8 one to other params.
+
+    As on the device, the whole type is used, also where `output_params` has a narrow range.
+
+    >>> ops.lite.quantize([0.25, 0.75], ops.lite.QuantizationParams(0.5)).to_integers()
+    Array([0, 2], dtype=int8)
+    >>> ops.lite.quantize([0.25, 0.75], ops.lite.QuantizationParams(0.5), runtime="micro").values
+    Array([1., 2.], dtype=float32)
+    """
+    is_xnnpack = layer.checked_runtime(runtime) == "xnnpack"
+    if isinstance(x, QuantizedTensor):
+        source = layer.per_tensor(x.params, "x", ("int8", "uint8"))
+        layer.per_tensor(output_params, "output_params", ("int8", "uint8"))
+        rescale = InFixedPoint.of(source.scale, 1.0, output_params.scale)
+        values = _requantize(x, output_params, rescale, is_xnnpack=is_xnnpack)
+    else:
+        maps.checked(output_params, "output_params")
+        x = maps.fitting(output_params, x, "x", dtypes.FLOAT)
+        values = _quantize(x, output_params, is_xnnpack=is_xnnpack)
+    return recorded(holding(values, output_params), "quantize", x)
+
+
+@op()
+def dequantize(x: QuantizedTensor) -> jax.Array:
+    """The real values, as `float32`. They are the same in every runtime."""
+    return layer.quantized(x, "x").dequantize()
+
+
+@op()
+def add(
+    a: QuantizedTensor,
+    b: QuantizedTensor,
+    output_params: QuantizationParams,
+    *,
+    activation: str | None = None,
+    runtime: str = "xnnpack",
+) -> QuantizedTensor:
+    """`a + b`, with broadcasting."""
+    return _add_or_sub("add", a, b, output_params, activation, runtime)
+
+
+@op()
+def sub(
+    a: QuantizedTensor,
+    b: QuantizedTensor,
+    output_params: QuantizationParams,
+    *,
+    activation: str | None = None,
+    runtime: str = "xnnpack",
+) -> QuantizedTensor:
+    """`a - b`, with broadcasting."""
+    return _add_or_sub("sub", a, b, output_params, activation, runtime)
+
+
+@op()
+def mul(
+    a: QuantizedTensor,
+    b: QuantizedTensor,
+    output_params: QuantizationParams,
+    *,
+    activation: str | None = None,
+    runtime: str = "xnnpack",
+) -> QuantizedTensor:
+    """`a * b`, with broadcasting."""
+    scales = _scales(a, b, output_params)
+    activation = layer.checked_activation(activation)
+    rescale: Rescale
+    if layer.checked_runtime(runtime) == "xnnpack":
+        rescale = InFloat32(*scales)
+    elif runtime == "reference":
+        rescale = InFixedPoint.of(evaluated_if_concrete(_float32_ratio, *scales), 1.0, 1.0)
+    else:
+        rescale = InFixedPoint.of(*scales)
+    values = _mul(a, b, output_params, rescale, activation=activation, runtime=runtime)
+    return recorded(holding(values, output_params), "mul", a, b, activation=activation)
+
+
+def _scales(a: Any, b: Any, output: Any) -> list[Any]:
+    convert.broadcast_shape(a=layer.operand(a, "a").shape, b=layer.operand(b, "b").shape)
+    layer.per_tensor(output, "output_params")
+    return [on_host(params.scale) for params in (a.params, b.params, output)]
+
+
+def _add_or_sub(
+    builtin: str, a: Any, b: Any, output: Any, activation: Any, runtime: Any
+) -> QuantizedTensor:
+    *inputs, scale = _scales(a, b, output)
+    activation = layer.checked_activation(activation)
+    rescales = None
+    if layer.checked_runtime(runtime) != "xnnpack" or not _surely_delegated(inputs, scale):
+        common = 2 * array_module(*inputs).maximum(*inputs)
+        rescales = [InFixedPoint.of(each, 1.0, common) for each in inputs]
+        rescales.append(InFixedPoint.of(common, 2.0**-_HEADROOM, scale))
+    sign = 1 if builtin == "add" else -1
+    values = _sum(a, b, output, rescales, sign=sign, activation=activation, runtime=runtime)
+    return recorded(holding(values, output), builtin, a, b, activation=activation)
+
+
+def _is_delegated(ratios: Any) -> Any:
+    """Whether XNNPACK takes a sum with these ratios of input to output scale."""
+    return ((ratios >= 2.0**-10) & (ratios < 2.0**8)).all()
+
+
+def _surely_delegated(inputs: list[Any], output: Any) -> bool:
+    return not is_traced(*inputs, output) and _is_delegated(np.stack(inputs) / output)
+
+
+def _sum_with_one_shift(
+    a: QuantizedTensor, b: QuantizedTensor, ratios: jax.Array, sign: int
+) -> jax.Array:
+    shift = _HEADROOM + 1 - jnp.frexp(ratios.max())[1]
+    factors = jnp.rint(ratios * _power_of_two(shift)).astype(jnp.int32)
+    factors, shift = lax.optimization_barrier((factors, shift))
+    total = layer.steps_of(a) * factors[0] + layer.steps_of(b) * (sign * factors[1])
+    return (total + (1 << (shift - 1))) >> shift
+
+
+@kernel
+def _sum(
+    a: QuantizedTensor,
+    b: QuantizedTensor,
+    output: QuantizationParams,
+    rescales: list[InFixedPoint] | None,
+    *,
+    sign: int,
+    activation: str,
+    runtime: str,
+) -> jax.Array:
+    a, b = _broadcast(a, b)
+    if rescales:
+        first, second, last = rescales
+        left, right = (layer.steps_of(x) << _HEADROOM for x in (a, b))
+        steps = last(first(left) + sign * second(right))
+    if runtime == "xnnpack":
+        scales = lax.stop_gradient(jnp.stack([a.params.scale, b.params.scale]))
+        ratios = ieee.divide(scales, lax.stop_gradient(output.scale))
+        delegated = _sum_with_one_shift(a, b, ratios, sign)
+        steps = jnp.where(_is_delegated(ratios), delegated, steps) if rescales else delegated
+    return layer.finish(
+        steps,
+        lambda: layer.real_of(a) + sign * layer.real_of(b),
+        (a, b),
+        output,
+        activation,
+        runtime,
+    )
+
+
+@kernel
+def _mul(
+    a: QuantizedTensor,
+    b: QuantizedTensor,
+    output: QuantizationParams,
+    rescale: Rescale,
+    *,
+    activation: str,
+    runtime: str,
+) -> jax.Array:
+    a, b = _broadcast(a, b)
+    steps = rescale(layer.steps_of(a) * layer.steps_of(b))
+    return layer.finish(
+        steps, lambda: layer.real_of(a) * layer.real_of(b), (a, b), output, activation, runtime
+    )
+
+
+@kernel
+def _quantize(x: jax.Array, output: QuantizationParams, *, is_xnnpack: bool) -> jax.Array:
+    real = x.astype(jnp.float32)
+    scale = maps.grid(output, x.ndim)[0]
+    if is_xnnpack:
+        steps = jnp.rint(ieee.rounded(real) * ieee.divide(1.0, scale))
+    else:
+        steps = ieee.round_half_away(ieee.divide(real, scale))
+    return layer.finish(steps, lambda: real, (), output)
+
+
+@kernel
+def _requantize(
+    x: QuantizedTensor, output: QuantizationParams, rescale: InFixedPoint, *, is_xnnpack: bool
+) -> jax.Array:
+    # What XNNPACK declines goes to a kernel that rounds whole vectors of 16 in another way.
+    size = x.values.size
+    in_vector = is_xnnpack and (jnp.arange(size) < size - size % 16).reshape(x.shape)
+    steps = rescale(layer.steps_of(x), ties_up=in_vector)
+    if is_xnnpack and x.params.dtype == output.dtype:
+        ratio = lax.stop_gradient(ieee.divide(x.params.scale, output.scale))
+        coarse = (layer.steps_of(x) * jnp.rint(256 * ratio).astype(jnp.int32) + 128) >> 8
+        steps = jnp.where((ratio >= 2.0**-8) & (ratio <= 2.0**7), coarse, steps)
+    return layer.finish(steps, lambda: layer.real_of(x), (x,), output)
+
+
+@kernel
+def _float32_ratio(a: jax.Array, b: jax.Array, c: jax.Array) -> jax.Array:
+    return ieee.divide(ieee.multiply(a, b), c)
+
+
+def _broadcast(*tensors: QuantizedTensor) -> list[QuantizedTensor]:
+    shape = np.broadcast_shapes(*(x.shape for x in tensors))
+    return [holding(jnp.broadcast_to(x.values, shape), x.params) for x in tensors]
+
+
+def _power_of_two(exponent: jax.Array) -> jax.Array:
+    return lax.bitcast_convert_type((exponent + 127) << 23, jnp.float32)

@@ -1,0 +1,337 @@
+"""The map between real numbers and a tensor's integers."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, ieee, pytrees, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced
+from jaxops._src.quantization import ranges
+
+STORED = dtypes.kind("int4, int8, uint8, int16 or int32", jnp.int4, "i1", "u1", "i2", "i4")
+LEVELS = dtypes.kind("an integer or real floating-point type", STORED, dtypes.REAL)
+SMALLEST_SCALE = np.finfo(np.float32).tiny
+
+
+@pytrees.pytree
+@dataclasses.dataclass(frozen=True, eq=False, init=False, repr=False, match_args=False)
+class QuantizationParams:
+    """The map `real = scale * (integer - zero_point)`, for a tensor or for each place on an `axis`.
+
+    A pytree with two `float32` leaves, so `jax.grad` and Optax take it whole. Gradients reach
+    `scale`. `zero_point` gets none and is rounded when it is used, so zero is always exact.
+    `narrow_range` leaves out the lowest integer, as LiteRT's weights do.
+
+    >>> params = ops.lite.QuantizationParams(0.5, 3)
+    >>> params.quantize([-1.0, 0.0, 0.8, 100.0])
+    Array([  1,   3,   5, 127], dtype=int8)
+    >>> params.fake_quant([-1.0, 0.0, 0.8, 100.0])
+    Array([-1.,  0.,  1., 62.], dtype=float32)
+    """
+
+    scale: Tensor
+    zero_point: Tensor
+    axis: int | None = dataclasses.field(metadata=pytrees.STATIC)
+    narrow_range: bool = dataclasses.field(metadata=pytrees.STATIC)
+    _dtype_name: str = dataclasses.field(metadata=pytrees.STATIC)
+
+    @op()
+    def __init__(
+        self,
+        scale: TensorLike,
+        zero_point: TensorLike = 0,
+        dtype: DTypeLike = jnp.int8,
+        axis: int | None = None,
+        *,
+        narrow_range: bool = False,
+    ) -> None:
+        pytrees.filled(self, **_layout(dtype, axis, narrow_range))
+        scales = _one_for_each_channel(scale, "scale", axis)
+        zeros = convert.tensor(zero_point, "zero_point", dtypes.REAL).astype(np.float32)
+        if zeros.size != 1 and zeros.shape != scales.shape:
+            raise ValueError(f"scale has shape {scales.shape}, but zero_point {zeros.shape}")
+        low, high = self.limits
+        message = f"zero_point must be an integer from {low} to {high}, got {{}}"
+        require(
+            lambda zero: (zero == zero.round()) & (zero >= low) & (zero <= high), message, zeros
+        )
+        zeros = zeros.reshape(()) if zeros.size == 1 else zeros
+        zeros = array_module(zeros).full(scales.shape, zeros)
+        checked(pytrees.filled(self, scale=scales, zero_point=zeros), "the params")
+
+    @classmethod
+    @op()
+    def from_range(
+        cls,
+        low: TensorLike,
+        high: TensorLike,
+        symmetric: bool = False,
+        *,
+        dtype: DTypeLike = jnp.int8,
+        axis: int | None = None,
+    ) -> "QuantizationParams":
+        """The params that cover `[low, high]`, once that is widened to hold 0.
+
+        Symmetric ones have their zero point in the middle of a narrow range. A range of only 0
+        gets the scale 1. Gradients reach both ends through the scale.
+
+        >>> ops.lite.QuantizationParams.from_range(2.0, 5.1)
+        QuantizationParams(scale=0.02, zero_point=-128, dtype=int8)
+        """
+        symmetric = static.flag(symmetric, "symmetric")
+        params = pytrees.made(cls, **_layout(dtype, axis, symmetric))
+        ends = _range_ends(low, high, axis)
+        scale, zero = evaluated_if_concrete(
+            _covering, *ends, limits=params.limits, symmetric=symmetric
+        )
+        return pytrees.filled(params, scale=scale, zero_point=zero)
+
+    @classmethod
+    @op()
+    def from_tensorflow_range(
+        cls,
+        min: TensorLike,
+        max: TensorLike,
+        *,
+        dtype: DTypeLike = jnp.int8,
+        axis: int | None = None,
+        narrow_range: bool = False,
+    ) -> "QuantizationParams":
+        """The levels that TensorFlow's fake quantization gives `[min, max]`.
+
+        It shifts a range until it holds 0, where `from_range` widens it.
+        """
+        params = pytrees.made(cls, **_layout(dtype, axis, narrow_range))
+        ends = _range_ends(min, max, axis)
+        scale, zero = evaluated_if_concrete(_shifted, *ends, limits=params.limits)
+        return pytrees.filled(params, scale=scale, zero_point=zero)
+
+    @classmethod
+    @op()
+    def from_tensor_details(cls, details: Mapping[str, Any]) -> "QuantizationParams":
+        """The params in an entry of an interpreter's `get_input_details()` and the like."""
+        if not isinstance(details, Mapping) or {"dtype", "quantization_parameters"} - set(details):
+            raise TypeError("details must be one dict with dtype and quantization_parameters")
+        found = details["quantization_parameters"]
+        if not len(found["scales"]):
+            raise ValueError(f"the tensor {details.get('name', '')!r} is not quantized")
+        axis = found["quantized_dimension"] if len(found["scales"]) > 1 else None
+        return cls(found["scales"], found["zero_points"], details["dtype"], axis)
+
+    @op()
+    def to_tensorflow_range(self) -> tuple[jax.Array, jax.Array]:
+        """`(min, max)`: the real values of the lowest and the highest integer."""
+        scale, zero = grid(checked(self, "the params"))
+        low, high = ((jnp.float32(limit) - zero) * scale for limit in self.limits)
+        return low, high
+
+    @op()
+    def to_tensor_details(self) -> dict[str, Any]:
+        """`dtype`, `quantization` and `quantization_parameters`, as an interpreter lists them."""
+        static.require_concrete(self, "the params")
+        scales = np.array(checked(self, "the params").scale, ndmin=1)
+        zeros = np.rint(np.ravel(self.zero_point)).astype(np.int64).clip(*self.limits)
+        return {
+            "dtype": self.dtype.type,
+            "quantization": (scales.item(), zeros.item()) if scales.size == 1 else (0.0, 0),
+            "quantization_parameters": {
+                "scales": scales,
+                "zero_points": zeros.astype(np.int32),
+                "quantized_dimension": self.axis or 0,
+            },
+        }
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the integers."""
+        return jnp.dtype(self._dtype_name)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest integer."""
+        extremes = jnp.iinfo(self.dtype)
+        return extremes.min + self.narrow_range, extremes.max
+
+    @op()
+    def quantize(self, x: TensorLike) -> jax.Array:
+        """The nearest integers, in `dtype`. Ties go away from zero."""
+        array = fitting(self, x, "x", dtypes.FLOAT)
+        require(lambda array: array == array, "x holds {}, which no integer stands for", array)
+        return _quantize(array, self)
+
+    @op()
+    def dequantize(self, q: TensorLike) -> jax.Array:
+        """The real values of integers, as `float32`."""
+        return real_values(fitting(self, q, "q", LEVELS), self)
+
+    @op()
+    def fake_quant(self, x: TensorLike) -> jax.Array:
+        """`dequantize(quantize(x))` in the type of `x`, with a straight-through gradient.
+
+        The gradient reaches `x` where it is not clamped, and `scale` as in learned step size
+        quantization (Esser et al., 2020), without that paper's factor.
+        """
+        return _fake_quant(fitting(self, x, "x", dtypes.FLOAT), self)
+
+    def __repr__(self) -> str:
+        def text(leaf: Any) -> str:
+            if not isinstance(leaf, np.ndarray | np.generic | jax.Array):
+                return repr(leaf)
+            if isinstance(leaf, jax.core.Tracer):
+                return "traced"
+            return np.array2string(
+                np.asarray(leaf), formatter={"all": "{:.7g}".format}, threshold=6
+            )
+
+        fields = f"scale={text(self.scale)}, zero_point={text(self.zero_point)}, dtype={self.dtype}"
+        fields += f", axis={self.axis}" * (self.axis is not None)
+        return f"QuantizationParams({fields}{', narrow_range=True' * self.narrow_range})"
+
+
+def checked(params: Any, name: str) -> QuantizationParams:
+    """Each use checks the scale again, since an optimizer changes it without the constructor."""
+    if not isinstance(params, QuantizationParams):
+        raise TypeError(f"{name} must be QuantizationParams, got {type(params).__name__}")
+    require(_is_usable, f"the scale of {name} must be positive and finite, got {{}}", params.scale)
+    return params
+
+
+def are_equal(a: QuantizationParams, b: QuantizationParams) -> bool:
+    """Whether two params are known to give each integer the same meaning."""
+    pairs = ((a.scale, b.scale), (a.zero_point, b.zero_point))
+    return a.dtype == b.dtype and all(
+        p is q or (not is_traced(p, q) and np.array_equal(p, q)) for p, q in pairs
+    )
+
+
+def with_full_range(params: QuantizationParams) -> QuantizationParams:
+    return pytrees.made(QuantizationParams, **vars(params) | {"narrow_range": False})
+
+
+def fitting(params: Any, value: Any, name: str, kind: dtypes.Kind) -> Tensor:
+    """`value` as an array that has a place along `params.axis` for each scale."""
+    checked(params, "the params")
+    array = convert.tensor(value, name, kind, hint=np.float32)
+    axis = ranges.optional_axis(params.axis, array)
+    if axis is not None and (array.shape[axis],) != params.scale.shape:
+        raise ValueError(
+            f"axis {axis} has {params.scale.size} scales, but {name} has shape {array.shape}"
+        )
+    return array
+
+
+def grid(params: QuantizationParams, rank: int | None = None) -> tuple[jax.Array, jax.Array]:
+    """The scale, NaN if it is unusable, and the zero point, to broadcast against a `rank`."""
+    scale = jnp.asarray(params.scale, jnp.float32)
+    scale = scale * jnp.where(_is_usable(scale), 1, jnp.nan).astype(jnp.float32)
+    zero = jnp.rint(lax.stop_gradient(jnp.asarray(params.zero_point, jnp.float32)))
+    zero = jnp.clip(zero, *map(float, params.limits))
+    if rank is None or params.axis is None:
+        return scale, zero
+    axis = params.axis % rank
+    return ranges.along(scale, axis, rank), ranges.along(zero, axis, rank)
+
+
+def nearest_levels(real: jax.Array, params: QuantizationParams) -> jax.Array:
+    """The integers for `real`, as floats."""
+    scale, zero = lax.stop_gradient(grid(params, real.ndim))
+    steps = ieee.round_half_away(ieee.divide(lax.stop_gradient(real), scale))
+    return jnp.clip(steps + zero, *map(float, params.limits))
+
+
+def with_gradient(levels: jax.Array, real: jax.Array, params: QuantizationParams) -> jax.Array:
+    """`levels` as floats, with the derivatives of `real / scale` wherever that is not clamped."""
+    scale, zero = grid(params, real.ndim)
+    low, high = params.limits
+    is_clamped = (real < (low - 0.5 - zero) * scale) | (real > (high + 0.5 - zero) * scale)
+    smooth = jnp.where(is_clamped, 0, real) * (1 / scale)
+    return ieee.with_gradient_of(smooth, levels.astype(jnp.float32))
+
+
+def rounded_levels(real: jax.Array, params: QuantizationParams) -> jax.Array:
+    return with_gradient(nearest_levels(real, params), real, params)
+
+
+@kernel
+def real_values(levels: jax.Array, params: QuantizationParams) -> jax.Array:
+    scale, zero = grid(params, levels.ndim)
+    return (levels.astype(jnp.float32) - zero) * scale
+
+
+@kernel
+def _quantize(x: jax.Array, params: QuantizationParams) -> jax.Array:
+    return nearest_levels(x.astype(jnp.float32), params).astype(params.dtype)
+
+
+@kernel
+def _fake_quant(x: jax.Array, params: QuantizationParams) -> jax.Array:
+    return real_values(rounded_levels(x.astype(jnp.float32), params), params).astype(x.dtype)
+
+
+def _is_usable(scale: Any) -> Any:
+    return (scale >= SMALLEST_SCALE) & (scale < np.inf)
+
+
+def _layout(dtype: Any, axis: Any, narrow_range: Any) -> dict[str, Any]:
+    return {
+        "axis": None if axis is None else static.integer(axis, "axis"),
+        "narrow_range": static.flag(narrow_range, "narrow_range"),
+        "_dtype_name": static.dtype(dtype, "dtype", STORED).name,
+    }
+
+
+def _one_for_each_channel(value: Any, name: str, axis: int | None) -> Tensor:
+    array = convert.tensor(value, name, dtypes.FLOAT, hint=np.float32).astype(np.float32)
+    if axis is None and array.size != 1:
+        raise ValueError(f"{name} must be a scalar unless axis is given, got shape {array.shape}")
+    if axis is not None and array.ndim != 1:
+        raise ValueError(f"{name} must be a vector when axis is given, got shape {array.shape}")
+    return array.reshape(()) if axis is None else array
+
+
+def _range_ends(low: Any, high: Any, axis: int | None) -> tuple[Tensor, Tensor]:
+    low = _one_for_each_channel(low, "the lower end", axis)
+    high = _one_for_each_channel(high, "the upper end", axis)
+    convert.require_same_shape(low=low, high=high)
+    message = "a range must be finite and in order, got {} and {}"
+    require(lambda low, high: (low <= high) & (abs(low) + abs(high) < np.inf), message, low, high)
+    return low, high
+
+
+@kernel
+def _covering(
+    low: jax.Array, high: jax.Array, *, limits: tuple[int, int], symmetric: bool
+) -> tuple[jax.Array, jax.Array]:
+    low, high = ranges.prepared(low, high)
+    low, high = jnp.where(low > 0, 0, low), jnp.where(high < 0, 0, high)
+    if not symmetric:
+        return _shifted(low, high, limits=limits)
+    middle = sum(limits) // 2
+    return _step(jnp.maximum(-low, high), limits[1] - middle), jnp.full_like(low, middle)
+
+
+@kernel
+def _shifted(
+    low: jax.Array, high: jax.Array, *, limits: tuple[int, int]
+) -> tuple[jax.Array, jax.Array]:
+    low, high = ranges.prepared(low, high)
+    first, last = limits
+    scale = _step(high - low, last - first)
+    # TensorFlow rounds the zero point among levels that count from 0, or from 1 if narrow.
+    start = first % 2
+    zero = ieee.round_half_away(start - ieee.divide(low, scale)) + float(first - start)
+    return scale, lax.stop_gradient(jnp.clip(zero, float(first), float(last)))
+
+
+def _step(width: jax.Array, steps: int) -> jax.Array:
+    step = ieee.divide(width, float(steps))
+    return jnp.where(step < SMALLEST_SCALE, 1, step)
