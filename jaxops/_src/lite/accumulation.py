@@ -12,8 +12,8 @@ from jax import lax
 
 from jaxops._src.lite.window import Window
 
-_COLUMNS = 64
-"""An int8 matrix product on a CPU takes as long for fewer columns as for this many."""
+_COLUMNS = 32
+"""An int8 matrix product on a CPU runs well below its top speed with fewer columns than this."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,22 +61,19 @@ class Convolution:
     def _several_at_once(
         self, x: jax.Array, zero: jax.Array, weights: jax.Array, together: int
     ) -> jax.Array:
-        """Treats neighbours in a row as channels of one pixel, which makes the product wider."""
+        """Makes one patch of those of neighbours in a row, which makes the product wider."""
         (rows, columns), (row_stride, stride), dilations, _ = self.window
-        batch, _, width, channels = x.shape
         block, span = together * stride, (together - 1) * stride + columns
-        taps = -(-span // block)
-        blocks = -(-self.window.output_size(x.shape)[1] // together) + taps - 1
+        blocks = -(-self.window.output_size(x.shape)[1] // together)
         vertical, (left, _) = self.window.pads(x.shape)
-        widths = [(0, 0, 0), (*vertical, 0), (left, blocks * block - width - left, 0), (0, 0, 0)]
-        wide = lax.pad(x, zero, widths)
-        wide = wide.reshape(batch, wide.shape[1], blocks, block * channels)
+        right = (blocks - 1) * block + span - x.shape[2] - left
+        padded = lax.pad(x, zero, [(0, 0, 0), (*vertical, 0), (left, right, 0), (0, 0, 0)])
         shifted = [
-            jnp.pad(weights, [(0, 0), (0, 0), (start, taps * block - columns - start), (0, 0)])
+            jnp.pad(weights, [(0, 0), (0, 0), (start, span - columns - start), (0, 0)])
             for start in range(0, block, stride)
         ]
-        patches = Window((rows, taps), (row_stride, 1), dilations, "VALID").patches(wide, zero)
-        sums = _product(patches, lax.collapse(jnp.concatenate(shifted), 1))
+        wide = Window((rows, span), (row_stride, block), dilations, "VALID")
+        sums = _product(wide.patches(padded, zero), lax.collapse(jnp.concatenate(shifted), 1))
         return sums.reshape(*sums.shape[:2], sums.shape[2] * together, len(weights))
 
 
@@ -105,7 +102,8 @@ class Depthwise:
 
 
 def _product(x: jax.Array, weights: jax.Array) -> jax.Array:
-    rows = jnp.dot(lax.collapse(x, 0, -1), weights.T, preferred_element_type=jnp.int32)
+    # XLA's CPU backend keeps to int8 only if `x` has three axes. A matrix, it widens to int32.
+    rows = jnp.dot(lax.collapse(x, 0, -1)[None], weights.T, preferred_element_type=jnp.int32)
     return rows.reshape(*x.shape[:-1], len(weights))
 
 

@@ -230,12 +230,16 @@ def _weighted(
 
     totals = lax.collapse(integers, 1).sum(1, jnp.int32)
     offsets = lax.optimization_barrier(bias.integers - zero.astype(jnp.int32) * totals)
-    sums = accumulation.exact(x.values.astype(jnp.int8), zero.astype(jnp.int8), integers)
+    # Or XLA would fuse the layer before into the padding, where it runs ten times slower.
+    levels = lax.optimization_barrier(x.values.astype(jnp.int8))
+    sums = accumulation.exact(levels, zero.astype(jnp.int8), integers)
     sums += per_output(offsets)
 
     def real() -> jax.Array:
         floats = filters.astype(jnp.float32)
         smooth = accumulation.smooth(layer.steps_of(x, jnp.float32), floats)
+        # This barrier is for the cotangent, which each tap would work out again.
+        smooth = lax.optimization_barrier(smooth)
         exact = ieee.straight_through(smooth + per_output(bias.smooth), sums.astype(jnp.float32))
         # The integers have lost any NaN. It comes back for the example, or the output, that had it.
         in_example = x.values.astype(jnp.float32).sum(range(1, x.ndim), keepdims=True)

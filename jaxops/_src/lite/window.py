@@ -73,17 +73,26 @@ class Window(NamedTuple):
         return [padded[:, row, column] for row in rows for column in columns]
 
     def patches(self, x: jax.Array, fill: Any) -> jax.Array:
-        """The taps, joined along the channels."""
-        if self.is_small():
-            return jnp.concatenate(self.taps(x, fill), axis=-1)
-        counts = self.output_size(x.shape)
+        """The taps, joined along the channels. Neighbours in a row are copied as one run."""
+        if self.size == (1, 1):
+            return self.taps(x, fill)[0]
+        padded = lax.optimization_barrier(self.padded(x, fill))
+        batch, _, width, channels = padded.shape
         rows, columns = (
             jnp.arange(n)[:, None] * stride + jnp.arange(size)[None] * step
             for n, size, stride, step in zip(
-                counts, self.size, self.strides, self.dilations, strict=True
+                self.output_size(x.shape), self.size, self.strides, self.dilations, strict=True
             )
         )
-        covered = self.padded(x, fill)[:, rows[:, None, :, None], columns[None, :, None, :]]
+        run = self.size[1] if self.dilations[1] == 1 else 1
+        starts = (rows[:, None, :, None] * width + columns[None, :, None, ::run]) * channels
+        covered = lax.gather(
+            lax.collapse(padded, 1),
+            starts[..., None],
+            lax.GatherDimensionNumbers((0, 5), collapsed_slice_dims=(), start_index_map=(1,)),
+            slice_sizes=(batch, run * channels),
+            mode="promise_in_bounds",
+        )
         return lax.collapse(covered, 3)
 
 
