@@ -4,12 +4,12 @@ import ast
 import inspect
 import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jaxops
-from jaxops._src.base.declaration import DECLARATIONS
+from jaxops._src.base.declaration import ALIASES, DECLARATIONS
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
@@ -27,14 +27,18 @@ def reference() -> str:
 
 
 def _section(module: types.ModuleType) -> Iterator[str]:
-    twins = {declaration.function: tf_op for tf_op, declaration in DECLARATIONS.items()}
     yield f"\n## `{module.__name__}`\n\n| name | what it does | raw op |\n|---|---|---|"
     for name in sorted(module.__all__):
         member = getattr(module, name)
         if isinstance(member, type):
             yield from _class_rows(name, member)
         elif callable(member):
-            yield _row(f"{name}({_parameters(member)})", member, twins.get(member))
+            yield _row(f"{name}({_parameters(member)})", member, _twins(member))
+
+
+def _twins(member: Any) -> list[str]:
+    function = ALIASES.get(member, member)
+    return sorted(tf_op for tf_op, each in DECLARATIONS.items() if each.function is function)
 
 
 def _class_rows(name: str, cls: type) -> Iterator[str]:
@@ -50,11 +54,11 @@ def _class_rows(name: str, cls: type) -> Iterator[str]:
             yield _row(f"{name}.{attribute}({_parameters(method)})", method)
 
 
-def _row(signature: str, member: Any, tf_op: str | None = None) -> str:
+def _row(signature: str, member: Any, tf_ops: Sequence[str] = ()) -> str:
     if not member.__doc__ or member.__doc__.startswith(signature):
         raise ValueError(f"{signature} has no docstring")
     summary = " ".join(inspect.cleandoc(member.__doc__).split("\n\n")[0].split())
-    cells = (f"`{signature}`", summary, f"`{tf_op}`" if tf_op else "")
+    cells = (f"`{signature}`", summary, ", ".join(f"`{tf_op}`" for tf_op in tf_ops))
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 

@@ -3,22 +3,25 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from jaxops._src.array.search import where
 from jaxops._src.base.checks import checks
 from jaxops._src.base.scopes import scope_functions
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.wide import Wide, wide
-from jaxops._src.sparse.sets import set_size
+
+_NAMESPACES = ("io", "lite", "math", "nn", "quantization", "raw_ops", "sparse", "state", "summary")
 
 if TYPE_CHECKING:
     from jaxops import io, lite, math, nn, quantization, raw_ops, sparse, state, summary
+    from jaxops._core import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
         """Loads a namespace on first use, so that a program pays only for those that it needs."""
         if name not in __all__:
             raise AttributeError(f"module 'jaxops' has no attribute {name!r}")
-        return importlib.import_module(f"jaxops.{name}")
+        if name in _NAMESPACES:
+            return importlib.import_module(f"jaxops.{name}")
+        return globals().setdefault(name, getattr(importlib.import_module("jaxops._core"), name))
 
     def __dir__() -> list[str]:
         return __all__

@@ -1,5 +1,7 @@
-"""Elementwise arithmetic."""
+"""Elementwise functions, reductions and segments."""
 
 from jaxops._src.math.arithmetic import add
 
-__all__ = ["add"]
+__all__ = [
+    "add",
+]

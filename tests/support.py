@@ -75,7 +75,7 @@ def is_inexact(array):
     )
 
 
-def assert_close(got, want, *, exact=False):
+def assert_close(got, want, *, exact=False, error_growth=1):
     """Holds two pytrees to the same shapes, dtypes and values. Padding does not count."""
     got, want = (jax.tree.map(_trimmed, tree, is_leaf=is_sparse) for tree in (got, want))
     chex.assert_trees_all_equal_structs(got, want)
@@ -86,6 +86,7 @@ def assert_close(got, want, *, exact=False):
             np.testing.assert_array_equal(actual, expected)
             continue
         tolerance = 0 if exact else _TOLERANCES[jnp.finfo(expected.dtype).dtype.name]
+        tolerance *= error_growth
         actual, expected = actual.astype(complex), expected.astype(complex)
         scale = abs(expected[np.isfinite(expected)]).max(initial=0)
         np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * scale)

@@ -11,7 +11,7 @@ import pytest
 from jax.experimental import checkify
 
 import jaxops as ops
-from jaxops._src.base.declaration import DECLARATIONS
+from jaxops._src.base.declaration import ALIASES, DECLARATIONS
 from tests.support import (
     assert_canonical,
     assert_close,
@@ -32,7 +32,7 @@ def test_every_public_op_has_an_entry():
     modules = [ops, *(member for member in namespaces if isinstance(member, types.ModuleType))]
     members = {getattr(module, name) for module in modules for name in module.__all__}
     functions = {member for member in members if isinstance(member, types.FunctionType)}
-    assert functions - NOT_OPS == {entry.function for entry in ENTRIES}
+    assert functions - NOT_OPS - set(ALIASES) == {entry.function for entry in ENTRIES}
     assert set(DECLARATIONS) == {entry.op for entry in ENTRIES if entry.has_twin}
 
 
@@ -69,7 +69,7 @@ def test_matches_tensorflow(entry):
                         jax.dtypes.canonicalize_dtype(want[index].dtype)
                     )
         assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)
-        assert_close(*(list(map(entry.view, side)) for side in (got, want)), exact=entry.exact)
+        entry.assert_close(*(list(map(entry.view, side)) for side in (got, want)))
 
 
 @for_each(ENTRIES)
@@ -162,14 +162,19 @@ def _check_sparse_size(entry, exact, call):
 
 
 def _check_dense_size(_, exact, call):
-    needed = len(exact)
+    """The first output has the size. Others have it too, or do not depend on it."""
+    parts = jax.tree.leaves(exact)
+    needed = len(parts[0])
     for size, traced in [(needed, True), (needed + 3, False), (needed + 3, True)]:
         value, count = call(size, traced)
-        assert (count, len(value)) == (needed, size)
-        assert_close(value[:needed], exact)
-        assert set(np.ravel(value[needed:])) in ({0}, {-1}, set())
+        assert (count, len(jax.tree.leaves(value)[0])) == (needed, size)
+        for got, want in zip(jax.tree.leaves(value), parts, strict=True):
+            assert_close(got[: len(want)], want)
+            assert set(np.ravel(got[len(want) :])) in ({0}, {-1}, set())
     value, count = call(needed - 1, True)
-    assert (count, len(value)) == (needed, needed - 1)
+    first = jax.tree.leaves(value)[0]
+    assert (count, len(first)) == (needed, needed - 1)
+    assert not is_inexact(first) or np.isnan(first).all()
     with pytest.raises(ValueError, match="with size="):
         call(None, True)
     return needed

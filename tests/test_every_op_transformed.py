@@ -30,12 +30,13 @@ def element(tree, index):
     return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
 
 
-def weighted_sum(outputs, total=jnp.sum, power=1):
+def weighted_sum(outputs, total=lambda x: jnp.sum(x.real), power=1):
     """A scalar that depends differently on each float among `outputs`."""
     terms = []
     for number, output in enumerate(outputs):
         dtype = np.dtype(getattr(output.dtype, "name", output.dtype))
-        weights = np.cos(np.arange(np.prod(output.shape, dtype=int)) + number).reshape(output.shape)
+        angles = np.arange(np.prod(output.shape, dtype=int)).reshape(output.shape) + number
+        weights = np.exp(1j * angles) if dtype.kind == "c" else np.cos(angles)
         terms.append(total(output**power * weights.astype(dtype)))
     return sum(terms)
 
@@ -71,7 +72,15 @@ def directional_difference(function, point, direction, step):
 
 def random_like(floats):
     rng = np.random.default_rng(1)
-    return [np.asarray(rng.uniform(0.5, 1, np.shape(x)), x.dtype) for x in floats]
+    turns = [0.6 + 0.8j if np.iscomplexobj(x) else 1 for x in floats]
+    pairs = zip(floats, turns, strict=True)
+    return [np.asarray(rng.uniform(0.5, 1, np.shape(x)) * turn, x.dtype) for x, turn in pairs]
+
+
+def in_precision(floats, dtype):
+    return [
+        np.asarray(x, np.result_type(dtype, 1j) if np.iscomplexobj(x) else dtype) for x in floats
+    ]
 
 
 def differences_for(entry):
@@ -79,7 +88,7 @@ def differences_for(entry):
     return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-TRACEABLE = of_kind(ENTRIES, "device", "state", "layer")
+TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer") if not e.is_version]
 DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 
@@ -88,13 +97,13 @@ def test_jit(entry):
     for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
         with jax.enable_x64(x64):
             function, arrays = traceable(entry, changes)
-            assert_close(jax.jit(function)(arrays), function(arrays), exact=entry.exact)
+            entry.assert_close(jax.jit(function)(arrays), function(arrays))
 
 
 @for_each(TRACEABLE)
 def test_constants_under_jit(entry):
     function, arrays = traceable(entry)
-    assert_close(jax.jit(lambda: function(arrays))(), function(arrays), exact=entry.exact)
+    entry.assert_close(jax.jit(lambda: function(arrays))(), function(arrays))
 
 
 @for_each(TRACEABLE)
@@ -108,7 +117,7 @@ def test_vmap_and_scan(entry):
 
     for results in both(stacked(*samples)):
         for index, sample in enumerate(samples):
-            assert_close(element(results, index), function(sample), exact=entry.exact)
+            entry.assert_close(element(results, index), function(sample))
 
 
 @for_each(TRACEABLE)
@@ -134,7 +143,8 @@ def test_shard_map(entry):
         results, gradients = jax.jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
         return [element(results, index) for index in range(2)], gradients
 
-    assert_close(results_and_gradients(on_each_device), results_and_gradients(in_turn))
+    got, want = results_and_gradients(on_each_device), results_and_gradients(in_turn)
+    assert_close(got, want, error_growth=entry.error_growth)
 
 
 @for_each(TRACEABLE)
@@ -143,7 +153,7 @@ def test_export(entry):
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
     restored = jax.export.deserialize(exported.serialize())
     assert not restored.ordered_effects + restored.unordered_effects
-    assert_close(restored.call(arrays), function(arrays), exact=entry.exact)
+    entry.assert_close(restored.call(arrays), function(arrays))
 
 
 @for_each(of_kind(DIFFERENTIABLE, "device"))
@@ -156,7 +166,8 @@ def test_gradient_matches_tensorflow(entry):
     with tf.GradientTape() as tape:
         tape.watch(sources)
         outputs = tf.nest.flatten(entry.call_tensorflow(tf, converted))
-        total = weighted_sum([t for t in outputs if t.dtype.is_floating], tf.reduce_sum)
+        floats = [t for t in outputs if t.dtype.is_floating or t.dtype.is_complex]
+        total = weighted_sum(floats, lambda x: tf.reduce_sum(tf.math.real(x)))
     try:
         theirs = tape.gradient(total, sources)
     except (LookupError, NotImplementedError, TypeError):  # None, a stub, or a broken stub.
@@ -165,7 +176,8 @@ def test_gradient_matches_tensorflow(entry):
         pytest.skip("TensorFlow has no gradient; finite differences stand in")
     for got, want in zip(jax.grad(loss)(floats_of(arrays)), theirs, strict=True):
         if want is not None:
-            assert_close(got, from_tensorflow(want))
+            # For a complex input, TensorFlow's convention is the conjugate of JAX's.
+            assert_close(got.conj(), from_tensorflow(want), error_growth=entry.error_growth)
         elif entry.straight_through:
             assert not np.any(got)
 
@@ -175,14 +187,14 @@ def test_gradient_matches_differences(entry):
     dtype, step, tolerance = differences_for(entry)
     with jax.enable_x64(True):
         function, arrays = traceable(entry)
-        point = [np.asarray(leaf, dtype) for leaf in floats_of(arrays)]
+        point = in_precision(floats_of(arrays), dtype)
         loss = as_loss(function, arrays)
         gradients = jax.jit(jax.grad(loss))(point)
         for index, along in enumerate(random_like(point)):
             direction = [along if i == index else np.zeros_like(x) for i, x in enumerate(point)]
             slope = directional_difference(loss, point, direction, step)
             np.testing.assert_allclose(
-                np.vdot(gradients[index], along), slope, tolerance, tolerance
+                np.sum(np.asarray(gradients[index]) * along).real, slope, tolerance, tolerance
             )
 
 
@@ -191,7 +203,7 @@ def test_second_derivative(entry):
     dtype, step, tolerance = differences_for(entry)
     with jax.enable_x64(True):
         function, arrays = traceable(entry)
-        point = [np.asarray(leaf, dtype) for leaf in floats_of(arrays)]
+        point = in_precision(floats_of(arrays), dtype)
         direction = random_like(point)
         gradient = jax.jit(jax.grad(as_loss(function, arrays, power=2)))
 

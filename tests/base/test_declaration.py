@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
+from jaxops._src.base.declaration import alias
 
 
 def lowered_text(function):
@@ -69,3 +70,10 @@ def test_import_loads_nothing_beyond_jax():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert result.stdout.split() == [b"jaxops"]
+
+
+def test_an_alias_has_its_own_name_in_errors_and_further_keywords():
+    plus = alias(ops.math.add, "plus", left="x")
+    assert plus(left=1, y=2) == plus(1, 2) == 3
+    with pytest.raises(TypeError, match="plus: got both left and x"):
+        plus(left=1, x=1, y=2)

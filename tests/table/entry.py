@@ -12,6 +12,7 @@ import pytest
 from jaxops import raw_ops
 from jaxops._src.base.declaration import DECLARATIONS
 from jaxops._src.base.raw import Adapter
+from tests.support import assert_close
 
 
 class Data:
@@ -90,8 +91,9 @@ class Entry:
         empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.
         reference: The computation as `reference(tf, **arguments)`, where no eager raw op does it.
         exact: Whether floats must agree to the last bit.
+        error_growth: By how much the problem magnifies rounding errors, as a factorization does.
         quantized: Whether TensorFlow takes the integer arrays as `qint` types.
-        differentiable: Whether the main sample has float inputs and outputs.
+        differentiable: Whether the main sample has float inputs and outputs, and a slope.
         straight_through: Whether the gradient is by design not the derivative.
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
@@ -110,11 +112,17 @@ class Entry:
     empty_differs: bool = False
     reference: Callable | None = None
     exact: bool = False
+    error_growth: float = 1
     quantized: bool = False
     differentiable: bool = True
     straight_through: bool = False
     float32_inside: bool = False
     static: dict = dataclasses.field(default_factory=dict)
+    is_version: bool = False
+
+    def of_version(self, tf_op, **changes):
+        """The entry of a `@version` of this op, which need not be transformed again."""
+        return dataclasses.replace(self, op=tf_op, is_version=True, **changes)
 
     @property
     def has_twin(self):
@@ -151,6 +159,9 @@ class Entry:
         """The function's arguments, with those added that fix the result's size."""
         room = {"size": 60} if self.takes_size else {}
         return self.function_arguments(arguments) | room | self.static
+
+    def assert_close(self, got, want):
+        assert_close(got, want, exact=self.exact, error_growth=self.error_growth)
 
     def call_tensorflow(self, tf, arguments):
         if self.reference:

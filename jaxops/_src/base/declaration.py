@@ -1,7 +1,8 @@
-"""The `@op` declaration, and the two other decorators that an op's file needs."""
+"""The `@op` declaration, and the other decorators that an op's file needs."""
 
 import contextvars
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -22,6 +23,9 @@ class Declaration(NamedTuple):
 
 DECLARATIONS: dict[str, Declaration] = {}
 """Every declared op, by TensorFlow's name for it."""
+
+ALIASES: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""The op that each alias stands for."""
 
 
 class Caller(NamedTuple):
@@ -63,6 +67,40 @@ def op(
         return wrapped
 
     return declare
+
+
+def version(
+    tf_op: str, /, **twin: Any
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+    """Above an `@op`, derives `raw_ops.<tf_op>` from the same function: see `Twin`."""
+
+    def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+        DECLARATIONS[tf_op] = Declaration(function, Twin(**twin))
+        return function
+
+    return declare
+
+
+def alias(function: Callable[..., Result], name: str, /, **spellings: str) -> Callable[..., Result]:
+    """An op under another `name`, which its errors then use.
+
+    `spellings` maps further keywords, those of TensorFlow's Python API, to the function's own.
+    """
+
+    @functools.wraps(function)
+    def renamed(*args: Any, **kwargs: Any) -> Result:
+        for theirs in spellings.keys() & kwargs.keys():
+            if spellings[theirs] in kwargs:
+                raise TypeError(f"got both {theirs} and {spellings[theirs]}, which are the same")
+            kwargs[spellings[theirs]] = kwargs.pop(theirs)
+        return function(*args, **kwargs)
+
+    also = "".join(f" `{theirs}` stands for `{ours}`." for theirs, ours in spellings.items())
+    renamed.__name__ = renamed.__qualname__ = name
+    renamed.__doc__ = f"The same as `{function.__name__}`.{also}\n\n{inspect.getdoc(function)}"
+    aliased = naming_errors(Caller(name, name), renamed)
+    ALIASES[aliased] = ALIASES.get(function, function)
+    return aliased
 
 
 def naming_errors(

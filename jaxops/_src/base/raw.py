@@ -12,6 +12,10 @@ INERT = {
     "a_is_sparse": False,
     "b_is_sparse": False,
     "container": "",
+    "grad_a": False,
+    "grad_b": False,
+    "grad_x": False,
+    "grad_y": False,
     "internal_type": REQUIRED,
     "shared_name": "",
     "sparse_gradient": False,
@@ -113,7 +117,8 @@ class Adapter:
 
 
 def _source_of(parameter: inspect.Parameter, twin: Twin) -> Source:
-    if parameter.name == "size" and parameter.kind is parameter.KEYWORD_ONLY:
+    is_room = parameter.name == "size" and parameter.kind is parameter.KEYWORD_ONLY
+    if is_room and "size" not in twin.sources:
         return fixed(None)
     source = twin.sources.get(parameter.name, parameter.name)
     return keyword(source, parameter.default) if isinstance(source, str) else source

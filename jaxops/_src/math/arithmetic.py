@@ -8,9 +8,10 @@ import jax.numpy as jnp
 
 from jaxops._src.base import convert, dtypes
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 
 
+@version("AddV2")
 @op("Add")
 def add(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x + y`, broadcast. Both have one dtype; a Python number takes that of the other.

@@ -14,11 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, sorting
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import add_at, in_range, max_at, read, set_at
 from jaxops._src.base.tracing import array_module, is_traced, on_host
-from jaxops._src.sparse import sorting
 
 Shape = tuple[int, ...]
 
