@@ -13,7 +13,16 @@ ENVIRONMENT = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
-GROUPS = ("quantization", "sparse", "sparse_ops", "lite", "summary", "logging", "overhead")
+GROUPS = (
+    "quantization",
+    "sparse",
+    "sparse_ops",
+    "indexing",
+    "lite",
+    "summary",
+    "logging",
+    "overhead",
+)
 
 
 def main() -> None:

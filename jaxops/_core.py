@@ -1,9 +1,123 @@
 """The ops that stand at the top level, which load together on first use."""
 
+from jaxops._src.array.blocks import batch_to_space, batch_to_space_nd, space_to_batch_nd
+from jaxops._src.array.creation import (
+    constant,
+    empty,
+    fill,
+    linspace,
+    one_hot,
+    ones,
+    ones_like,
+    range,
+    zeros,
+    zeros_like,
+)
+from jaxops._src.array.gathering import gather, gather_nd
+from jaxops._src.array.identities import (
+    deep_copy,
+    ensure_shape,
+    guarantee_const,
+    identity,
+    identity_n,
+    snapshot,
+    stop_gradient,
+)
+from jaxops._src.array.joining import concat, parallel_concat, split, split_v, stack, unstack
+from jaxops._src.array.padding import mirror_pad, pad
+from jaxops._src.array.reordering import invert_permutation, reverse, reverse_sequence, roll
+from jaxops._src.array.reshaping import broadcast_to, expand_dims, reshape, squeeze, tile
+from jaxops._src.array.scattering import (
+    inplace_add,
+    inplace_sub,
+    inplace_update,
+    scatter_nd,
+    scatter_nd_non_aliasing_add,
+    tensor_scatter_add,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+    tensor_scatter_sub,
+    tensor_scatter_update,
+)
 from jaxops._src.array.search import where
+from jaxops._src.array.shapes import (
+    broadcast_dynamic_shape,
+    rank,
+    shape,
+    shape_n,
+    size,
+    unravel_index,
+)
+from jaxops._src.array.slicing import (
+    slice,
+    strided_slice,
+    strided_slice_grad,
+    tensor_strided_slice_update,
+)
 from jaxops._src.sparse.sets import set_size
 
 __all__ = [
+    "batch_to_space",
+    "batch_to_space_nd",
+    "broadcast_dynamic_shape",
+    "broadcast_to",
+    "concat",
+    "constant",
+    "deep_copy",
+    "empty",
+    "ensure_shape",
+    "expand_dims",
+    "fill",
+    "gather",
+    "gather_nd",
+    "guarantee_const",
+    "identity",
+    "identity_n",
+    "inplace_add",
+    "inplace_sub",
+    "inplace_update",
+    "invert_permutation",
+    "linspace",
+    "mirror_pad",
+    "one_hot",
+    "ones",
+    "ones_like",
+    "pad",
+    "parallel_concat",
+    "range",
+    "rank",
+    "reshape",
+    "reverse",
+    "reverse_sequence",
+    "roll",
+    "scatter_nd",
+    "scatter_nd_non_aliasing_add",
     "set_size",
+    "shape",
+    "shape_n",
+    "size",
+    "slice",
+    "snapshot",
+    "space_to_batch_nd",
+    "split",
+    "split_v",
+    "squeeze",
+    "stack",
+    "stop_gradient",
+    "strided_slice",
+    "strided_slice_grad",
+    "tensor_scatter_add",
+    "tensor_scatter_nd_add",
+    "tensor_scatter_nd_sub",
+    "tensor_scatter_nd_update",
+    "tensor_scatter_sub",
+    "tensor_scatter_update",
+    "tensor_strided_slice_update",
+    "tile",
+    "unravel_index",
+    "unstack",
     "where",
+    "zeros",
+    "zeros_like",
 ]

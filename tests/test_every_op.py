@@ -52,7 +52,7 @@ def test_twin_has_tensorflows_signature(entry):
             assert ours[name].default == parameter.default
 
 
-@for_each(of_kind(ENTRIES, "device", "host"))
+@for_each(of_kind(ENTRIES, "device", "host", "constant"))
 def test_matches_tensorflow(entry):
     tf = tensorflow()
     variants = [*entry.variants, *entry.on_host, *[entry.empty] * (not entry.empty_differs)]

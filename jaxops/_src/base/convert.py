@@ -45,6 +45,12 @@ def tensor(
     return array
 
 
+def scalar(value: Any, name: str, kind: Kind = dtypes.ANY, *, hint: Any = None) -> Tensor:
+    """`value` as an array of rank 0. TensorFlow takes a vector of one element for that too."""
+    array = tensor(value, name, kind, hint=hint)
+    return array[0] if array.shape == (1,) else tensor(array, name, kind, rank=0)
+
+
 def matching(kind: Kind, **operands: Any) -> list[Tensor]:
     """The operands as arrays of one dtype, which is of `kind`."""
     arrays = list(operands.values())

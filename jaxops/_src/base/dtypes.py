@@ -20,6 +20,7 @@ def kind(description: str, *members: Any) -> Kind:
 
 BOOL = kind("bool", bool)
 INTEGER = kind("an integer type", *(f"{sign}{size}" for sign in "iu" for size in (1, 2, 4, 8)))
+INDEX = kind("int32 or int64", np.int32, np.int64)
 FLOAT = kind("a real floating-point type", jnp.bfloat16, np.float16, np.float32, np.float64)
 COMPLEX = kind("a complex type", np.complex64, np.complex128)
 INEXACT = kind("a floating-point or complex type", FLOAT, COMPLEX)

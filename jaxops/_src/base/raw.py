@@ -16,6 +16,7 @@ INERT = {
     "grad_b": False,
     "grad_x": False,
     "grad_y": False,
+    "init": False,
     "internal_type": REQUIRED,
     "shared_name": "",
     "sparse_gradient": False,

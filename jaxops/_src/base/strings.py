@@ -69,7 +69,7 @@ def _adapted(function: Any, parameters: Sequence[str]) -> Any:
 
 
 def _normalized(value: Any, name: str) -> Any:
-    if isinstance(value, list | tuple) and any(map(_is_container, value)):
+    if isinstance(value, list | tuple) and not all(isinstance(v, str | bytes) for v in value):
         return [_normalized(item, name) for item in value]
     if not _is_container(value):
         return as_text(value, name)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.array.slicing import as_slices, strided_index
+from jaxops._src.array.strided_index import as_slices, strided_index
 from jaxops._src.base import static
 from jaxops._src.lite import activations, elementwise, movement, pooling, weighted
 from jaxops._src.lite.graph import WEIGHTED, Graph, Node, TensorInfo

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.array.slicing import as_slices, strided_index
+from jaxops._src.array.strided_index import as_slices, strided_index
 from jaxops._src.base import static
 from jaxops._src.base.declaration import op
 from jaxops._src.lite import layer

@@ -1,0 +1,64 @@
+"""Ops whose result equals their input."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import convert, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import op
+from jaxops._src.base.tracing import as_jax
+
+
+@op("Identity", strings=("input",))
+def identity(input: TensorLike) -> jax.Array:
+    """`input` as an array. It may share the buffer of `input`."""
+    return as_jax(convert.tensor(input, "input"))
+
+
+@op("IdentityN")
+def identity_n(input: Sequence[TensorLike]) -> list[jax.Array]:
+    """`identity` of each item of a list. Their types may differ."""
+    if not isinstance(input, list | tuple):
+        raise TypeError(f"input must be a list of arrays, got {type(input).__name__}")
+    return [identity(item) for item in input]
+
+
+@op("DeepCopy", strings=("x",))
+def deep_copy(x: TensorLike) -> jax.Array:
+    """`x` in a buffer of its own, which outlives the donation of `x`."""
+    return jnp.copy(convert.tensor(x, "x"))
+
+
+@op("Snapshot")
+def snapshot(input: TensorLike) -> jax.Array:
+    """`input` as it is now, in a buffer of its own: see `deep_copy`."""
+    return deep_copy(input)
+
+
+@op("GuaranteeConst", strings=("input",))
+def guarantee_const(input: TensorLike) -> jax.Array:
+    """`input` as a JAX array, which unlike a NumPy array can never change."""
+    return as_jax(convert.tensor(input, "input").copy())
+
+
+@op("StopGradient", strings=("input",))
+def stop_gradient(input: TensorLike) -> jax.Array:
+    """`input`, which derivatives take for a constant."""
+    return lax.stop_gradient(identity(input))
+
+
+@op("EnsureShape", strings=("input",))
+def ensure_shape(input: TensorLike, shape: Sequence[int | None] | None) -> jax.Array:
+    """`input`, or an error unless it has `shape`, in which `None` or -1 stands for any size."""
+    array = identity(input)
+    if shape is None:
+        return array
+    sizes = static.integers([-1 if size is None else size for size in shape], "shape", -1)
+    if len(sizes) != array.ndim or any(
+        size not in (-1, actual) for size, actual in zip(sizes, array.shape, strict=True)
+    ):
+        raise ValueError(f"input must have shape {tuple(shape)}, got {array.shape}")
+    return array

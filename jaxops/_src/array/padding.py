@@ -1,0 +1,84 @@
+"""Ops that add a border."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op, version
+
+Widths = tuple[tuple[int, int], ...]
+
+_MIRRORS = ("REFLECT", "SYMMETRIC")
+
+
+@version("Pad", constant_values=raw.fixed(None), mode=raw.fixed("CONSTANT"))
+@op(
+    "PadV2",
+    strings=("input", "constant_values"),
+    constant_values=raw.keyword("constant_values"),
+    mode=raw.fixed("CONSTANT"),
+)
+def pad(
+    input: TensorLike,
+    paddings: TensorLike,
+    constant_values: TensorLike | None = None,
+    *,
+    mode: str = "CONSTANT",
+) -> jax.Array:
+    """Puts `paddings[i] == (before, after)` copies of a scalar, by default 0, around each axis `i`.
+
+    The other modes are those of `mirror_pad`.
+
+    >>> ops.pad([1, 2], [[1, 2]], 9)
+    Array([9, 1, 2, 9, 9], dtype=int32)
+    """
+    mode = mode.upper() if isinstance(mode, str) else mode
+    if static.choice(mode, "mode", ("CONSTANT", *_MIRRORS)) != "CONSTANT":
+        if constant_values is not None:
+            raise ValueError(f"mode {mode} takes no constant_values")
+        return mirror_pad(input, paddings, mode)
+    if constant_values is None:
+        constant_values = np.zeros((), convert.tensor(input, "input").dtype)
+    array, value = convert.matching(dtypes.ANY, input=input, constant_values=constant_values)
+    value = convert.scalar(value, "constant_values")
+    return _pad(array, value, widths=widths_of(paddings, "paddings", array.ndim))
+
+
+@op("MirrorPad", strings=("input",))
+def mirror_pad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
+    """Pads with the mirror image of `input`. `SYMMETRIC` repeats the edge, and `REFLECT` does not.
+
+    >>> ops.mirror_pad([1, 2, 3], [[2, 1]], "REFLECT")
+    Array([3, 2, 1, 2, 3, 2], dtype=int32)
+    """
+    array, mode = convert.tensor(input, "input"), static.choice(mode, "mode", _MIRRORS)
+    widths = widths_of(paddings, "paddings", array.ndim)
+    for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):
+        if max(pair) > (most := size - (mode == "REFLECT")):
+            raise ValueError(f"{mode} can pad axis {axis} of {array.shape} by {most}, got {pair}")
+    return _mirror_pad(array, widths=widths, mode=mode.lower())
+
+
+def widths_of(pairs: Any, name: str, count: int) -> Widths:
+    """Reads `count` pairs of a width before and a width after."""
+    static.require_concrete(pairs, name)
+    matrix = np.asarray(convert.tensor(pairs, name, dtypes.INTEGER))
+    if matrix.shape != (count, 2) and (count or matrix.size):
+        raise ValueError(f"{name} must have shape ({count}, 2), got {matrix.shape}")
+    widths = static.integers(matrix.ravel(), name, 0)
+    return tuple(zip(widths[::2], widths[1::2], strict=True))
+
+
+@kernel
+def _pad(x: jax.Array, value: jax.Array, *, widths: Widths) -> jax.Array:
+    return lax.pad(x, value, [(*pair, 0) for pair in widths])
+
+
+@kernel
+def _mirror_pad(x: jax.Array, *, widths: Widths, mode: str) -> jax.Array:
+    return jnp.pad(x, widths, mode) if widths else x

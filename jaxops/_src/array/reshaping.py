@@ -1,0 +1,71 @@
+"""Ops that give the same elements another shape, or repeat them."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from jaxops._src.base import convert, raw, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import op
+
+
+@op("Reshape", strings=("tensor",))
+def reshape(tensor: TensorLike, shape: Sequence[int]) -> jax.Array:
+    """The elements in row-major order in a new `shape`, in which one size may be -1."""
+    array = convert.tensor(tensor, "tensor")
+    return jnp.asarray(array).reshape(resolved_shape(array.shape, shape))
+
+
+@op("ExpandDims", strings=("input",))
+def expand_dims(input: TensorLike, axis: int) -> jax.Array:
+    """`input` with a new axis of size 1, which is the result's `axis`."""
+    array, axes = convert.tensor(input, "input"), static.integers(axis, "axis")
+    if len(axes) != 1:
+        raise ValueError(f"axis must be one integer, got {axes}")
+    return jnp.expand_dims(array, static.axis(axes[0], "axis", array.ndim + 1))
+
+
+@op("Squeeze", strings=("input",), axis=raw.keyword("axis", []))
+def squeeze(input: TensorLike, axis: int | Sequence[int] | None = None) -> jax.Array:
+    """`input` without the given axes of size 1, or with none given, without all such axes."""
+    array = convert.tensor(input, "input")
+    named = () if axis is None else static.integers(axis, "axis")
+    axes = {static.axis(each, "axis", array.ndim) for each in named}
+    if any(array.shape[each] != 1 for each in axes):
+        raise ValueError(f"axis {named} of shape {array.shape} must have size 1")
+    return jnp.squeeze(array, tuple(axes) or None)
+
+
+@op("BroadcastTo", strings=("input",))
+def broadcast_to(input: TensorLike, shape: Sequence[int]) -> jax.Array:
+    """`input`, repeated along new leading axes and those of size 1 until it has `shape`."""
+    array, sizes = convert.tensor(input, "input"), static.shape(shape, "shape")
+    if convert.broadcast_shape(input=array.shape, shape=sizes) != sizes:
+        raise ValueError(f"input of shape {array.shape} does not broadcast to {sizes}")
+    return jnp.broadcast_to(array, sizes)
+
+
+@op("Tile", strings=("input",))
+def tile(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
+    """The whole of `input`, `multiples[i]` times over along each axis `i`."""
+    array, counts = convert.tensor(input, "input"), static.integers(multiples, "multiples", 0)
+    if len(counts) != array.ndim:
+        raise ValueError(
+            f"multiples must have one entry for each axis of {array.shape}, got {counts}"
+        )
+    return jnp.tile(array, counts)
+
+
+def resolved_shape(old: tuple[int, ...], shape: Sequence[int]) -> tuple[int, ...]:
+    """`shape` with its -1 worked out. Where it holds a 0, the sizes of 0 are left out for that."""
+    new = static.integers(shape, "shape", -1)
+    if new.count(-1) > 1:
+        raise ValueError(f"shape must hold -1 at most once, got {new}")
+    total = math.prod(size for size in old if size or 0 not in new)
+    missing = total // math.prod(size for size in new if size > 0)
+    sizes = tuple(missing if size == -1 else size for size in new)
+    if math.prod(sizes) != math.prod(old):
+        raise ValueError(f"the {math.prod(old)} elements of shape {old} do not fit shape {new}")
+    return sizes

@@ -1,0 +1,153 @@
+"""Ops that write at given indices, and return the new array."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.array.gathering import check_coordinates, columns, coordinates
+from jaxops._src.base import convert, dtypes, ieee, indexing, static, strings
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import alias, kernel, op
+
+_Write = Callable[[jax.Array, Any, jax.Array], jax.Array]
+
+
+@op("ScatterNd")
+def scatter_nd(
+    indices: TensorLike, updates: TensorLike, shape: Sequence[int], *, bad_indices_policy: str = ""
+) -> Tensor:
+    """Zeros of `shape`, with `updates` added at `indices`: the transpose of `gather_nd`.
+
+    At a repeated index, bools are or-ed and strings joined. A write out of range is dropped if it
+    is traced or the policy is `IGNORE`.
+
+    >>> ops.scatter_nd([[2], [0], [2]], [1, 10, 100], [4])
+    Array([ 10,   0, 101,   0], dtype=int32)
+    """
+    sizes = static.shape(shape, "shape")
+    if strings.holds_text(updates):
+        return _joined(indices, strings.as_text(updates, "updates"), sizes, bad_indices_policy)
+    values = convert.tensor(updates, "updates")
+    return _added_to_zeros(
+        _checked(indices, values, sizes, bad_indices_policy), values, shape=sizes
+    )
+
+
+@op("TensorScatterUpdate", strings=("tensor", "updates"))
+def tensor_scatter_update(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """`tensor`, with `updates` in place of what `gather_nd` would read at `indices`.
+
+    At a repeated index the last update stays, on every device. As in TensorFlow, all of them get
+    its gradient. Bad indices are as in `scatter_nd`.
+    """
+    return _scatter(_replace, dtypes.ANY, tensor, indices, updates, bad_indices_policy)
+
+
+@op("TensorScatterAdd")
+def tensor_scatter_add(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """`tensor + scatter_nd(indices, updates, tensor.shape)`, without the array of zeros."""
+    return _scatter(indexing.add_at, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
+
+
+@op("TensorScatterSub")
+def tensor_scatter_sub(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """`tensor - scatter_nd(indices, updates, tensor.shape)`, without the array of zeros."""
+    return _scatter(_subtract, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
+
+
+@op("ScatterNdNonAliasingAdd")
+def scatter_nd_non_aliasing_add(
+    input: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """`tensor_scatter_add`, which here takes bools too."""
+    return _scatter(_add, dtypes.ANY, input, indices, updates, bad_indices_policy)
+
+
+@op("InplaceUpdate", strings=("x", "v"))
+def inplace_update(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
+    """`x` with the rows `v` at the row numbers `i`. It reuses the buffer only of a donated `x`."""
+    return _scatter(_replace, dtypes.ANY, x, _rows(i), v, "")
+
+
+@op("InplaceAdd")
+def inplace_add(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
+    """`x` with the rows `v` added at the row numbers `i`."""
+    return _scatter(indexing.add_at, dtypes.NUMBER, x, _rows(i), v, "")
+
+
+@op("InplaceSub")
+def inplace_sub(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
+    """`x` with the rows `v` subtracted at the row numbers `i`."""
+    return _scatter(_subtract, dtypes.NUMBER, x, _rows(i), v, "")
+
+
+tensor_scatter_nd_update = alias(tensor_scatter_update, "tensor_scatter_nd_update")
+tensor_scatter_nd_add = alias(tensor_scatter_add, "tensor_scatter_nd_add")
+tensor_scatter_nd_sub = alias(tensor_scatter_sub, "tensor_scatter_nd_sub")
+
+
+def _rows(i: Any) -> Tensor:
+    return convert.tensor(i, "i", dtypes.INTEGER, rank=1)[:, None]
+
+
+def _checked(indices: Any, updates: Tensor, shape: tuple[int, ...], policy: Any) -> Tensor:
+    ids = coordinates(indices)
+    check_coordinates(ids, shape, policy)
+    if updates.shape != (expected := ids.shape[:-1] + shape[ids.shape[-1] :]):
+        raise ValueError(
+            f"updates must have shape {expected} for indices of shape {ids.shape} into {shape}, "
+            f"got {updates.shape}"
+        )
+    return ids
+
+
+def _scatter(
+    write: _Write, kind: dtypes.Kind, tensor: Any, indices: Any, updates: Any, policy: Any
+) -> jax.Array:
+    array, values = convert.matching(kind, tensor=tensor, updates=updates)
+    return _written(array, _checked(indices, values, array.shape, policy), values, write=write)
+
+
+def _joined(indices: Any, texts: np.ndarray, shape: tuple[int, ...], policy: Any) -> np.ndarray:
+    static.require_concrete(indices, "indices beside strings")
+    ids = np.asarray(_checked(indices, texts, shape, policy))
+    is_inside = indexing.in_range(ids, shape[: ids.shape[-1]]).all(-1)
+    result = np.full(shape, b"", object)
+    np.add.at(result, tuple(ids[is_inside].T), texts[is_inside])
+    return result
+
+
+def _add(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    return (indexing.max_at if x.dtype == bool else indexing.add_at)(x, index, values)
+
+
+def _subtract(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    return indexing.add_at(x, index, -values)
+
+
+def _replace(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    exact = indexing.set_last_at(x, index, values)
+    if x.dtype not in dtypes.INEXACT.dtypes:
+        return exact
+    return ieee.straight_through(
+        indexing.add_at(indexing.set_at(x, index, 0), index, values), exact
+    )
+
+
+@kernel
+def _written(x: jax.Array, ids: jax.Array, values: jax.Array, *, write: _Write) -> jax.Array:
+    return write(x[None], columns(ids), values)[0] if x.size and values.size else x
+
+
+@kernel
+def _added_to_zeros(ids: jax.Array, values: jax.Array, *, shape: tuple[int, ...]) -> jax.Array:
+    return _written(jnp.zeros(shape, values.dtype), ids, values, write=_add)

@@ -1,0 +1,103 @@
+"""Ops that read a shape or compute with one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, static, strings
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, on_host
+from jaxops._src.base.varying import varying_like
+
+
+@op("Shape", dtype="out_type")
+def shape(input: TensorLike, *, dtype: DTypeLike = np.int32) -> np.ndarray:
+    """The shape of a dense or sparse tensor, in NumPy, so that it stays static under `jit`.
+
+    >>> jax.jit(lambda x: ops.reshape(x, [ops.shape(x)[0], -1]))(jnp.ones((2, 3, 4))).shape
+    (2, 12)
+    """
+    return _counts(_shape_of(input), dtype)
+
+
+@op("ShapeN", dtype="out_type")
+def shape_n(input: Sequence[TensorLike], *, dtype: DTypeLike = np.int32) -> list[np.ndarray]:
+    """`shape` of each item of a list."""
+    return [shape(item, dtype=dtype) for item in input]
+
+
+@op("Size", dtype="out_type")
+def size(input: TensorLike, *, dtype: DTypeLike = np.int32) -> np.ndarray:
+    """The number of elements, in NumPy as for `shape`."""
+    return _counts(math.prod(_shape_of(input)), dtype)
+
+
+@op("Rank")
+def rank(input: TensorLike) -> np.ndarray:
+    """The number of axes, in NumPy as for `shape`."""
+    return _counts(len(_shape_of(input)), np.int32)
+
+
+@op("BroadcastArgs")
+def broadcast_dynamic_shape(s0: TensorLike, s1: TensorLike) -> Tensor:
+    """The shape that the shapes `s0` and `s1` broadcast to, in NumPy unless they are traced."""
+    shapes = convert.matching(dtypes.INTEGER, s0=s0, s1=s1)
+    if any(each.ndim != 1 for each in shapes):
+        raise ValueError(f"s0 and s1 must be vectors, got shapes {[s.shape for s in shapes]}")
+    xp, length = array_module(*shapes), max(map(len, shapes))
+    a, b = (xp.pad(on_host(each), (length - len(each), 0), constant_values=1) for each in shapes)
+    require(
+        lambda a, b: ((a == b) | (a == 1) | (b == 1)) & (a >= 0) & (b >= 0),
+        "the sizes {} and {} do not broadcast",
+        a,
+        b,
+    )
+    return xp.where(a == 1, b, a)
+
+
+@op("UnravelIndex")
+def unravel_index(indices: TensorLike, dims: TensorLike) -> jax.Array:
+    """The coordinates in an array of shape `dims` of flat `indices`, with one row for each axis.
+
+    A traced index that is out of range gives -1 in every row.
+
+    >>> ops.unravel_index([5, 1], [2, 3])
+    Array([[1, 0],
+           [2, 1]], dtype=int32)
+    """
+    flat, sizes = convert.matching(dtypes.INTEGER, indices=indices, dims=dims)
+    if sizes.ndim != 1 or not sizes.size:
+        raise ValueError(f"dims must be a vector that is not empty, got shape {sizes.shape}")
+    require(lambda size: size > 0, "dims must be positive, got {}", sizes)
+    coordinates, is_inside = evaluated_if_concrete(_unravel, flat, sizes)
+    require(lambda _, holds: holds, "index {} is out of range for dims", flat, is_inside)
+    return coordinates
+
+
+def _shape_of(value: Any) -> tuple[int, ...]:
+    if hasattr(value, "shape"):
+        return tuple(value.shape)
+    return (strings.as_text if strings.holds_text(value) else convert.tensor)(value, "input").shape
+
+
+def _counts(values: Any, dtype: Any) -> np.ndarray:
+    dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
+    if max(np.ravel(values).tolist(), default=0) > np.iinfo(dtype).max:
+        raise ValueError(f"{values} does not fit {dtype}")
+    return np.array(values, dtype)
+
+
+@kernel
+def _unravel(flat: jax.Array, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Divides by one size at a time, since their product may overflow."""
+    rest, coordinates = lax.scan(jnp.divmod, varying_like(flat, sizes), sizes, reverse=True)
+    is_inside = rest == 0
+    return jnp.where(is_inside[None], coordinates, ~jnp.zeros_like(coordinates)), is_inside
