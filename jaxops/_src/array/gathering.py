@@ -78,9 +78,11 @@ def check_coordinates(ids: Tensor, shape: tuple[int, ...], policy: Any) -> bool:
     return False
 
 
-def columns(ids: jax.Array) -> tuple[jax.Array, ...]:
-    """Coordinates as an index into an array with a new first axis, so that none at all work too."""
-    return jnp.zeros(ids.shape[:-1], int), *jnp.moveaxis(ids.astype(int), -1, 0)
+def indexed(x: jax.Array, ids: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    """`x` and coordinates as an index into it. No coordinates at all stand for the whole of `x`."""
+    if not ids.shape[-1]:
+        return x[None], (jnp.zeros(ids.shape[:-1], int),)
+    return x, jnp.unstack(ids.astype(int), axis=-1)
 
 
 def _require_same_batch(array: Tensor, ids: Tensor, batch_dims: int) -> None:
@@ -106,4 +108,4 @@ def _gather_nd(x: jax.Array, ids: jax.Array, *, batch_dims: int, fill: int | Non
         return jax.vmap(lambda x, ids: _gather_nd(x, ids, batch_dims=batch_dims - 1, fill=fill))(
             x, ids
         )
-    return indexing.read(x[None], columns(ids), fill)
+    return indexing.read(*indexed(x, ids), fill)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.array.gathering import check_coordinates, columns, coordinates
+from jaxops._src.array.gathering import check_coordinates, coordinates, indexed
 from jaxops._src.base import convert, dtypes, ieee, indexing, static, strings
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, kernel, op
@@ -145,7 +145,7 @@ def _replace(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
 
 @kernel
 def _written(x: jax.Array, ids: jax.Array, values: jax.Array, *, write: _Write) -> jax.Array:
-    return write(x[None], columns(ids), values)[0] if x.size and values.size else x
+    return write(*indexed(x, ids), values).reshape(x.shape) if x.size and values.size else x
 
 
 @kernel
