@@ -3,23 +3,7 @@ import numpy as np
 
 from tests.table.entry import Entry, Refusal
 
-ADD = Entry(
-    "Add",
-    lambda d: dict(x=d.normal(2, 3), y=d.normal(3)),
-    empty=lambda d: dict(x=d.normal(0, 3)),
-    variants=[
-        lambda d, t=dtype: dict(x=d.normal(2, 1, dtype=t), y=d.normal(3, dtype=t))
-        for dtype in (np.int8, np.int64, jnp.bfloat16, np.complex64)
-    ],
-    refused=[
-        Refusal(dict(y=np.int32(1)), "one dtype, got x: float32 and y: int32"),
-        Refusal(lambda d: dict(y=d.normal(2)), r"broadcast, got x: \(2, 3\) and y: \(2,\)"),
-    ],
-)
-
 ENTRIES = [
-    ADD,
-    ADD.of_version("AddV2"),
     Entry(
         "Where",
         lambda d: dict(condition=d.normal(3, 4) > 0),

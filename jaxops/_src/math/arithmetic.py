@@ -1,14 +1,26 @@
-"""Elementwise arithmetic on two broadcast operands."""
+"""Sums, differences, products and powers."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
-from jaxops._src.base import convert, dtypes
+from jaxops._src.base import convert, dtypes, host, raw, static, strings
+from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op, version
+from jaxops._src.base.declaration import alias, kernel, op, version
+from jaxops._src.math.elementwise import (
+    apply,
+    broadcast,
+    widened,
+    with_derivatives,
+)
+
+_SIGNED = dtypes.kind("a signed numeric type", "i1", "i2", "i4", "i8", dtypes.INEXACT)
 
 
 @version("AddV2")
@@ -16,13 +28,160 @@ from jaxops._src.base.declaration import kernel, op, version
 def add(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x + y`, broadcast. Both have one dtype; a Python number takes that of the other.
 
+    Strings are joined, on the host.
+
     >>> ops.math.add(np.int8([1, 2]), 3)
     Array([4, 5], dtype=int8)
+    >>> ops.math.add(["a", "b"], "c")
+    array([b'ac', b'bc'], dtype=object)
     """
-    return _broadcast(*convert.matching(dtypes.NUMBER, x=x, y=y), function=jnp.add)
+    if strings.holds_text(x) or strings.holds_text(y):
+        return _joined(host.text(x, "x"), host.text(y, "y"))
+    return apply(lax.add, dtypes.NUMBER, x=x, y=y)
+
+
+def _joined(x: np.ndarray, y: np.ndarray) -> Any:
+    return np.add(x, y, out=np.empty(convert.broadcast_shape(x=x.shape, y=y.shape), object))
+
+
+@op("AddN")
+def add_n(inputs: Sequence[TensorLike]) -> jax.Array:
+    """The sum of a list of tensors of one shape and dtype.
+
+    >>> ops.math.add_n([[1, 2], [10, 20], [100, 200]])
+    Array([111, 222], dtype=int32)
+    """
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"inputs must be a list of tensors, got {type(inputs).__name__}")
+    if not inputs:
+        raise ValueError("inputs must hold at least one tensor")
+    named = {f"inputs[{index}]": term for index, term in enumerate(inputs)}
+    terms = convert.matching(dtypes.NUMBER, **named)
+    convert.require_same_shape(**dict(zip(named, terms, strict=True)))
+    return _sum_of(*terms)
 
 
 @kernel
-def _broadcast(x: jax.Array, y: jax.Array, *, function: Callable[..., Any]) -> jax.Array:
-    shape = convert.broadcast_shape(x=x.shape, y=y.shape)
-    return function(jnp.broadcast_to(x, shape), jnp.broadcast_to(y, shape))
+@widened
+def _sum_of(*terms: jax.Array) -> jax.Array:
+    return functools.reduce(lax.add, terms)
+
+
+@op("AccumulateNV2", shape=raw.keyword("shape"))
+def accumulate_n(
+    inputs: Sequence[TensorLike], shape: Sequence[int | None] | None = None
+) -> jax.Array:
+    """`add_n`, with a check that the sum has `shape`, in which `None` or -1 is any size."""
+    total = add_n(inputs)
+    if shape is not None:
+        sizes = static.integers([-1 if size is None else size for size in shape], "shape", -1)
+        pairs = zip(sizes, total.shape, strict=False)
+        if len(sizes) != total.ndim or any(size not in (-1, found) for size, found in pairs):
+            raise ValueError(f"inputs must have shape {sizes}, got {total.shape}")
+    return total
+
+
+@op("Sub")
+def sub(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`x - y`, broadcast. Integers wrap around."""
+    return apply(lax.sub, dtypes.NUMBER, x=x, y=y)
+
+
+@op("Neg")
+def neg(x: TensorLike) -> jax.Array:
+    """`-x`, for a signed type."""
+    return apply(lax.neg, _SIGNED, x=x)
+
+
+@op("Mul")
+def mul(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`x * y`, broadcast. Integers wrap around."""
+    return apply(lax.mul, dtypes.NUMBER, x=x, y=y)
+
+
+@op("MulNoNan")
+def mul_no_nan(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`x * y`, but 0 where `y` is 0, even if `x` is infinite or NaN.
+
+    Such an `x` does not reach the gradient either.
+
+    >>> ops.mul_no_nan([np.inf, np.nan, 2.0], [0.0, 0.0, 3.0])
+    Array([0., 0., 6.], dtype=float32)
+    """
+    return apply(_mul_no_nan, dtypes.INEXACT, x=x, y=y)
+
+
+@with_derivatives(
+    lambda dx, _, _x, y: jnp.where(y == 0, 0, dx * y),
+    lambda dy, _, x, y: dy * jnp.where((y == 0) & ~jnp.isfinite(x), 0, x),
+)
+def _mul_no_nan(x: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.where(y == 0, 0, x * y)
+
+
+@op("Square")
+def square(x: TensorLike) -> jax.Array:
+    """`x * x`."""
+    return apply(lax.square, dtypes.NUMBER, x=x)
+
+
+@op("SquaredDifference")
+def squared_difference(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`(x - y) * conj(x - y)`, broadcast. Complex operands give a complex result."""
+    return apply(_squared_difference, dtypes.NUMBER, x=x, y=y)
+
+
+def _squared_difference(x: jax.Array, y: jax.Array) -> jax.Array:
+    difference = x - y
+    if jnp.iscomplexobj(difference):
+        return (difference.real**2 + difference.imag**2).astype(x.dtype)
+    return lax.square(difference)
+
+
+@op("Pow")
+def pow(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`x` to the power `y`, broadcast.
+
+    Integers wrap around. A negative integer exponent is an error, or gives 0 where it is traced.
+    The gradient by `y` is 0 where a real `x` is not positive, and both gradients of `0 ** 0` are 0.
+
+    >>> ops.math.pow([2, 3], 4)
+    Array([16, 81], dtype=int32)
+    """
+    x, y = convert.matching(dtypes.NUMBER, x=x, y=y)
+    if x.dtype in dtypes.INEXACT.dtypes:
+        return broadcast(x, y, function=_power, names=("x", "y"))
+    if x.size:
+        require(lambda y: y >= 0, "an integer exponent must not be negative, got {}", y)
+    return broadcast(x, y, function=_integer_power, names=("x", "y"))
+
+
+def _power_by_base(dx: jax.Array, _: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    return dx * (y * _power(jnp.where((x == 0) & (y == 0), 1, x), y - 1))
+
+
+def _power_by_exponent(dy: jax.Array, power: jax.Array, x: jax.Array, _: jax.Array) -> jax.Array:
+    has_log = x != 0 if jnp.iscomplexobj(x) else x > 0
+    return dy * (jnp.where(has_log, power, 0) * jnp.log(jnp.where(has_log, x, 1)))
+
+
+@with_derivatives(_power_by_base, _power_by_exponent)
+def _power(x: jax.Array, y: jax.Array) -> jax.Array:
+    return lax.pow(x, y)
+
+
+def _integer_power(x: jax.Array, y: jax.Array) -> jax.Array:
+    """By repeated squaring. `jnp.power` reads only the lowest six bits of an exponent."""
+
+    def use_lowest_bit(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        power, base, bits = state
+        return jnp.where(bits & 1 == 1, power * base, power), base * base, bits >> 1
+
+    start: tuple[jax.Array, ...] = ((y >= 0).astype(x.dtype), x, jnp.maximum(y, 0))
+    return lax.while_loop(lambda state: state[2].any(), use_lowest_bit, start)[0]
+
+
+subtract = alias(sub, "subtract")
+negative = alias(neg, "negative")
+multiply = alias(mul, "multiply")
+multiply_no_nan = alias(mul_no_nan, "multiply_no_nan")

@@ -1,0 +1,102 @@
+"""Roots, exponentials and logarithms."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import dtypes
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import op
+from jaxops._src.math.division import quotient_unless_of_zero
+from jaxops._src.math.elementwise import apply, widened, with_derivatives
+
+
+@op("Sqrt")
+def sqrt(x: TensorLike) -> jax.Array:
+    """The square root, which is NaN for a negative real `x`. The gradient at 0 is infinite."""
+    return apply(lax.sqrt, dtypes.INEXACT, x=x)
+
+
+@op("Rsqrt")
+def rsqrt(x: TensorLike) -> jax.Array:
+    """`1 / sqrt(x)`."""
+    return apply(lax.rsqrt, dtypes.INEXACT, x=x)
+
+
+@op("Exp")
+def exp(x: TensorLike) -> jax.Array:
+    """`e` to the power `x`."""
+    return apply(lax.exp, dtypes.INEXACT, x=x)
+
+
+@op("Expm1")
+def expm1(x: TensorLike) -> jax.Array:
+    """`exp(x) - 1`, accurate near 0."""
+    return apply(_expm1, dtypes.INEXACT, x=x)
+
+
+# JAX's own rule adds 1 to the result, which leaves no digits where that is near -1.
+@with_derivatives(lambda dx, _, x: dx * lax.exp(x))
+def _expm1(x: jax.Array) -> jax.Array:
+    return lax.expm1(x)
+
+
+@op("Log")
+def log(x: TensorLike) -> jax.Array:
+    """The natural logarithm, which is `-inf` at 0 and NaN for a negative real `x`."""
+    return apply(lax.log, dtypes.INEXACT, x=x)
+
+
+@op("Log1p")
+def log1p(x: TensorLike) -> jax.Array:
+    """`log(1 + x)`, accurate near 0."""
+    return apply(lax.log1p, dtypes.INEXACT, x=x)
+
+
+@op("Xlogy")
+def xlogy(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`x * log(y)`, but 0 where `x` is 0.
+
+    The gradients are finite there: by `x` it is `log(y)`, or 0 where that is infinite or NaN.
+
+    >>> ops.math.xlogy([0.0, 2.0], [0.0, 1.0])
+    Array([0., 0.], dtype=float32)
+    """
+    return apply(_xlogy, dtypes.INEXACT, x=x, y=y)
+
+
+def _xlogy_by_x(dx: jax.Array, _: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+    return dx * jnp.log(jnp.where((x == 0) & ~jnp.isfinite(jnp.log(y)), 1, y))
+
+
+@widened
+@with_derivatives(_xlogy_by_x, lambda dy, _, x, y: dy * quotient_unless_of_zero(x, y))
+def _xlogy(x: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, x, x * jnp.log(y))
+
+
+@op("Sigmoid")
+def sigmoid(x: TensorLike) -> jax.Array:
+    """`1 / (1 + exp(-x))`."""
+    return apply(_sigmoid, dtypes.INEXACT, x=x)
+
+
+@widened
+def _sigmoid(x: jax.Array) -> jax.Array:
+    return lax.logistic(x)
+
+
+@op("Softplus")
+def softplus(features: TensorLike) -> jax.Array:
+    """`log(1 + exp(features))`, without overflow.
+
+    >>> ops.math.softplus([-1000.0, 1000.0])
+    Array([   0., 1000.], dtype=float32)
+    """
+    return apply(_softplus, dtypes.FLOAT, features=features)
+
+
+@widened
+@with_derivatives(lambda dx, _, x: dx * lax.logistic(x))
+def _softplus(x: jax.Array) -> jax.Array:
+    return jax.nn.softplus(x)

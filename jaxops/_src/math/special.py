@@ -1,0 +1,151 @@
+"""The error, Bessel, gamma and zeta functions."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxops._src.base import dtypes
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import op
+from jaxops._src.math.elementwise import (
+    apply,
+    widened,
+    with_derivatives,
+)
+
+# The Euler-Maclaurin formula reaches `float64` with ten terms summed and these corrections.
+_TERMS_SUMMED = 10
+_EVEN_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+
+@op("Erf")
+def erf(x: TensorLike) -> jax.Array:
+    """The error function, from -1 to 1."""
+    return apply(lax.erf, dtypes.FLOAT, x=x)
+
+
+@op("Erfc")
+def erfc(x: TensorLike) -> jax.Array:
+    """`1 - erf(x)`, accurate for a large `x`."""
+    return apply(lax.erfc, dtypes.FLOAT, x=x)
+
+
+@op("BesselI0e")
+def bessel_i0e(x: TensorLike) -> jax.Array:
+    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0."""
+    return apply(lax.bessel_i0e, dtypes.FLOAT, x=x)
+
+
+@op("BesselI1e")
+def bessel_i1e(x: TensorLike) -> jax.Array:
+    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 1."""
+    return apply(lax.bessel_i1e, dtypes.FLOAT, x=x)
+
+
+@op("Lgamma")
+def lgamma(x: TensorLike) -> jax.Array:
+    """`log(abs(gamma(x)))`, which is infinite at 0 and at the negative integers."""
+    return apply(_lgamma, dtypes.FLOAT, x=x)
+
+
+@op("Digamma")
+def digamma(x: TensorLike) -> jax.Array:
+    """The derivative of `lgamma`. It is `-inf` at 0, and NaN at the negative integers."""
+    return apply(_digamma, dtypes.FLOAT, x=x)
+
+
+@op("Polygamma")
+def polygamma(a: TensorLike, x: TensorLike) -> jax.Array:
+    """The `a`-th derivative of `digamma` at `x`, broadcast.
+
+    The result is NaN unless `a` is a whole number from 0 up; its gradient by `a` is 0. At 0 and
+    the negative integers it is infinite for an odd `a`, and NaN for an even one.
+    """
+    return apply(_polygamma, dtypes.FLOAT, a=a, x=x)
+
+
+@op("Zeta")
+def zeta(x: TensorLike, q: TensorLike) -> jax.Array:
+    """Hurwitz's zeta function, the sum of `(q + n) ** -x` over all `n` from 0, broadcast.
+
+    It is infinite at `x = 1` and NaN below. A negative `q` needs a whole `x`, and the gradient by
+    `x` is then 0.
+
+    >>> print(f"{ops.math.zeta(2.0, 1.0):.5f}", f"{np.pi**2 / 6:.5f}")
+    1.64493 1.64493
+    """
+    return apply(_zeta, dtypes.FLOAT, x=x, q=q)
+
+
+# XLA's zeta function, and with it the higher derivatives of its `lgamma`, is wrong below -9.
+@widened
+@with_derivatives(lambda dx, _, x: dx * _digamma(x))
+def _lgamma(x: jax.Array) -> jax.Array:
+    return lax.lgamma(x)
+
+
+@widened
+@with_derivatives(lambda dx, _, x: dx * _polygamma(jnp.ones_like(x), x))
+def _digamma(x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, -jnp.inf, lax.digamma(x))
+
+
+@widened
+@with_derivatives(None, lambda dx, _, order, x: dx * _polygamma(order + 1, x))
+def _polygamma(order: jax.Array, x: jax.Array) -> jax.Array:
+    # The factorial overflows, and zeta underflows, long before their product does.
+    root_of_factorial = jnp.exp(lax.lgamma(order + 1) / order)
+    derivative = -_minus_one_to(order) * _scaled_zeta(order + 1, x, root_of_factorial)
+    result = jnp.where(order == 0, jnp.where(x == 0, jnp.nan, lax.digamma(x)), derivative)
+    return jnp.where((order >= 0) & _is_whole(order), result, jnp.nan)
+
+
+@widened
+def _zeta(x: jax.Array, q: jax.Array) -> jax.Array:
+    diverges = x <= 1
+    exponent = jnp.where(diverges, 2, jnp.where(q > 0, x, lax.stop_gradient(x)))
+    return jnp.where(diverges, jnp.where(x == 1, jnp.inf, jnp.nan), _scaled_zeta(exponent, q, 1))
+
+
+def _scaled_zeta(x: jax.Array, q: jax.Array, scale: Any) -> jax.Array:
+    """`scale ** (x - 1) * zeta(x, q)`, for `x > 1`."""
+    is_pole, is_infinite = (q <= 0) & _is_whole(q), q == jnp.inf
+    q = jnp.where(is_pole | is_infinite, 1, q)
+    is_negative = q < 0
+    # The negative terms, mirrored, are a series from `ceil(q) - q` less one from `1 - q`.
+    starts = [
+        jnp.where(is_negative, q - jnp.floor(q), q),
+        jnp.where(is_negative, jnp.ceil(q) - q, q),
+        jnp.where(is_negative, 1 - q, q),
+    ]
+    positive, mirrored, beyond = jax.vmap(lambda q: _zeta_series(x, q, scale))(jnp.stack(starts))
+    sign = _minus_one_to(lax.stop_gradient(x))
+    result = jnp.where(is_negative, positive + sign * mirrored - sign * beyond, positive)
+    result = jnp.where(is_pole, jnp.where(x % 2 == 0, jnp.inf, jnp.nan), result)
+    return jnp.where(
+        is_negative & ~_is_whole(x) | (x != x), jnp.nan, jnp.where(is_infinite, 0, result)
+    )
+
+
+def _zeta_series(x: jax.Array, q: jax.Array, scale: Any) -> jax.Array:
+    """`_scaled_zeta` for a positive `q`, with each term taken relative to the first."""
+    *terms, last = (jnp.exp(-x * jnp.log1p(n / q)) for n in range(1, _TERMS_SUMMED + 1))
+    end = q + _TERMS_SUMMED
+    power = jnp.where(last > 0, x, 2)  # Where the tail is 0, its factors may overflow.
+    corrections = jnp.zeros_like(x)
+    for k, bernoulli in reversed(list(enumerate(_EVEN_BERNOULLI_NUMBERS, 1))):
+        growth = (power + (2 * k - 1)) / end * ((power + 2 * k) / end)
+        corrections = bernoulli / math.factorial(2 * k) + growth * corrections
+    tail = end / (power - 1) + 0.5 + power / end * corrections
+    return (q / scale) ** (1 - x) * ((1 + sum(terms) + last * tail) / q)
+
+
+def _minus_one_to(power: jax.Array) -> jax.Array:
+    return 1 - 2 * (power % 2)
+
+
+def _is_whole(x: jax.Array) -> jax.Array:
+    return x == jnp.floor(x)

@@ -1,0 +1,68 @@
+"""The special functions over their whole domains, against SciPy."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxops as ops
+from tests.support import import_or_skip
+
+SHAPES = [0.01, 0.5, 1, 3, 14.9, 15, 50, 1e3, 1e5]
+NEGATIVE = [-1000.25, -20.25, -1.25, -0.125]
+POINTS = [0, 1e-5, 0.5, 1.02, 3, 16, 50, 990, 1e3, 1e5, 1.003e5, np.inf]
+
+
+def grid(dtype, *axes):
+    return [axis.ravel().astype(dtype) for axis in np.meshgrid(*axes)]
+
+
+@pytest.mark.parametrize(
+    ("name", "scipy_name", "axes", "error_growth"),
+    [
+        ("zeta", "zeta", [[1.01, 2.5, 10, 1e10], [0.125, 1, 5, 30, 1e5, 1e10]], 10),
+        ("zeta", "zeta", [[2, 3, 10], NEGATIVE], 10),
+        ("polygamma", "polygamma", [[1, 2, 5], [*NEGATIVE, 0.1, 10, 1e3, np.inf]], 30),
+        ("polygamma", "polygamma", [[40, 100], [20, 50]], 1000),
+        ("igamma", "gammainc", [SHAPES, POINTS], 1000),
+        ("igammac", "gammaincc", [SHAPES, POINTS], 1000),
+        ("betainc", "betainc", [SHAPES[1:-1], SHAPES[1:-1], [0, 1e-3, 0.3, 0.5, 0.9, 1]], 1000),
+        ("betainc", "betainc", [[1e5], [1e5], [0.499, 0.5, 0.502]], 1000),
+    ],
+)
+def test_accuracy(name, scipy_name, axes, error_growth, x64):
+    """A tail of `exp(-n)`, like a power of `n`, magnifies rounding errors `n` times."""
+    dtype = np.float64 if x64 else np.float32
+    operands = grid(dtype, *axes)
+    want = getattr(import_or_skip("scipy.special"), scipy_name)(*map(np.float64, operands))
+    with np.errstate(over="ignore"):
+        want = want.astype(dtype)
+    got = getattr(ops.math, name)(*operands)
+    np.testing.assert_allclose(got, want, error_growth * np.finfo(dtype).eps, 1e-30)
+
+
+@pytest.mark.parametrize(
+    ("name", "axes"),
+    [("igamma", [[1, 2, 40], [0.5, 5, 42]]), ("betainc", [[1, 3, 40], [1, 2, 40], [0.2, 0.7]])],
+)
+def test_slopes_at_whole_parameters(name, axes):
+    """There the continued fractions end, and those of their derivatives do not."""
+    function, operands = getattr(ops.math, name), grid(np.float64, *axes)
+    with jax.enable_x64(True):
+        slopes = jax.grad(lambda operands: function(*operands).sum())(operands)
+        for slope, step in zip(slopes, 1e-6 * np.eye(len(operands))[..., None], strict=True):
+            change = function(*(operands + step)) - function(*(operands - step))
+            np.testing.assert_allclose(slope, change / 2e-6, 1e-7, 1e-8)
+
+
+def test_slopes_at_the_ends_of_the_domain():
+    a, x = np.float32([0.5, 1, 2, 2]), np.float32([0, 0, 0, np.inf])
+    slopes = jax.vmap(jax.grad(ops.math.igamma, (0, 1)))(a, x)
+    np.testing.assert_array_equal(slopes, [[0, 0, 0, 0], [np.inf, 1, 0, 0]])
+    b, x = np.float32([3, 3, 3, 1]), np.float32([0, 0, 0, 1])
+    slopes = jax.vmap(jax.grad(ops.math.betainc, (0, 1, 2)))(a, b, x)
+    np.testing.assert_array_equal(slopes, [[0] * 4, [0] * 4, [np.inf, 3, 0, 2]])
+
+
+def test_the_curvature_of_lgamma_far_below_zero():
+    want = import_or_skip("scipy.special").polygamma(1, -20.25)
+    np.testing.assert_allclose(jax.grad(jax.grad(ops.math.lgamma))(-20.25), want, 1e-6)
