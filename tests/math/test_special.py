@@ -24,8 +24,9 @@ def grid(dtype, *axes):
         ("polygamma", "polygamma", [[1, 2, 5], [*NEGATIVE, 0.1, 10, 1e3, np.inf]], 30),
         ("polygamma", "polygamma", [[40, 100], [20, 50]], 1000),
         ("igamma", "gammainc", [SHAPES, POINTS], 1000),
-        ("igammac", "gammaincc", [SHAPES, POINTS], 1000),
-        ("betainc", "betainc", [SHAPES[1:-1], SHAPES[1:-1], [0, 1e-3, 0.3, 0.5, 0.9, 1]], 1000),
+        # In these two, cancellation adds to that, as where a small result is 1 less the other tail.
+        ("igammac", "gammaincc", [SHAPES, POINTS], 4000),
+        ("betainc", "betainc", [SHAPES[1:-1], SHAPES[1:-1], [0, 1e-3, 0.3, 0.5, 0.9, 1]], 4000),
         ("betainc", "betainc", [[1e5], [1e5], [0.499, 0.5, 0.502]], 1000),
     ],
 )

@@ -125,7 +125,7 @@ def sum_of_list(op, *refused, reference=None, **arguments):
 
 
 def pack_with_tensorflow(tf, input, threshold):
-    return tf.constant(np.packbits((input > threshold).numpy(), axis=-1))
+    return tf.constant(np.packbits(input.numpy() > threshold.numpy(), axis=-1))
 
 
 def casting(source, target, **options):

@@ -61,7 +61,7 @@ def _cast(x: jax.Array, *, dtype: np.dtype, truncate: bool) -> jax.Array:
 
 def _to_integer(x: jax.Array, dtype: np.dtype) -> jax.Array:
     """What an x86 processor gives, and so TensorFlow. XLA would saturate."""
-    signed = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
+    signed: np.dtype = np.dtype(np.int64 if dtype.itemsize == 8 else np.int32)
     lowest = signed.type(np.iinfo(signed).min)
     limit = -float(lowest)
     result = jnp.where(jnp.abs(x) < limit, x.astype(signed), lowest).astype(dtype)

@@ -10,15 +10,16 @@ from jax import lax
 from jaxops._src.base import dtypes
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.base.varying import varying_like
 from jaxops._src.math.elementwise import (
     apply,
     widened,
     with_derivatives,
 )
 
-# The Euler-Maclaurin formula reaches `float64` with ten terms summed and these corrections.
-_TERMS_SUMMED = 10
+# The Euler-Maclaurin formula reaches `float64` with these corrections and as many terms.
 _EVEN_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_TERMS_SUMMED = len(_EVEN_BERNOULLI_NUMBERS) + 1
 
 
 @op("Erf")
@@ -84,7 +85,7 @@ def zeta(x: TensorLike, q: TensorLike) -> jax.Array:
 @widened
 @with_derivatives(lambda dx, _, x: dx * _digamma(x))
 def _lgamma(x: jax.Array) -> jax.Array:
-    return lax.lgamma(x)
+    return jnp.where((x == 1) | (x == 2), 0, lax.lgamma(x))  # JAX 0.10 misses these zeros.
 
 
 @widened
@@ -132,15 +133,22 @@ def _scaled_zeta(x: jax.Array, q: jax.Array, scale: Any) -> jax.Array:
 
 def _zeta_series(x: jax.Array, q: jax.Array, scale: Any) -> jax.Array:
     """`_scaled_zeta` for a positive `q`, with each term taken relative to the first."""
-    *terms, last = (jnp.exp(-x * jnp.log1p(n / q)) for n in range(1, _TERMS_SUMMED + 1))
-    end = q + _TERMS_SUMMED
+
+    def term(n: Any) -> jax.Array:
+        return jnp.exp(-x * jnp.log1p(n / q))
+
+    last, end = term(_TERMS_SUMMED), q + _TERMS_SUMMED
     power = jnp.where(last > 0, x, 2)  # Where the tail is 0, its factors may overflow.
-    corrections = jnp.zeros_like(x)
-    for k, bernoulli in reversed(list(enumerate(_EVEN_BERNOULLI_NUMBERS, 1))):
-        growth = (power + (2 * k - 1)) / end * ((power + 2 * k) / end)
-        corrections = bernoulli / math.factorial(2 * k) + growth * corrections
-    tail = end / (power - 1) + 0.5 + power / end * corrections
-    return (q / scale) ** (1 - x) * ((1 + sum(terms) + last * tail) / q)
+
+    def add_one_of_each(sums: Any, row: jax.Array) -> tuple[Any, None]:
+        (head, tail, factor), (n, weight) = sums, row
+        growth = (power + (2 * n - 1)) / end * ((power + 2 * n) / end)
+        return (head + term(n), tail + weight * factor, factor * growth), None
+
+    rows = [(n, b / math.factorial(2 * n)) for n, b in enumerate(_EVEN_BERNOULLI_NUMBERS, 1)]
+    start = (varying_like(jnp.ones_like(end), end), end / (power - 1) + 0.5, power / end)
+    (head, tail, _), _ = lax.scan(add_one_of_each, start, jnp.array(rows, x.dtype))
+    return (q / scale) ** (1 - x) * ((head + last * tail) / q)
 
 
 def _minus_one_to(power: jax.Array) -> jax.Array:
