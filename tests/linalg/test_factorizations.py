@@ -144,7 +144,9 @@ def test_no_product_is_left_to_an_accelerators_default_precision():
         results += [linalg.lstsq(x, x, fast=fast) for fast in (True, False)]
         return sum(part.sum() for part in jax.tree.leaves(results))
 
-    lowered = jax.jit(jax.value_and_grad(loss)).trace(jnp.eye(3)).lower(lowering_platforms=["cuda"])
+    lowered = (
+        jax.jit(jax.value_and_grad(loss)).trace(jnp.eye(3)).lower(lowering_platforms=("cuda",))
+    )
     products = re.findall(r"stablehlo\.dot_general.*", lowered.as_text())
     assert products
     assert all("HIGHEST" in product for product in products)

@@ -1,5 +1,7 @@
 """Products, transposes and diagonals."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -67,9 +69,9 @@ EINSUM = Entry(
 def transposition(name, dtype):
     return Entry(
         name,
-        normal(dtype, x=(2, 3, 4), options=dict(perm=(1, -1, 0))),
+        normal(dtype, x=(2, 3, 4), options=dict(perm=(1, 2, 0))),
         empty=normal(dtype, x=(2, 0, 4)),
-        variants=[lambda d: dict(x=d.normal(2, 3, 1) > 0)],
+        variants=[lambda d: dict(x=d.normal(2, 3, 1) > 0, perm=(1, -1, 0))],
         on_host=[lambda d: dict(x=d.values(6, object).reshape(1, 2, 3))],
         refused=[
             Refusal(dict(perm=perm), "perm must name each of the 3 axes once")
@@ -119,12 +121,19 @@ SET_DIAG = Entry(
 )
 
 
-def aligned(entry):
-    return entry.of_version(
-        entry.op.replace("V2", "V3"),
+def with_aligned_twin(entry):
+    """TensorFlow's gradient for `V2` aligns a band wrongly, so the op is held to `V3`."""
+    newer = entry.op.replace("V2", "V3")
+
+    def aligned_left(tf, **arguments):
+        return getattr(tf.raw_ops, newer)(**arguments, align="LEFT_LEFT")
+
+    twin = entry.of_version(
+        newer,
         variants=[dict(align=align) for align in ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_RIGHT")],
         refused=[Refusal(dict(align="LEFT"), "align must be one of")],
     )
+    return [dataclasses.replace(entry, reference=aligned_left), twin]
 
 
 ENTRIES = [
@@ -169,7 +178,9 @@ ENTRIES = [
     ),
     transposition("Transpose", np.float32),
     transposition("ConjugateTranspose", np.complex64),
-    *(version for entry in (DIAG, DIAG_PART, SET_DIAG) for version in (entry, aligned(entry))),
+    *with_aligned_twin(DIAG),
+    *with_aligned_twin(DIAG_PART),
+    *with_aligned_twin(SET_DIAG),
     *with_batch_twin(
         Entry(
             "MatrixDiag",

@@ -21,8 +21,8 @@ _ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
 
 # The first versions of the ops know only the main diagonal.
 _SET_MAIN: dict[str, Any] = {"k": raw.fixed(0), "align": raw.fixed("RIGHT_LEFT")}
-_READ_MAIN = _SET_MAIN | {"padding_value": raw.fixed(None)}
-_BUILD_MAIN = _READ_MAIN | {"num_rows": raw.fixed(-1), "num_cols": raw.fixed(-1)}
+_READ_MAIN: dict[str, Any] = _SET_MAIN | {"padding_value": raw.fixed(None)}
+_BUILD_MAIN: dict[str, Any] = _READ_MAIN | {"num_rows": raw.fixed(-1), "num_cols": raw.fixed(-1)}
 
 
 class _Band(NamedTuple):

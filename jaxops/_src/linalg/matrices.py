@@ -49,7 +49,7 @@ def hermitian_from_lower(a: jax.Array) -> jax.Array:
 
 
 def on_diagonal(a: jax.Array) -> jax.Array:
-    return jnp.broadcast_to(jnp.eye(*a.shape[-2:], dtype=bool), a.shape)
+    return jnp.broadcast_to(jnp.eye(a.shape[-1], dtype=bool), a.shape)
 
 
 def identity_like(a: jax.Array) -> jax.Array:
