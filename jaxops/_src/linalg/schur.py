@@ -12,6 +12,10 @@ from jaxops._src.linalg.matrices import adjoint, identity_like, product
 _STEPS_PER_EIGENVALUE = 60
 _STEPS_BEFORE_A_NUDGE = 10
 
+# Older JAX cannot export a branch for the CPU together with other platforms. There, LAPACK is kept
+# for the sizes at which the iteration would be too slow.
+_LEAST_SIZE_FOR_LAPACK = 0 if jax.__version_info__ >= (0, 12) else 64
+
 
 class _Progress(NamedTuple):
     triangle: jax.Array
@@ -24,6 +28,8 @@ class _Progress(NamedTuple):
 
 def schur(a: jax.Array) -> tuple[jax.Array, jax.Array]:
     """An upper triangular `t` and a unitary `q` with `a == q @ t @ adjoint(q)`, for one matrix."""
+    if len(a) < _LEAST_SIZE_FOR_LAPACK:
+        return by_qr_iteration(a)
     return lax.platform_dependent(
         a, cpu=lambda a: tuple(lax.linalg.schur(a)), default=by_qr_iteration
     )
