@@ -1,11 +1,13 @@
 """Ops that find elements by value."""
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from jaxops._src.base import convert, indexing, sizes
-from jaxops._src.base.convert import TensorLike
+from jaxops._src.array.selection import known_values, to_device
+from jaxops._src.base import convert, dtypes, indexing, sizes
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.running import true_positions
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import evaluated_if_concrete
 
@@ -23,15 +25,26 @@ def where(condition: TensorLike, *, size: int | None = None) -> jax.Array | Padd
     condition = convert.tensor(condition, "condition")
     size = sizes.optional_size(size)
     if size is None:
-        count = evaluated_if_concrete(jnp.count_nonzero, condition)
-        return _where(condition, size=sizes.known_count(count)).value
+        return to_device(_where_on_host(condition))
     result = evaluated_if_concrete(_where, condition, size=size)
     sizes.require_room(result.count, size)
     return result
 
 
+def _where_on_host(condition: Tensor) -> np.ndarray:
+    """NumPy needs no compilation for each new size of the result."""
+    mask = known_values(condition).astype(bool, copy=False)
+    positions = np.flatnonzero(mask).astype(dtypes.index_dtype())
+    indices = np.empty((len(positions), mask.ndim), positions.dtype)
+    for axis in range(mask.ndim - 1, 0, -1):
+        outer = positions // mask.shape[axis]
+        indices[:, axis], positions = positions - outer * mask.shape[axis], outer
+    indices[:, :1] = positions[:, None]
+    return indices
+
+
 @kernel
 def _where(condition: jax.Array, *, size: int) -> Padded:
     mask = condition.astype(bool)
-    positions = indexing.true_positions(mask.ravel(), size)
+    positions = true_positions(mask.ravel(), size)
     return Padded(indexing.unravel(positions, mask.shape), mask.sum(dtype=int))

@@ -1,0 +1,147 @@
+"""Counts of values in bins."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, ieee, sizes, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.indexing import add_at, read_clamped
+from jaxops._src.base.tracing import is_traced, on_host
+
+_BISECTIONS = 80
+
+
+@op("Bincount")
+def bincount(
+    arr: TensorLike, size: int | None = None, weights: TensorLike | None = None
+) -> jax.Array:
+    """How often each integer from 0 to `size - 1` occurs, or the sum of its weights.
+
+    Args:
+        arr: Integers of any shape, none negative. Those of `size` or more are left out, and so are
+            traced negative ones.
+        size: The static number of bins, by default the greatest integer plus one. A traced `arr`
+            needs it.
+        weights: One for each integer, in which the result is differentiable. Without them the
+            counts are `int32`; an empty array gives counts of its dtype.
+
+    >>> ops.math.bincount([1, 1, 3, 9], 4)
+    Array([0, 2, 0, 1], dtype=int32)
+    """
+    bins = convert.tensor(arr, "arr", dtypes.INTEGER)
+    require(lambda bins: bins >= 0, "arr must not be negative, got {}", bins)
+    if size is None:
+        size = bins.size and sizes.known_count(on_host(bins).max()) + 1
+    size = static.integer(size, "size", 0)
+    if weights is None:
+        return _counted(bins, size=size, dtype=np.dtype(np.int32))
+    terms = convert.tensor(weights, "weights", dtypes.NUMBER)
+    if terms.size == 0:
+        return _counted(bins, size=size, dtype=terms.dtype)
+    if terms.size != bins.size:
+        raise ValueError(
+            f"weights must be empty or as many as arr, got shapes {terms.shape} and {bins.shape}"
+        )
+    return _weighed(bins, terms, size=size)
+
+
+@op("HistogramFixedWidth")
+def histogram_fixed_width(
+    values: TensorLike, value_range: TensorLike, nbins: int = 100, *, dtype: DTypeLike = np.int32
+) -> jax.Array:
+    """Counts values in `nbins` bins of equal width. Those outside the range go to the end bins.
+
+    Bins are decided as in `float64`. Only with a traced range and 64-bit types off are they decided
+    in `float32`, so that a value within rounding of an edge may fall on its other side.
+
+    Args:
+        values: Real numbers of any shape. NaN is an error; traced, it is left out.
+        value_range: Finite `[low, high]` of the same dtype, with `low < high`. A traced range that
+            is not gives no counts.
+        nbins: The static number of bins.
+        dtype: The integer type of the counts.
+
+    >>> ops.histogram_fixed_width([-1.0, 0.0, 1.5, 2.0, 5.0, 15.0], [0.0, 5.0], 5)
+    Array([2, 1, 1, 0, 2], dtype=int32)
+    """
+    x, limits = convert.matching(dtypes.REAL, values=values, value_range=value_range)
+    nbins = static.integer(nbins, "nbins", 1)
+    dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INTEGER))
+    if limits.shape != (2,):
+        raise ValueError(f"value_range must have shape (2,), got {limits.shape}")
+    if x.size > np.iinfo(dtype).max:
+        raise ValueError(f"a count of up to {x.size} does not fit {dtype}")
+    working = dtypes.accumulator(x.dtype)
+    limits = on_host(limits).astype(working)
+    require(_is_range, "value_range must be finite and ascend, got {} and {}", *limits)
+    require(lambda x: x == x, "values must not hold NaN", x)
+    edges = None
+    if not jax.enable_x64.value and not is_traced(limits):
+        edges = _edges(float(limits[0]), float(limits[1]), nbins, working)
+    return _histogram(x, limits, edges, nbins=nbins, dtype=dtype)
+
+
+@kernel
+def _counted(bins: jax.Array, *, size: int, dtype: np.dtype) -> jax.Array:
+    return add_at(jnp.zeros(size, int), bins.ravel().astype(int), 1).astype(dtype)
+
+
+@kernel
+def _weighed(bins: jax.Array, weights: jax.Array, *, size: int) -> jax.Array:
+    terms = weights.ravel().astype(dtypes.accumulator(weights.dtype))
+    totals = add_at(jnp.zeros(size, terms.dtype), bins.ravel().astype(int), terms)
+    return totals.astype(weights.dtype)
+
+
+def _is_range(low: Any, high: Any) -> Any:
+    return (low < high) & (low.astype(float) > -np.inf) & (high.astype(float) < np.inf)
+
+
+@kernel
+def _histogram(
+    x: jax.Array, limits: jax.Array, edges: jax.Array | None, *, nbins: int, dtype: np.dtype
+) -> jax.Array:
+    low, high = limits
+    x = jnp.clip(x.ravel().astype(limits.dtype), low, high)
+    bins = jnp.clip(_position(x, low, high, nbins).astype(int), 0, nbins - 1)
+    if edges is not None:
+        bins -= (x < read_clamped(edges, bins)).astype(int)
+        bins += ((bins < nbins - 1) & (x >= read_clamped(edges, bins + 1))).astype(int)
+    return _counted(jnp.where((x == x) & _is_range(low, high), bins, -1), size=nbins, dtype=dtype)
+
+
+def _position(x: jax.Array, low: jax.Array, high: jax.Array, nbins: int) -> jax.Array:
+    """How many bin widths `x` lies above `low`."""
+    if jax.enable_x64.value:
+        x, low, high = (part.astype(float) / 2 for part in (x, low, high))
+        return ieee.divide(x - low, ieee.divide(high - low, nbins))
+    if x.dtype.kind == "f":
+        # The scale keeps the widest ranges from overflowing.
+        scale = jnp.where(jnp.maximum(-low, high) > 2.0**64, 2.0**-64, 1)
+        offset, width = (part * scale - low * scale for part in (x, high))
+    else:
+        unsigned = f"u{x.dtype.itemsize}"
+        offset, width = ((part - low).astype(unsigned).astype(float) for part in (x, high))
+    return ieee.divide(offset * nbins, width)
+
+
+@functools.lru_cache(maxsize=16)
+def _edges(low: float, high: float, nbins: int, dtype: np.dtype) -> np.ndarray:
+    """The least value of `dtype` that arithmetic in `float64` puts into each bin."""
+    bins, step = np.arange(nbins), (high - low) / nbins
+    below, above = np.full(nbins, low), np.where(bins == 0, low, high)
+    for _ in range(_BISECTIONS):
+        middle = (below + above) / 2
+        reaches = (middle - low) / step >= bins
+        below, above = np.where(reaches, below, middle), np.where(reaches, middle, above)
+    if dtype.kind in "iu":
+        return np.ceil(above).astype(dtype)
+    nearest = above.astype(dtype)
+    return np.where(nearest < above, np.nextafter(nearest, dtype.type(high)), nearest)

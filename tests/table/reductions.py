@@ -1,0 +1,192 @@
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+
+from tests.table.entry import Entry, Refusal
+
+NAN, INF = np.nan, np.inf
+AXIS_REFUSALS = [
+    Refusal(dict(axis=[3]), "axis 3 is out of range for rank 3"),
+    Refusal(dict(axis=[0, -3]), "must not name an axis twice"),
+]
+
+
+def reduction(op, *variants, dtypes=(np.int8, np.complex64), **options):
+    return Entry(
+        op,
+        lambda d: dict(input=d.normal(2, 3, 2), axis=[0, -1]),
+        empty=lambda d: dict(input=d.normal(0, 3, 2)),
+        variants=[
+            dict(axis=[], keep_dims=True),
+            *(
+                lambda d, t=dtype: dict(input=d.normal(2, 3, dtype=t), axis=1, keep_dims=True)
+                for dtype in dtypes
+            ),
+            *variants,
+        ],
+        refused=[*AXIS_REFUSALS, Refusal(dict(input=np.bool_([True])), "input must be of")],
+        **options,
+    )
+
+
+def extreme(op):
+    return reduction(
+        op,
+        dict(input=np.float32([[1, NAN], [INF, INF], [-INF, -INF]]), axis=1),
+        dict(input=np.zeros((0, 2), np.int16), axis=0),
+        dtypes=[jnp.bfloat16],
+    )
+
+
+def logical(op):
+    return Entry(
+        op,
+        lambda d: dict(input=d.normal(2, 5, 1) > 0, axis=[0, -1]),
+        empty=dict(input=np.zeros((0, 3, 2), bool)),
+        variants=[dict(axis=1, keep_dims=True)],
+        refused=[*AXIS_REFUSALS, Refusal(dict(input=np.int32([1])), "input must be of bool")],
+        differentiable=False,
+    )
+
+
+def arg_extreme(op):
+    return Entry(
+        op,
+        lambda d: dict(input=d.normal(3, 4), dimension=-1),
+        empty=lambda d: dict(input=d.normal(0, 4)),
+        variants=[
+            dict(input=np.float32([[NAN, 1, 2, 1, 2], [NAN] * 5, [1, NAN, INF, -INF, 0]])),
+            lambda d: dict(input=d.normal(3, 4) > 0, dimension=0, output_type=np.dtype(np.int32)),
+        ],
+        refused=[
+            Refusal(lambda d: dict(input=d.normal(3, 0)), "axis 1 must not be empty"),
+            Refusal(dict(dimension=2), "dimension 2 is out of range"),
+            Refusal(dict(input=np.zeros(129), output_type=np.int8), "do not fit int8"),
+        ],
+        differentiable=False,
+    )
+
+
+def cumulative(op):
+    return Entry(
+        op,
+        lambda d: dict(x=d.normal(2, 3), axis=-1),
+        empty=lambda d: dict(x=d.normal(2, 0), exclusive=True),
+        variants=[
+            lambda d: dict(x=d.normal(3, 2, dtype=np.int8), axis=0, exclusive=True),
+            lambda d: dict(x=d.normal(4, dtype=np.complex64), reverse=True),
+            dict(x=np.float16([1, INF, 2]), exclusive=True, reverse=True),
+        ],
+        refused=[Refusal(dict(x=np.float32(1)), "axis -1 is out of range for rank 0")],
+    )
+
+
+SPECIAL_VALUES = dict(data=np.float32([1, NAN, INF, -INF, -INF]))
+SHAPE_REFUSAL = Refusal(lambda d: dict(data=d.normal(4)), "shape of data must start with")
+
+
+def sorted_segments(op, dtype):
+    return Entry(
+        op,
+        lambda d: dict(data=d.normal(5, 2), segment_ids=np.int32([0, 0, 2, 3, 3])),
+        empty=lambda d: dict(data=d.normal(0, 2), segment_ids=d.integers(0, 1, 0)),
+        variants=[
+            SPECIAL_VALUES,
+            lambda d: dict(data=d.normal(5, 1, 2, dtype=np.int16)),
+            lambda d: dict(data=d.normal(5, dtype=dtype)),
+        ],
+        refused=[
+            Refusal(dict(segment_ids=np.int32([0, 2, 1, 3, 3])), "must ascend", by_value=True),
+            Refusal(dict(segment_ids=np.int32([-1, 0, 1, 3, 3])), "id -1 is out", by_value=True),
+            SHAPE_REFUSAL,
+        ],
+        static=dict(num_segments=4),
+    )
+
+
+def with_version(entry):
+    """TensorFlow has no CPU kernel for the second version, which it defines as the unsorted op."""
+    version = entry.of_version(
+        f"{entry.op}V2",
+        sample=lambda d: entry.sample(d) | dict(num_segments=5),
+        reference=lambda tf, **given: getattr(tf.raw_ops, f"Unsorted{entry.op}")(**given),
+    )
+    too_few = Refusal(dict(num_segments=3), "segment id 3 is out of range")
+    return entry, dataclasses.replace(version, refused=[*entry.refused, too_few])
+
+
+def unsorted_segments(op, dtype):
+    return Entry(
+        op,
+        lambda d: dict(
+            data=d.normal(2, 3, 2), segment_ids=np.int32([[2, 0, -1], [2, 0, 2]]), num_segments=4
+        ),
+        empty=lambda d: dict(data=d.normal(0, 2), segment_ids=d.integers(0, 1, 0)),
+        variants=[
+            SPECIAL_VALUES | dict(segment_ids=np.int64([0, 0, 2, 3, 3])),
+            lambda d: dict(data=d.normal(2, dtype=np.int16), segment_ids=np.int32(1)),
+            lambda d: dict(data=d.normal(2, 3, dtype=dtype)),
+        ],
+        refused=[
+            Refusal(dict(num_segments=2), "id 2 is out of range for 2 segments", by_value=True),
+            Refusal(dict(num_segments=-1), "num_segments must be at least 0"),
+            SHAPE_REFUSAL,
+        ],
+    )
+
+
+ENTRIES = [
+    reduction("Sum", dict(input=np.ones(3000, np.float16), axis=0)),
+    reduction("Prod"),
+    reduction("Mean", dict(input=np.zeros((0, 2), np.int32), axis=0)),
+    reduction("EuclideanNorm", dtypes=(np.int32, np.complex64)),
+    extreme("Max"),
+    extreme("Min"),
+    logical("All"),
+    logical("Any"),
+    arg_extreme("ArgMax"),
+    arg_extreme("ArgMin"),
+    cumulative("Cumsum"),
+    cumulative("Cumprod"),
+    *with_version(sorted_segments("SegmentSum", np.complex64)),
+    *with_version(sorted_segments("SegmentProd", np.complex64)),
+    *with_version(sorted_segments("SegmentMax", jnp.bfloat16)),
+    *with_version(sorted_segments("SegmentMin", np.float16)),
+    sorted_segments("SegmentMean", np.complex64),
+    unsorted_segments("UnsortedSegmentSum", np.complex64),
+    unsorted_segments("UnsortedSegmentProd", np.complex64),
+    unsorted_segments("UnsortedSegmentMax", np.float16),
+    unsorted_segments("UnsortedSegmentMin", jnp.bfloat16),
+    Entry(
+        "Bincount",
+        lambda d: dict(arr=d.integers(0, 6, 2, 4, dtype=np.int32), size=4, weights=d.normal(2, 4)),
+        empty=dict(arr=np.int32([]), weights=np.float32([])),
+        variants=[dict(weights=np.int64([])), dict(size=0)],
+        refused=[
+            Refusal(dict(arr=np.full(8, -1)), "must not be negative, got -1", by_value=True),
+            Refusal(dict(weights=np.float32([1])), "weights must be empty or as many as arr"),
+            Refusal(dict(size=-1), "size must be at least 0"),
+        ],
+    ),
+    Entry(
+        "HistogramFixedWidth",
+        lambda d: dict(values=d.normal(3, 4), value_range=np.float32([-1, 1]), nbins=5),
+        empty=dict(values=np.float32([])),
+        variants=[
+            dict(
+                values=np.float32([-INF, 0, 1e38, 3e38, INF]), value_range=np.float32([-3e38, 3e38])
+            ),
+            dict(values=np.int32([-(2**31), 0, 9]), value_range=np.int32([-(2**31), 2**31 - 1])),
+            dict(values=np.arange(11) / 10, value_range=np.float64([0, 1]), nbins=10),
+        ],
+        refused=[
+            Refusal(dict(values=np.float32([NAN])), "must not hold NaN", by_value=True),
+            Refusal(dict(value_range=np.float32([1, 1])), "finite and ascend", by_value=True),
+            Refusal(dict(value_range=np.float32([0, INF])), "finite and ascend", by_value=True),
+            Refusal(dict(value_range=np.float32([0])), r"must have shape \(2,\)"),
+            Refusal(dict(nbins=0), "nbins must be at least 1"),
+        ],
+        differentiable=False,
+    ),
+]
