@@ -97,3 +97,24 @@ def test_eager_calls_do_not_compile(caplog):
         ops.set_diff1d(x, [3])
         ops.dynamic_stitch(*[ops.dynamic_partition(x, ids % 2, 2)] * 2)
     assert "Compiling" not in caplog.text
+
+
+def test_loops_under_vmap_shard_map_and_export():
+    """The table's samples are too small to reach the loops that a CPU runs."""
+
+    def function(ids):
+        weights = ids.astype(np.float32)
+        return (
+            ops.where(ids, size=LARGE),
+            ops.dynamic_partition(weights, ids, 3, size=LARGE),
+            jax.grad(lambda x: ops.math.cumsum(x, exclusive=True)[9])(weights),
+        )
+
+    batch = np.random.default_rng(0).integers(3, size=(2, LARGE), dtype=np.int32)
+    want = jax.tree.map(lambda *parts: np.stack(parts), *map(function, batch))
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    spec = jax.P("devices")
+    sharded = jax.shard_map(jax.vmap(function), mesh=mesh, in_specs=spec, out_specs=spec)
+    assert_close(jax.jit(sharded)(batch), want)
+    exported = jax.export.export(jax.jit(jax.vmap(function)), platforms=["cpu", "cuda"])(batch)
+    assert_close(exported.call(batch), want)

@@ -66,6 +66,8 @@ def test_16_bit_floats_accumulate_in_float32():
         (lambda x: ops.math.segment_prod(x, [0, 0, 0, 1, 1]), [2, 0, 3, 0, 0], [0, 6, 0, 0, 0]),
         (lambda x: ops.math.unsorted_segment_min(x, [0, -1, 0], 1), [1, 1, 1], [0.5, 0, 0.5]),
         (lambda x: ops.math.unsorted_segment_prod(x, [0, -1, 0], 1), [2, np.nan, 3], [3, 0, 2]),
+        (lambda x: ops.math.unsorted_segment_sum(x, [-1], 0), [1], [0]),
+        (lambda x: ops.math.bincount([1], 0, x), [1], [0]),
     ],
 )
 def test_gradients_at_ties_and_zeros(function, values, want):
@@ -124,3 +126,13 @@ def test_traced_histogram_leaves_out_what_has_no_bin():
     values = np.float32([0, np.nan, 1])
     assert histogram(values, np.float32([0, 1])).tolist() == [1, 1]
     assert histogram(values, np.float32([1, 0])).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("op", ["Sum", "Prod", "Max", "Min"])
+def test_long_segments_of_scalars(op):
+    rng = np.random.default_rng(0)
+    ids = rng.choice(np.int32([-(2**31), -1, 0, 2]), 100)
+    arguments = dict(data=rng.random(100, np.float32) + 0.5, segment_ids=ids, num_segments=3)
+    name = f"UnsortedSegment{op}"
+    want = call_tensorflow(name, arguments)[0]
+    np.testing.assert_allclose(getattr(ops.raw_ops, name)(**arguments), want, 1e-5)

@@ -13,9 +13,9 @@ def sequences(seed, *shape):
 
 
 def test_ragged_and_padded_sequences():
-    hypothesis, truth = sequences(0, 5, 8, 30), sequences(1, 6, 7, 25)
+    hypothesis, truth = sequences(0, 5, 8, 70), sequences(1, 6, 7, 96)
     want = tensorflow().edit_distance(to_tensorflow(hypothesis), to_tensorflow(truth)).numpy()
-    assert_close(jax.jit(ops.edit_distance)(hypothesis.pad_to(900), truth.pad_to(800)), want)
+    assert_close(jax.jit(ops.edit_distance)(hypothesis.pad_to(2800), truth.pad_to(4000)), want)
 
 
 def test_a_tensor_without_entries_goes_with_any_dtype():

@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -102,25 +100,25 @@ def sorted_segments(op, dtype):
             SHAPE_REFUSAL,
         ],
         static=dict(num_segments=4),
+        exact=op.endswith(("Max", "Min")),
     )
 
 
 def with_version(entry):
     """TensorFlow has no CPU kernel for the second version, which it defines as the unsorted op."""
-    version = entry.of_version(
+    return entry, entry.of_version(
         f"{entry.op}V2",
         sample=lambda d: entry.sample(d) | dict(num_segments=5),
         reference=lambda tf, **given: getattr(tf.raw_ops, f"Unsorted{entry.op}")(**given),
+        refused=[*entry.refused, Refusal(dict(num_segments=3), "segment id 3 is out of range")],
     )
-    too_few = Refusal(dict(num_segments=3), "segment id 3 is out of range")
-    return entry, dataclasses.replace(version, refused=[*entry.refused, too_few])
 
 
 def unsorted_segments(op, dtype):
     return Entry(
         op,
         lambda d: dict(
-            data=d.normal(2, 3, 2), segment_ids=np.int32([[2, 0, -1], [2, 0, 2]]), num_segments=4
+            data=d.normal(2, 3, 2), segment_ids=np.int32([[3, 0, -1], [3, 1, 2]]), num_segments=4
         ),
         empty=lambda d: dict(data=d.normal(0, 2), segment_ids=d.integers(0, 1, 0)),
         variants=[
@@ -129,10 +127,11 @@ def unsorted_segments(op, dtype):
             lambda d: dict(data=d.normal(2, 3, dtype=dtype)),
         ],
         refused=[
-            Refusal(dict(num_segments=2), "id 2 is out of range for 2 segments", by_value=True),
+            Refusal(dict(num_segments=3), "id 3 is out of range for 3 segments", by_value=True),
             Refusal(dict(num_segments=-1), "num_segments must be at least 0"),
             SHAPE_REFUSAL,
         ],
+        exact=op.endswith(("Max", "Min")),
     )
 
 

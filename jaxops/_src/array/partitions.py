@@ -9,13 +9,13 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.array.selection import known_values, padded_rows, taken, to_device
-from jaxops._src.base import convert, dtypes, sizes, sorting, static, strings
+from jaxops._src.base import convert, dtypes, sizes, static, strings
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, in_range, max_at, read_clamped, set_at
-from jaxops._src.base.running import LEAST_FOR_LOOP
+from jaxops._src.base.running import LEAST_FOR_LOOP, element, written
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like
@@ -47,9 +47,9 @@ def dynamic_partition(
     require_in_range("partition", ids, count)
     if size is None:
         return [taken(rows, positions) for positions in _members(known_values(ids).ravel(), count)]
-    positions, lengths = evaluated_if_concrete(_padded_members, ids, count=count, size=size)
+    places, lengths = evaluated_if_concrete(_places, ids, count=count, size=size)
     sizes.require_room(lengths, size)
-    return evaluated_if_concrete(_padded_parts, rows, positions, lengths)
+    return evaluated_if_concrete(_padded_parts, rows, places, lengths, size=size)
 
 
 @op("DynamicStitch")
@@ -98,34 +98,35 @@ def _members(ids: np.ndarray, count: int) -> list[np.ndarray]:
 
 
 @kernel
-def _padded_members(ids: jax.Array, *, count: int, size: int) -> tuple[jax.Array, jax.Array]:
-    """The positions of each partition's members, padded with -1, and how many they are."""
+def _places(ids: jax.Array, *, count: int, size: int) -> tuple[jax.Array, jax.Array]:
+    """Each slice's row among all the padded partitions, or -1, and each partition's length."""
     ids = ids.ravel().astype(int)
-    ids, numbers = jnp.where(in_range(ids, count), ids, count), jnp.arange(len(ids))
+    ids = jnp.where(in_range(ids, count), ids, count)
     zeros = varying_like(jnp.zeros(count + 1, int), ids)
 
-    def deal(lengths: jax.Array, id: jax.Array) -> tuple[jax.Array, jax.Array]:
-        rank = lax.dynamic_index_in_dim(lengths, id, keepdims=False, allow_negative_indices=False)
-        dealt = lax.dynamic_update_index_in_dim(
-            lengths, rank + 1, id, 0, allow_negative_indices=False
-        )
-        return dealt, rank
+    def deal(lengths: jax.Array, part: jax.Array) -> tuple[jax.Array, jax.Array]:
+        rank = element(lengths, part)
+        return written(lengths, part, rank + 1), rank
 
     def by_sorting() -> tuple[jax.Array, jax.Array]:
-        lengths, order = add_at(zeros, ids, 1), sorting.order_on_device([ids], [count])
-        places = set_at(jnp.zeros_like(ids), order, numbers)
+        lengths = add_at(zeros, ids, 1)
+        places = set_at(jnp.zeros_like(ids), jnp.argsort(ids), jnp.arange(len(ids)))
         return lengths, places - read_clamped(jnp.cumsum(lengths) - lengths, ids)
 
     lengths, ranks = on_cpu_if(
         len(ids) >= LEAST_FOR_LOOP, cpu=lambda: lax.scan(deal, zeros, ids), plain=by_sorting
     )
-    return set_at(jnp.full((count, size), -1, int), (ids, ranks), numbers), lengths[:count]
+    return jnp.where(ranks < size, ids * size + ranks, -1), lengths[:count]
 
 
 @kernel
-def _padded_parts(rows: jax.Array, positions: jax.Array, lengths: jax.Array) -> list[Padded]:
-    parts = zip(positions, lengths, strict=True)
-    return [Padded(padded_rows(rows, members, length), length) for members, length in parts]
+def _padded_parts(
+    rows: jax.Array, places: jax.Array, lengths: jax.Array, *, size: int
+) -> list[Padded]:
+    # One scatter reads the rows in order, and is twice as fast as a gather for each partition.
+    dealt = set_at(jnp.zeros((len(lengths) * size, *rows.shape[1:]), rows.dtype), places, rows)
+    parts = zip(jnp.split(dealt, len(lengths)), lengths, strict=True)
+    return [Padded(sizes.spoiled_if(length > size, part), length) for part, length in parts]
 
 
 def _stitch(indices: Any, data: Any, size: Any) -> Any:
@@ -175,7 +176,8 @@ def _stitch_rows(targets: list[Tensor], parts: list[Tensor], size: Any) -> Any:
 
 @kernel
 def _padded_stitch(targets: list[jax.Array], parts: list[jax.Array], *, size: int) -> Padded:
-    index = jnp.concatenate(targets)
+    # Fused with the concatenations, the scatter and the gather take four times as long on a CPU.
+    index, rows = lax.optimization_barrier((jnp.concatenate(targets), jnp.concatenate(parts)))
     winners = max_at(jnp.full(size, -1, int), index, jnp.arange(len(index)))
     count = index.max(initial=-1) + 1
-    return Padded(padded_rows(jnp.concatenate(parts), winners, count), count)
+    return Padded(padded_rows(rows, winners, count), count)

@@ -1,11 +1,11 @@
-"""Running sums and products, which on a CPU a plain loop gives faster than XLA's own form."""
+"""Running totals. On a CPU, XLA makes one kernel of a small loop, which beats its `cumsum`."""
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._src.base import indexing
 from jaxops._src.base.chunks import on_cpu_if
-from jaxops._src.base.indexing import max_at
 from jaxops._src.base.varying import varying_like
 
 LEAST_FOR_LOOP = 2**12
@@ -41,7 +41,29 @@ def running(
 
 
 def true_positions(mask: jax.Array, size: int) -> jax.Array:
-    """Where the vector `mask` is true, in order, cut or padded with -1 to `size`."""
-    # Dropping the false places would cost a mispredicted branch each, so they write a harmless -1.
-    slots = running(mask.astype(int), exclusive=True)
-    return max_at(jnp.full(size, -1, int), slots, jnp.where(mask, jnp.arange(mask.size), -1))
+    """`indexing.true_positions`, with a loop for long masks."""
+
+    def step(index: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        # A false place is written too, and then overwritten, which spares a branch.
+        positions, count = state
+        return written(positions, count, index), count + element(mask, index).astype(int)
+
+    def looped() -> jax.Array:
+        start = (varying_like(jnp.zeros(shape, int), mask) for shape in (size + 1, ()))
+        positions, count = lax.fori_loop(0, len(mask), step, tuple(start))
+        return jnp.where(jnp.arange(size) < count, positions[:size], -1)
+
+    return on_cpu_if(
+        len(mask) >= LEAST_FOR_LOOP, cpu=looped, plain=lambda: indexing.true_positions(mask, size)
+    )
+
+
+def element(vector: jax.Array, index: jax.Array) -> jax.Array:
+    """One element, read in the way that keeps a loop in one kernel. The index is clamped."""
+    return lax.dynamic_index_in_dim(vector, index, keepdims=False, allow_negative_indices=False)
+
+
+def written(vector: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
+    """`vector` with one element replaced, as `element` reads it."""
+    value = varying_like(value.astype(vector.dtype), vector)
+    return lax.dynamic_update_index_in_dim(vector, value, index, 0, allow_negative_indices=False)

@@ -43,12 +43,12 @@ def bincount(
     if weights is None:
         return _counted(bins, size=size, dtype=np.dtype(np.int32))
     terms = convert.tensor(weights, "weights", dtypes.NUMBER)
-    if terms.size == 0:
-        return _counted(bins, size=size, dtype=terms.dtype)
-    if terms.size != bins.size:
+    if terms.size not in (0, bins.size):
         raise ValueError(
             f"weights must be empty or as many as arr, got shapes {terms.shape} and {bins.shape}"
         )
+    if terms.size == 0 or size == 0:
+        return _counted(bins, size=size, dtype=terms.dtype)
     return _weighed(bins, terms, size=size)
 
 

@@ -12,11 +12,19 @@ from jaxops._src.base import convert, dtypes, raw, sizes, static
 from jaxops._src.base.checks import require, require_ascending, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
-from jaxops._src.base.indexing import add_at, in_range, read
+from jaxops._src.base.indexing import in_range, read, set_at
 from jaxops._src.base.tracing import on_host
 from jaxops._src.math.integers import integer_mean
 
 _Reduction = Literal["sum", "mean", "prod", "max", "min"]
+
+_COMBINERS: dict[str, Any] = {
+    "add": jnp.add,
+    "multiply": jnp.multiply,
+    "max": jnp.maximum,
+    "min": jnp.minimum,
+}
+_LANES = 4
 
 _COUNTED = raw.keyword("num_segments")
 _UNCOUNTED = raw.fixed(None)
@@ -195,6 +203,8 @@ def _reduced(
     x: jax.Array, ids: jax.Array, *, reduction: _Reduction, size: int, zero_if_empty: bool
 ) -> jax.Array:
     row_shape = x.shape[ids.ndim :]
+    if size == 0:  # JAX cannot differentiate a scatter into nothing.
+        return jnp.zeros((0, *row_shape), x.dtype)
     rows = x.reshape(ids.size, math.prod(row_shape)).astype(dtypes.accumulator(x.dtype))
     ids = ids.ravel().astype(int)
     if reduction == "sum":
@@ -207,7 +217,7 @@ def _reduced(
         least, greatest = _limits(x.dtype, finite=not zero_if_empty)
         result = _extremes(rows, ids, size, reduction, least if reduction == "max" else greatest)
     if zero_if_empty:
-        result = jnp.where(_counts(ids, size) > 0, result, 0)
+        result = jnp.where(set_at(jnp.zeros(size, bool), ids, True)[:, None], result, 0)
     return result.astype(x.dtype).reshape(size, *row_shape)
 
 
@@ -219,8 +229,16 @@ def _limits(dtype: np.dtype, *, finite: bool) -> tuple[float, float]:
 
 
 def _scattered(rows: jax.Array, ids: jax.Array, size: int, method: str, start: float) -> jax.Array:
-    totals = jnp.full((size, rows.shape[1]), rows.dtype.type(start))
-    return getattr(totals.at[ids], method)(rows, mode="drop", wrap_negative_indices=False)
+    def scatter(ids: jax.Array, size: int) -> jax.Array:
+        totals = jnp.full((size, rows.shape[1]), rows.dtype.type(start))
+        return getattr(totals.at[ids], method)(rows, mode="drop", wrap_negative_indices=False)
+
+    if rows.shape[1] != 1 or len(rows) < 4 * _LANES * size:
+        return scatter(ids, size)
+    # Neighbours often share a segment. In separate lanes, one need not wait for the other.
+    places = jnp.clip(ids, -1, size) * _LANES + (jnp.arange(len(ids)) & (_LANES - 1))
+    lanes = scatter(places, size * _LANES).reshape(size, _LANES, 1)
+    return functools.reduce(_COMBINERS[method], jnp.unstack(lanes, axis=1))
 
 
 def _sums(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:
@@ -228,7 +246,7 @@ def _sums(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:
 
 
 def _counts(ids: jax.Array, size: int) -> jax.Array:
-    return add_at(jnp.zeros(size, int), ids, 1)[:, None]
+    return _sums(jnp.ones((len(ids), 1), int), ids, size)
 
 
 def _means(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:

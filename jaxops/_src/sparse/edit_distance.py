@@ -1,5 +1,6 @@
 """The Levenshtein distance between sequences that lie along the last axis of sparse tensors."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from jax import lax
 
 from jaxops._src.base import convert, sizes, static
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.indexing import add_at, read, read_clamped
+from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.running import running
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse import triples
@@ -17,14 +18,24 @@ from jaxops._src.sparse.groups import flat_index
 from jaxops._src.sparse.layout import Shape, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, is_stored, operand
 
+_WORD = 32
+
 
 class _Sequences(NamedTuple):
-    """The entries' `tokens` and sequence `numbers`; each sequence's `starts` and `lengths`."""
+    """The entries' `tokens`, and where each sequence starts among them and how long it is."""
 
     tokens: jax.Array
-    numbers: jax.Array
     starts: jax.Array
     lengths: jax.Array
+
+
+class _Slopes(NamedTuple):
+    """A bit for each token of a block, and whether the distance at its end last grew or shrank."""
+
+    rises: jax.Array
+    falls: jax.Array
+    carry_up: jax.Array
+    carry_down: jax.Array
 
 
 @op(
@@ -43,7 +54,7 @@ def edit_distance(
     tensor has lost entries under a trace.
 
     Memory is linear in the capacities. Time grows with the capacity of `truth` times the length of
-    the longest pair of sequences.
+    the longest hypothesis.
 
     Args:
         hypothesis: Numbers or strings, of rank 2 or more.
@@ -69,9 +80,8 @@ def _edit_distance(a: SparseTensor, b: SparseTensor, *, normalize: bool) -> jax.
     shape = tuple(map(max, a.shape[:-1], b.shape[:-1]))
     hypothesis, truth = _sequences(a, shape), _sequences(b, shape)
     edits = jnp.maximum(hypothesis.lengths, truth.lengths)
-    if a.capacity and b.capacity:
-        ends = read_clamped(_last_rows(hypothesis, truth), truth.starts + truth.lengths - 1)
-        edits = jnp.where(truth.lengths > 0, ends.astype(int), edits)
+    if a.capacity and b.capacity and edits.size:
+        edits = _edits(hypothesis, truth)
     distances = edits.astype(jnp.float32)
     if normalize:
         distances = jnp.where(edits > 0, distances / truth.lengths.astype(jnp.float32), 0)
@@ -83,30 +93,53 @@ def _sequences(a: SparseTensor, batch: Shape) -> _Sequences:
     widened = assemble(padded_where(~is_stored(a), a.indices, shape), a.values, a.nnz, shape)
     numbers, _ = flat_index(widened, range(len(batch)))
     lengths = add_at(jnp.zeros(math.prod(batch), int), numbers, 1)
-    return _Sequences(a.values, numbers, running(lengths, exclusive=True), lengths)
+    return _Sequences(a.values, running(lengths, exclusive=True), lengths)
 
 
-def _last_rows(hypothesis: _Sequences, truth: _Sequences) -> jax.Array:
-    """For each entry of the truth, the distance from its whole hypothesis to the truth so far.
+def _edits(hypothesis: _Sequences, truth: _Sequences) -> jax.Array:
+    """Myers's bit-parallel algorithm, on all pairs at once.
 
-    An entry stands for a column of its pair's table of distances. The cells of an antidiagonal do
-    not depend on each other, so each step moves every column down a row, one behind its neighbour.
+    Each truth is cut into blocks of 32 tokens. A block's bits say where the distance rises or falls
+    from one of its tokens to the next. At each step it takes in a token of the hypothesis, one step
+    behind the block before it, whose carry it needs.
     """
+    pairs, capacity = len(truth.lengths), len(truth.tokens)
+    most_blocks = capacity // _WORD + min(pairs, capacity)
+    counts = -(-truth.lengths // _WORD)
+    ends = running(counts)
+    pair = running(add_at(jnp.zeros(most_blocks, int), ends, 1))
+    rank = jnp.arange(most_blocks) - read(ends - counts, pair, 0)
+    starts, lengths = read(hypothesis.starts, pair, 0), read(hypothesis.lengths, pair, 0)
+    firsts = read(truth.starts, pair, 0) + rank * _WORD
+    tokens = read_clamped(truth.tokens, firsts[None] + jnp.arange(_WORD)[:, None])
 
-    def of_pair(values: jax.Array) -> jax.Array:
-        return read(values, truth.numbers, 0).astype(jnp.int32)
+    def step(time: jax.Array, state: _Slopes) -> _Slopes:
+        index = time - rank
+        token = read_clamped(hypothesis.tokens, starts + index)
+        bits = ((row == token).astype(jnp.uint32) << bit for bit, row in enumerate(tokens))
+        # Ahead of a truth's first token, each token of the hypothesis costs one more edit.
+        entering = state._replace(
+            carry_up=jnp.where(rank == 0, 1, jnp.roll(state.carry_up, 1)),
+            carry_down=jnp.where(rank == 0, 0, jnp.roll(state.carry_down, 1)),
+        )
+        advanced = _advanced(entering, functools.reduce(jnp.bitwise_or, bits))
+        return jax.tree.map(functools.partial(jnp.where, in_range(index, lengths)), advanced, state)
 
-    columns = jnp.arange(1, len(truth.tokens) + 1, dtype=jnp.int32) - of_pair(truth.starts)
-    starts, heights = of_pair(hypothesis.starts), of_pair(hypothesis.lengths)
+    zeros = varying_like(jnp.zeros(most_blocks, jnp.uint32), *hypothesis, *truth)
+    steps = jnp.where(lengths > 0, lengths + rank, 0).max()
+    last = lax.fori_loop(0, steps, step, _Slopes(~zeros, zeros, zeros, zeros))
+    unused = jnp.clip((rank + 1) * _WORD - read(truth.lengths, pair, 0), 0, _WORD)
+    rises, falls = (
+        lax.population_count(bits << unused.astype(jnp.uint32)).astype(int) for bits in last[:2]
+    )
+    return add_at(hypothesis.lengths, pair, rises - falls)
 
-    def step(diagonal: jax.Array, cells: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        above, above_left = cells
-        rows = diagonal - columns
-        left = jnp.where(columns == 1, rows, jnp.roll(above, 1))
-        differs = read_clamped(hypothesis.tokens, starts + rows - 1) != truth.tokens
-        best = jnp.minimum(jnp.minimum(above, left) + 1, above_left + differs.astype(jnp.int32))
-        return jnp.where((rows >= 1) & (rows <= heights), best, above), left
 
-    last = jnp.where(heights > 0, heights + columns, 0).max()
-    top = varying_like(columns, *hypothesis, *truth)
-    return lax.fori_loop(jnp.int32(2), last + 1, step, (top, top - 1))[0]
+def _advanced(block: _Slopes, matches: jax.Array) -> _Slopes:
+    """The slopes after one more token of the hypothesis, which equals the truth at `matches`."""
+    seeds = matches | block.carry_down
+    is_free = (((seeds & block.rises) + block.rises) ^ block.rises) | seeds | block.falls
+    grew, shrank = block.falls | ~(is_free | block.rises), block.rises & is_free
+    grew_before, shrank_before = grew << 1 | block.carry_up, shrank << 1 | block.carry_down
+    rises, falls = shrank_before | ~(is_free | grew_before), grew_before & is_free
+    return _Slopes(rises, falls, grew >> (_WORD - 1), shrank >> (_WORD - 1))
