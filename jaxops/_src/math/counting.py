@@ -110,10 +110,12 @@ def _histogram(
 ) -> jax.Array:
     low, high = limits
     x = jnp.clip(x.ravel().astype(limits.dtype), low, high)
-    bins = jnp.clip(_position(x, low, high, nbins).astype(int), 0, nbins - 1)
-    if edges is not None:
-        bins -= (x < read_clamped(edges, bins)).astype(int)
-        bins += ((bins < nbins - 1) & (x >= read_clamped(edges, bins + 1))).astype(int)
+    position = _position(x, low, high, nbins)
+    if edges is None:
+        bins = jnp.clip(position.astype(int), 0, nbins - 1)
+    else:
+        nearest = jnp.clip((position + 0.5).astype(int), 0, nbins - 1)
+        bins = nearest - (x < read_clamped(edges, nearest)).astype(int)
     return _counted(jnp.where((x == x) & _is_range(low, high), bins, -1), size=nbins, dtype=dtype)
 
 
