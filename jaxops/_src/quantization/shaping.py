@@ -1,0 +1,102 @@
+"""Joins and reshapes quantized tensors."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, ieee, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.quantization import ranges
+from jaxops._src.quantization.quantize import _dequantize, _levels_per_unit
+from jaxops._src.quantization.ranges import QUANTIZED, Quantized
+
+
+@op("QuantizedConcat")
+def quantized_concat(
+    values: Sequence[TensorLike],
+    input_mins: Sequence[TensorLike],
+    input_maxes: Sequence[TensorLike],
+    concat_dim: int = 0,
+) -> Quantized:
+    """Joins quantized tensors along `concat_dim`, in one range that holds all of theirs.
+
+    That range starts at or below 0, and for a signed type it is symmetric. A tensor with another
+    range is quantized anew, in mode `MIN_FIRST`.
+
+    >>> ops.quantized_concat([np.uint8([200]), np.uint8([200])], [0, 0], [1, 2]).output
+    Array([100, 200], dtype=uint8)
+    """
+    if not 0 < len(values) == len(input_mins) == len(input_maxes):
+        raise ValueError(
+            "values, input_mins and input_maxes must be equally long and not empty, got "
+            f"{len(values)}, {len(input_mins)} and {len(input_maxes)} entries"
+        )
+    parts = [convert.typed_tensor(value, "each of values", QUANTIZED) for value in values]
+    convert.require_same_dtype(**{f"values[{i}]": part for i, part in enumerate(parts)})
+    axis = static.axis(concat_dim, "concat_dim", parts[0].ndim)
+    if len({(q.ndim, q.shape[:axis], q.shape[axis + 1 :]) for q in parts}) > 1:
+        shapes = [part.shape for part in parts]
+        raise ValueError(f"the shapes of values may differ only along axis {axis}, got {shapes}")
+    ends = [
+        ranges.ordered_range_ends(part, None, input_mins=low, input_maxes=high)
+        for part, low, high in zip(parts, input_mins, input_maxes, strict=True)
+    ]
+    return _concat(parts, ends, axis=axis)
+
+
+@op("QuantizedReshape")
+def quantized_reshape(
+    tensor: TensorLike, shape: TensorLike, input_min: TensorLike, input_max: TensorLike
+) -> Quantized:
+    """Gives a quantized tensor a new shape, in which one size may be -1, and keeps its range.
+
+    >>> ops.quantized_reshape(np.uint8([1, 2]), [-1, 1], 0, 6).output.shape
+    (2, 1)
+    """
+    q = convert.typed_tensor(tensor, "tensor", QUANTIZED)
+    ends = ranges.ordered_range_ends(q, None, input_min=input_min, input_max=input_max)
+    return _reshape(q, *ends, shape=_filled_in(static.integers(shape, "shape", -1), q.shape))
+
+
+def _filled_in(sizes: tuple[int, ...], old: tuple[int, ...]) -> tuple[int, ...]:
+    # Where both shapes have an empty axis, the other axes decide.
+    count = math.prod(filter(None, old) if 0 in sizes else old)
+    missing = count // math.prod(size for size in sizes if size > 0)
+    shape = tuple(missing if size == -1 else size for size in sizes)
+    if sizes.count(-1) > 1 or math.prod(shape) != math.prod(old):
+        raise ValueError(f"cannot reshape a tensor of shape {old} to {sizes}")
+    return shape
+
+
+@kernel
+def _reshape(q: jax.Array, low: jax.Array, high: jax.Array, *, shape: tuple[int, ...]) -> Quantized:
+    return Quantized(q.reshape(shape), *ranges.prepared(low, high))
+
+
+@kernel
+def _concat(parts: list[jax.Array], ends: list[list[jax.Array]], *, axis: int) -> Quantized:
+    dtype = parts[0].dtype
+    prepared = (ranges.prepared(*pair) for pair in ends)
+    lows, highs = (jnp.stack(side) for side in zip(*prepared, strict=True))
+    low, high = jnp.minimum(lows.min(), 0), highs.max()
+    if dtype.kind == "i":
+        high = jnp.maximum(-low, abs(high))
+        low = -high
+    first = float(jnp.iinfo(dtype).min)
+    last = min(float(jnp.iinfo(dtype).max), float(np.nextafter(np.float32(2**31), 0)))
+    scale = _levels_per_unit(high - low, dtype)
+    offset = ieee.rounded(ieee.round_half_away(ieee.multiply(low, scale)) - first)
+
+    def in_new_range(q: jax.Array, old_low: jax.Array, old_high: jax.Array) -> jax.Array:
+        real = _dequantize(
+            q, old_low, old_high, axis=None, mode="MIN_FIRST", narrow_range=False, dtype=low.dtype
+        )
+        levels = ieee.round_half_away(ieee.multiply(real, scale)) - offset
+        moved = jnp.clip(levels, first, last).astype(dtype)
+        return jnp.where((old_low == low) & (old_high == high), q, moved)
+
+    return Quantized(jnp.concatenate(list(map(in_new_range, parts, lows, highs)), axis), low, high)
