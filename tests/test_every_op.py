@@ -41,18 +41,22 @@ def test_twin_has_tensorflows_signature(entry):
     tf = tensorflow()
     ours = inspect.signature(entry.raw).parameters
     theirs = inspect.signature(getattr(tf.raw_ops, entry.op)).parameters
+    if entry.kind == "random":
+        assert "key" in ours
+        ours = {name: ours[name] for name in ours.keys() - {"key"}}
+        theirs = {name: theirs[name] for name in theirs.keys() - {"seed", "seed2", "resource"}}
     # TensorFlow finds a tensors map by its name.
     assert ours.keys() - {"tensors_map", "capacity"} == theirs.keys()
     for name, parameter in theirs.items():
         if isinstance(parameter.default, tf.DType):
-            assert tf.as_dtype(ours[name].default) == parameter.default
+            assert to_tensorflow(np.dtype(ours[name].default), entry.quantized) == parameter.default
         elif hasattr(parameter.default, "tensor_shape"):
             assert list(ours[name].default) == tf.make_ndarray(parameter.default).tolist()
         elif parameter.default is not parameter.empty:
             assert ours[name].default == parameter.default
 
 
-@for_each(of_kind(ENTRIES, "device", "host"))
+@for_each(of_kind(ENTRIES, "device", "host", "random"))
 def test_matches_tensorflow(entry):
     tf = tensorflow()
     variants = [*entry.variants, *entry.on_host, *[entry.empty] * (not entry.empty_differs)]
@@ -69,7 +73,8 @@ def test_matches_tensorflow(entry):
                         jax.dtypes.canonicalize_dtype(want[index].dtype)
                     )
         assert getattr(ours, "_fields", None) == getattr(theirs, "_fields", None)
-        entry.assert_close(*(list(map(entry.view, side)) for side in (got, want)))
+        view = np.zeros_like if entry.kind == "random" else entry.view
+        entry.assert_close(*(list(map(view, side)) for side in (got, want)))
 
 
 @for_each(ENTRIES)

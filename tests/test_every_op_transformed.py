@@ -88,7 +88,7 @@ def differences_for(entry):
     return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer") if not e.is_version]
+TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if not e.is_version]
 DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 

@@ -84,8 +84,9 @@ class Entry:
         beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
         on_host: Changes that are only compared with TensorFlow, such as strings and raw repeats.
         kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
-            graph, so that `tests/state` compares it; `constructor`, of an empty container; or
-            `layer`, which `tests/lite` compares with LiteRT.
+            graph, so that `tests/state` compares it; `constructor`, of an empty container;
+            `layer`, which `tests/lite` compares with LiteRT; or `random`, which takes a `key` and
+            shares only its shapes and dtypes with TensorFlow.
         view: Turns an output into what is compared with TensorFlow's.
         widens: Whether a sparse result's shape is an upper bound under a trace or with `size=`.
         empty_differs: Whether TensorFlow lacks the empty case or gets it wrong.
@@ -164,6 +165,8 @@ class Entry:
         assert_close(got, want, exact=self.exact, error_growth=self.error_growth)
 
     def call_tensorflow(self, tf, arguments):
+        if self.kind == "random":
+            arguments = {name: value for name, value in arguments.items() if name != "key"}
         if self.reference:
             return self.reference(tf, **arguments)
         return getattr(tf.raw_ops, self.op)(**arguments)

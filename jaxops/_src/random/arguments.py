@@ -1,0 +1,109 @@
+"""The arguments that the keyed and the stateless samplers have in common."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base.checks import require
+from jaxops._src.base.convert import Tensor
+from jaxops._src.random import categories, draws
+from jaxops._src.random.philox import KeyCounter
+
+INDEX = dtypes.kind("int32 or int64", np.int32, np.int64)
+_FULL_RANGE = dtypes.kind("a 32-bit or 64-bit integer type", INDEX, np.uint32, np.uint64)
+_UNIFORM = dtypes.kind(
+    "a floating-point type, or a 32-bit or 64-bit integer type", dtypes.FLOAT, _FULL_RANGE
+)
+
+
+def single_key(key: Any) -> jax.Array:
+    """A typed key, from one of `jax.random.key` or of `jax.random.PRNGKey`."""
+    dtype = getattr(key, "dtype", None)
+    if dtype is None or not (jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == "u4"):
+        found = type(key).__name__ if dtype is None else dtype
+        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), got {found}")
+    if not jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        key = jax.random.wrap_key_data(key)
+    if key.ndim:
+        raise ValueError(
+            f"key must be a single key, got shape {key.shape}; use jax.vmap for several"
+        )
+    return key
+
+
+def floats(shape: Any, dtype: Any) -> dict[str, Any]:
+    """The static arguments of a kernel that draws floats."""
+    return dict(
+        shape=static.shape(shape, "shape"), dtype=static.dtype(dtype, "dtype", dtypes.FLOAT)
+    )
+
+
+def parameters(dtype: Any, kind: dtypes.Kind = dtypes.FLOAT, **given: Any) -> list[Tensor]:
+    """The parameters of a distribution, which must be of the `dtype` that is drawn."""
+    dtype = dtypes.on_device(dtype)
+    arrays = [convert.tensor(value, name, kind, hint=dtype) for name, value in given.items()]
+    for name, array in zip(given, arrays, strict=True):
+        if array.dtype != dtype:
+            raise TypeError(f"{name} must be of the result's dtype, {dtype}, got {array.dtype}")
+    return arrays
+
+
+def with_moments(x: jax.Array, mean: Any, stddev: Any) -> jax.Array:
+    if _are_numbers((mean, 0), (stddev, 1)):
+        return x
+    mean, stddev = parameters(x.dtype, mean=mean, stddev=stddev)
+    convert.broadcast_shape(shape=x.shape, mean=mean.shape, stddev=stddev.shape)
+    return draws.scaled(x, stddev, mean)
+
+
+def uniform(stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any) -> jax.Array:
+    dtype = static.dtype(dtype, "dtype", _UNIFORM)
+    if dtype in dtypes.FLOAT.dtypes:
+        x = draws.uniform(stream, **floats(shape, dtype))
+        maxval = 1 if maxval is None else maxval
+        if _are_numbers((minval, 0), (maxval, 1)):
+            return x
+        low, high = parameters(dtype, minval=minval, maxval=maxval)
+        convert.broadcast_shape(shape=x.shape, minval=low.shape, maxval=high.shape)
+        low, high = jnp.broadcast_arrays(low, high)
+        return draws.scaled(x, high - low, low)
+    if minval is None and maxval is None:
+        if dtypes.on_device(dtype) != dtype:
+            raise ValueError(f"the whole range of {dtype} needs jax_enable_x64")
+        return draws.bits(stream, shape=static.shape(shape, "shape"), dtype=dtype)
+    if minval is None or maxval is None:
+        raise ValueError("integers need both minval and maxval, or None for both")
+    return integers(stream, shape, minval, maxval, static.dtype(dtype, "dtype", INDEX))
+
+
+def integers(
+    stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: np.dtype | None = None
+) -> jax.Array:
+    """Without a `dtype`, it is that of the bounds: `int32` for Python's, as in TensorFlow."""
+    shape = static.shape(shape, "shape")
+    if dtype is None:
+        typed = (getattr(end, "dtype", None) for end in (minval, maxval) if convert.has_dtype(end))
+        dtype = static.dtype(next(typed, np.int32), "the type of minval and maxval", INDEX)
+    low, high = parameters(dtype, INDEX, minval=minval, maxval=maxval)
+    if low.ndim or high.ndim:
+        raise ValueError(f"minval and maxval must be scalars, got {low.shape} and {high.shape}")
+    if math.prod(shape):
+        require(lambda low, high: low < high, "minval {} must be less than maxval {}", low, high)
+    return draws.integers(stream, low, high, shape=shape, dtype=dtype)
+
+
+def classes(stream: KeyCounter, logits: Any, num_samples: Any, dtype: Any) -> jax.Array:
+    logits = convert.tensor(logits, "logits", dtypes.FLOAT, rank=2)
+    if logits.shape[1] == 0:
+        raise ValueError(f"logits must have at least one class, got shape {logits.shape}")
+    count = static.integer(num_samples, "num_samples", 0)
+    dtype = static.dtype(dtype, "dtype", INDEX)
+    return categories.from_logits(stream, logits, count=count, dtype=dtype)
+
+
+def _are_numbers(*pairs: tuple[Any, int]) -> bool:
+    return all(type(value) in (int, float) and value == number for value, number in pairs)

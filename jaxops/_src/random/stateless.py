@@ -1,0 +1,170 @@
+"""Samplers that give TensorFlow's own numbers for a seed."""
+
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxops._src.base import convert, dtypes, raw, static, wide
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import alias, op, version
+from jaxops._src.base.wide import Wide
+from jaxops._src.random import arguments, draws, philox
+from jaxops._src.random.philox import KeyCounter
+
+Seed: TypeAlias = TensorLike | Wide | KeyCounter
+
+_PHILOX, _AUTO_SELECT = 1, 3
+
+
+def _stream_from_raw(key: Any, counter: Any, alg: Any) -> KeyCounter:
+    if static.integer(alg, "alg") not in (_PHILOX, _AUTO_SELECT):
+        raise ValueError(f"alg must be {_PHILOX} or {_AUTO_SELECT}, which mean Philox, got {alg}")
+    for name, value in dict(key=key, counter=counter).items():
+        if hasattr(value, "dtype") and convert.has_dtype(value) and value.dtype.itemsize != 8:
+            raise TypeError(f"{name} must be of uint64 or from ops.wide, got {value.dtype}")
+    key, counter = wide.wide(key), wide.wide(counter)
+    if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
+        raise ValueError(
+            f"key and counter must have shapes (1,) and (2,), got {key.shape} and {counter.shape}"
+        )
+    return KeyCounter(key, counter)
+
+
+def _as_uint64_if_possible(stream: KeyCounter) -> tuple[Any, ...]:
+    if not jax.enable_x64.value:
+        return stream
+    return tuple(wide.narrowed(part).astype(np.uint64) for part in stream)
+
+
+_RAW_STREAM = raw.keywords("key", "counter", "alg", build=_stream_from_raw)
+
+
+@op("StatelessRandomGetKeyCounter", returns=raw.Returns(KeyCounter._fields, _as_uint64_if_possible))
+def stateless_random_get_key_counter(seed: Seed) -> KeyCounter:
+    """The key and counter of Philox for a seed, which every stateless sampler takes as its seed.
+
+    Both are `Wide`. In `raw_ops` they are `uint64` where 64-bit types are on.
+    """
+    if isinstance(seed, KeyCounter):
+        return seed
+    if (dtype := getattr(seed, "dtype", np.dtype(int))) not in dtypes.INTEGER.dtypes:
+        raise TypeError(f"seed must be two integers, got {dtype}")
+    seed = wide.wide(seed)
+    if seed.shape != (2,):
+        raise ValueError(f"seed must have shape (2,), got {seed.shape}")
+    return philox.stream_of_seed(seed)
+
+
+@version("StatelessRandomUniformV2", seed=_RAW_STREAM)
+@op("StatelessRandomUniform")
+def stateless_random_uniform(
+    shape: TensorLike, seed: Seed, *, dtype: DTypeLike = np.float32
+) -> jax.Array:
+    """TensorFlow's uniform floats in [0, 1) for a seed, to the last bit.
+
+    `seed` is two integers, which may be traced. Pass 64-bit ones through `jit` as `ops.wide(seed)`.
+    With 64-bit types off, `float64` gives TensorFlow's `float64` numbers as `float32`.
+
+    >>> ops.random.stateless_random_uniform([2], [1, 2])
+    Array([0.8440604 , 0.19204533], dtype=float32)
+    """
+    return draws.uniform(stateless_random_get_key_counter(seed), **arguments.floats(shape, dtype))
+
+
+@version("StatelessRandomUniformIntV2", seed=_RAW_STREAM)
+@op("StatelessRandomUniformInt")
+def stateless_random_uniform_int(
+    shape: TensorLike, seed: Seed, minval: TensorLike, maxval: TensorLike
+) -> jax.Array:
+    """TensorFlow's uniform integers in [minval, maxval) for a seed.
+
+    The bounds are scalars of `int32` or `int64`, and the two types give different numbers. Python
+    integers count as `int32`. A remainder is taken, so a range near the type's own is biased.
+    """
+    return arguments.integers(stateless_random_get_key_counter(seed), shape, minval, maxval)
+
+
+@version("StatelessRandomNormalV2", seed=_RAW_STREAM)
+@op("StatelessRandomNormal")
+def stateless_random_normal(
+    shape: TensorLike, seed: Seed, *, dtype: DTypeLike = np.float32
+) -> jax.Array:
+    """TensorFlow's standard normal numbers for a seed, up to the rounding of `log` and `sin`.
+
+    >>> ops.random.stateless_random_normal([2], [1, 2]).round(3)
+    Array([0.544, 0.207], dtype=float32)
+    """
+    return draws.normal(stateless_random_get_key_counter(seed), **arguments.floats(shape, dtype))
+
+
+@op()
+def stateless_uniform(
+    shape: TensorLike,
+    seed: Seed,
+    minval: TensorLike | None = 0,
+    maxval: TensorLike | None = None,
+    dtype: DTypeLike = np.float32,
+) -> jax.Array:
+    """The floats or integers in [minval, maxval) that `tf.random.stateless_uniform` gives.
+
+    For floats `maxval` defaults to 1, and the bounds broadcast with `shape` and have gradients.
+    Integers need two scalar bounds, or `None` for both, which means the whole range of `dtype`.
+
+    >>> ops.random.stateless_uniform([2], [1, 2], 0, 100, jnp.int32)
+    Array([40, 49], dtype=int32)
+    """
+    return arguments.uniform(stateless_random_get_key_counter(seed), shape, minval, maxval, dtype)
+
+
+@op()
+def stateless_normal(
+    shape: TensorLike,
+    seed: Seed,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = np.float32,
+) -> jax.Array:
+    """The normal numbers that `tf.random.stateless_normal` gives.
+
+    `mean` and `stddev` broadcast with `shape`, and have gradients.
+    """
+    return arguments.with_moments(stateless_random_normal(shape, seed, dtype=dtype), mean, stddev)
+
+
+@version("StatelessTruncatedNormalV2", seed=_RAW_STREAM, mean=raw.fixed(0), stddev=raw.fixed(1))
+@op("StatelessTruncatedNormal", mean=raw.fixed(0), stddev=raw.fixed(1))
+def stateless_truncated_normal(
+    shape: TensorLike,
+    seed: Seed,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = np.float32,
+) -> jax.Array:
+    """TensorFlow's normal numbers within two `stddev` of `mean` for a seed.
+
+    `mean` and `stddev` broadcast with `shape`, and have gradients.
+    """
+    stream = stateless_random_get_key_counter(seed)
+    x = draws.truncated_normal(stream, **arguments.floats(shape, dtype))
+    return arguments.with_moments(x, mean, stddev)
+
+
+@op("StatelessMultinomial", dtype="output_dtype")
+def stateless_multinomial(
+    logits: TensorLike, num_samples: int, seed: Seed, *, dtype: DTypeLike = np.int64
+) -> jax.Array:
+    """TensorFlow's draws of classes for a seed: `num_samples` for each row of `logits`.
+
+    `logits` has shape `(batch, classes)`. A class whose logit is not finite is never drawn, and a
+    row with no other gives `classes`. TensorFlow's draws depend on how many threads share a large
+    batch; these are those of one thread.
+
+    >>> ops.random.stateless_multinomial(jnp.zeros((1, 1000)), 3, [1, 2])
+    Array([[752, 969, 175]], dtype=int32)
+    """
+    return arguments.classes(stateless_random_get_key_counter(seed), logits, num_samples, dtype)
+
+
+stateless_categorical = alias(stateless_multinomial, "stateless_categorical")
