@@ -88,6 +88,12 @@ def test_int8_is_uint8_less_128(op):
     assert_close(op(signed, y, -1, 2, -3, 1), op(x, y, -1, 2, -3, 1), exact=True)
 
 
+def test_an_empty_part_does_not_lend_its_range_to_the_next():
+    """In TensorFlow it does."""
+    joined = ops.quantized_concat([np.uint8([]), np.uint8([200])], [0, 0], [2, 1])
+    assert_close(joined.output, np.uint8([100]))
+
+
 def test_a_traced_range_without_width_gives_nan():
     x = np.uint8([1, 2])
     result = jax.jit(ops.math.quantized_mul)(x, x, 1.0, 1.0, 0.0, 1.0)

@@ -74,6 +74,7 @@ ENTRIES = [
             Refusal(dict(input_mins=[0.0]), "must be equally long"),
             Refusal(dict(input_mins=list(f32([0, 9]))), "must not exceed", by_value=True),
         ],
+        empty_differs=True,
         float32_inside=True,
     ),
     _entry(

@@ -202,7 +202,8 @@ def _distinct(
 
     like = (key, *jax.tree.leaves(distribution))
     start = (varying_like(part, *like) for part in (jnp.full(count, -1, int), jnp.zeros((), float)))
-    return lax.while_loop(lambda state: state[1][-1] < 0, draw_more, (jnp.uint32(0), *start))[1:]
+    _, chosen, tries = lax.while_loop(lambda s: s[1][-1] < 0, draw_more, (jnp.uint32(0), *start))
+    return chosen, tries
 
 
 def _is_first_of_its_value(values: jax.Array) -> jax.Array:

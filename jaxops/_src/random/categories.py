@@ -51,6 +51,6 @@ def from_sums(stream: KeyCounter, sums: Wide, count: int) -> jax.Array:
         )
         return jnp.where(targets < reached, passed, further), None
 
-    strides = 2 ** np.arange(classes.bit_length(), dtype=np.uint32)[::-1]
+    strides = 1 << jnp.arange(classes.bit_length(), dtype=jnp.uint32)[::-1]
     start = varying_like(jnp.zeros((rows, count), jnp.uint32), targets.low)
     return lax.scan(refine, start, strides)[0]

@@ -4,6 +4,9 @@ Both invert their distribution function. The usual rejection methods subtract la
 in `float32` that distorts them once the rate or the number of trials is large.
 """
 
+import functools
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -93,7 +96,7 @@ def _poisson(
     key: jax.Array, rate: jax.Array, *, shape: tuple[int, ...], dtype: np.dtype
 ) -> jax.Array:
     mean = jnp.maximum(lax.stop_gradient(rate).astype(float), 0)
-    return _total(*_draw(key, mean, jnp.zeros_like(mean), shape), dtype)
+    return _total(_draw(key, mean, jnp.zeros_like(mean), shape), dtype)
 
 
 @kernel
@@ -107,11 +110,8 @@ def _binomial(
     base, offset = _draw(key, trials * rarer, rarer, shape)
     trials, counts_failures = (jnp.broadcast_to(part, shape) for part in (trials, p > 0.5))
     offset = jnp.minimum(offset, trials - base)
-    return jnp.where(
-        counts_failures,
-        _total(trials, -(base + offset), dtype),
-        _total(base, offset, dtype),
-    )
+    sign = jnp.where(counts_failures, -1.0, 1.0)
+    return _total([jnp.where(counts_failures, trials, 0), sign * base, sign * offset], dtype)
 
 
 def _draw(
@@ -157,10 +157,10 @@ def _excess_over_mean(z: jax.Array, mean: jax.Array, p: jax.Array) -> jax.Array:
     return deviation * z + skew * (z**2 - 1) / 6 + z * second_order / deviation
 
 
-def _total(base: jax.Array, offset: jax.Array, dtype: np.dtype) -> jax.Array:
-    rough = base + offset
+def _total(terms: Sequence[jax.Array], dtype: np.dtype) -> jax.Array:
+    rough = functools.reduce(jnp.add, terms)
     if dtype.kind != "i":
         return rough.astype(dtype)
     limit = jnp.iinfo(dtype).max
-    exact = jnp.where(rough >= float(limit), limit, base.astype(dtype) + offset.astype(dtype))
+    exact = jnp.where(rough >= float(limit), limit, sum(term.astype(dtype) for term in terms))
     return jnp.where(jnp.isnan(rough), 0, exact)

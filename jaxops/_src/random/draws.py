@@ -4,6 +4,7 @@
 types are off, so the numbers are the same in both modes, up to rounding.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, ieee, wide
+from jaxops._src.base import dtypes, ieee, indexing, wide
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
@@ -24,6 +25,7 @@ Shape = tuple[int, ...]
 _LEAST_UNIFORM = 1e-7
 _TRUNCATION = 2
 _BLOCKS_PER_TRUNCATED_NUMBER = 64
+_MANY_ROWS = 2**13
 
 
 @kernel
@@ -57,37 +59,31 @@ def integers(
 @kernel
 def normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> jax.Array:
     positions = philox.positions(math.prod(shape))
-    sine, cosine = _box_muller(philox.words(stream, positions // 2, 2 * _width(dtype)))
-    return (
-        jnp.where(positions % 2 == 0, sine, cosine).astype(dtypes.on_device(dtype)).reshape(shape)
-    )
+    x = _box_muller(philox.words(stream, positions // 2, 2 * _width(dtype)), positions % 2)
+    return x.astype(dtypes.on_device(dtype)).reshape(shape)
 
 
 @kernel
 def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> jax.Array:
-    """Each group of results reads its own stretch of the stream, and keeps what lies in range."""
-    count, pair = math.prod(shape), 2 * _width(dtype)
-    group = 4 // _width(dtype)
-    groups = philox.positions(-(-count // group))
-    starts = wide.widened(groups) * wide.constant(group * _BLOCKS_PER_TRUNCATED_NUMBER)
+    """Each row of results reads its own stretch of the stream, and keeps what lies in range."""
+    count, columns = math.prod(shape), 4 // _width(dtype)
+    rows = -(-count // columns)
+    row, column = jnp.divmod(philox.positions(rows * columns), columns)
+    x = _normal_at(stream, row, column, jnp.uint32(0), columns).reshape(rows, columns)
 
-    def read_block(state: tuple) -> tuple:
-        step, found, slots = state
-        block = philox.block_at(stream, starts | wide.widened(step))
-        for start in range(0, 4, pair):
-            for x in _box_muller(block[start : start + pair]):
-                slots = [jnp.where(found == i, x, slot) for i, slot in enumerate(slots)]
-                found += (abs(x) < _TRUNCATION).astype(found.dtype)
-        return step + 1, found, slots
+    def redraw_some(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        # Only one row in six needs a second block, so those rows are taken out.
+        x, room = state[0], rows * 9 // 50
+        waiting = functools.reduce(jnp.logical_or, (_is_out(x[:, i]) for i in range(columns)))
+        some = indexing.true_positions(waiting, room)
+        redrawn = _redrawn(stream, some, indexing.read(x, some, 0))
+        return indexing.set_at(x, some, redrawn), some[-1] >= 0
 
-    def zeros(dtype: np.dtype) -> jax.Array:
-        return varying_like(jnp.zeros(len(groups), dtype), *jax.tree.leaves(stream))
-
-    result_type = dtypes.on_device(dtype)
-    slots = [zeros(dtypes.accumulator(result_type))] * group
-    state = jnp.uint32(0), zeros(np.dtype(np.int32)), slots
-    _, _, slots = lax.while_loop(lambda state: (state[1] < group).any(), read_block, state)
-    return jnp.stack(slots, 1).ravel()[:count].astype(result_type).reshape(shape)
+    if rows < _MANY_ROWS:
+        x = _redrawn(stream, philox.positions(rows), x)
+    else:
+        x, _ = lax.while_loop(lambda state: state[1], redraw_some, (x, varying_like(True, x)))
+    return x.ravel()[:count].astype(dtypes.on_device(dtype)).reshape(shape)
 
 
 @kernel
@@ -118,8 +114,43 @@ def _fraction(words: Sequence[jax.Array], dtype: np.dtype) -> jax.Array:
     return fraction.astype(result_type)
 
 
-def _box_muller(words: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    """Two normal numbers from the words of two uniform ones: one each, or two for `float64`."""
+def _is_out(x: jax.Array) -> jax.Array:
+    return abs(x) >= _TRUNCATION
+
+
+def _normal_at(
+    stream: KeyCounter, row: jax.Array, column: jax.Array, step: jax.Array, columns: int
+) -> jax.Array:
+    """Number `column` in block `step` of the stretch of the stream that belongs to `row`."""
+    start = wide.widened(row) << (columns * _BLOCKS_PER_TRUNCATED_NUMBER).bit_length() - 1
+    block = philox.block_at(stream, start | wide.widened(step))
+    return _box_muller(philox.piece_of(block, column // 2, 8 // columns), column % 2)
+
+
+def _redrawn(stream: KeyCounter, rows: jax.Array, x: jax.Array) -> jax.Array:
+    """Drops what is out of range from the first blocks `x`, and fills up from the next ones."""
+    columns = x.shape[1]
+    row, column = jnp.meshgrid(rows, jnp.arange(columns, dtype=rows.dtype))
+
+    def in_range_first(blocks: tuple[jax.Array, jax.Array]) -> jax.Array:
+        kept, found = jnp.full_like(blocks[0], _TRUNCATION), jnp.zeros_like(column)
+        for candidate in (*blocks[0][:, None], *blocks[1][:, None]):
+            kept = jnp.where(found == column, candidate, kept)
+            found += (~_is_out(candidate)).astype(found.dtype)
+        return kept
+
+    # A block is merged one step after it is drawn. Fused, XLA would draw it once for each column.
+    def read_block(state: tuple) -> tuple:
+        step, blocks = state
+        return step + 1, (in_range_first(blocks), _normal_at(stream, row, column, step, columns))
+
+    start = jnp.uint32(1), (x.T, jnp.full_like(x.T, _TRUNCATION))
+    _, blocks = lax.while_loop(lambda s: _is_out(in_range_first(s[1])).any(), read_block, start)
+    return in_range_first(blocks).T
+
+
+def _box_muller(words: Sequence[jax.Array], which: jax.Array) -> jax.Array:
+    """Normal number 0 or 1 from the words of two uniform ones: one each, or two for `float64`."""
     width = len(words) // 2
     dtype = np.dtype(f"f{4 * width}")
     size, turn = _fraction(words[:width], dtype), _fraction(words[width:], dtype)
@@ -129,7 +160,7 @@ def _box_muller(words: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
         complement = _fraction([~word for word in words[:width]], dtype)
         logarithm = jnp.where(size > 0.5, jnp.log1p(-complement), logarithm)
     radius, angle = jnp.sqrt(-2 * logarithm), _angle(turn)
-    return jnp.sin(angle) * radius, jnp.cos(angle) * radius
+    return jnp.where(which == 0, jnp.sin(angle), jnp.cos(angle)) * radius
 
 
 def _angle(turn: jax.Array) -> jax.Array:

@@ -1,6 +1,6 @@
 """Philox 4x32-10 (Salmon et al., 2011), and the streams of it that seeds and JAX keys select."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,8 @@ from jaxops._src.base.wide import Wide
 Block = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
 _ROUNDS = 10
-_MULTIPLIERS = np.uint32([0xD2511F53, 0xCD9E8D57])
-_KEY_STEPS = np.uint32([0x9E3779B9, 0xBB67AE85])
+_MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
+_KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 _SCRAMBLING_KEY = 0x02461E293EC8F720
 
 
@@ -54,20 +54,19 @@ def words(stream: KeyCounter, positions: jax.Array, width: int) -> list[jax.Arra
     it, which on a CPU is eight times as fast as interleaving the four words of shared blocks.
     """
     pieces = 4 // width
-    block = block_at(stream, wide.widened(positions // pieces))
-    piece = positions % pieces
-    return [_chosen(piece, block[word::width]) for word in range(width)]
+    return piece_of(block_at(stream, wide.widened(positions // pieces)), positions % pieces, width)
+
+
+def piece_of(block: Block, index: jax.Array, width: int) -> list[jax.Array]:
+    piece = list(block[:width])
+    for number in range(1, 4 // width):
+        later = block[number * width :][:width]
+        piece = [jnp.where(index == number, *words) for words in zip(later, piece, strict=True)]
+    return piece
 
 
 def positions(count: int) -> jax.Array:
     return jnp.arange(count, dtype=jnp.uint32 if count <= 2**32 else jnp.uint64)
-
-
-def _chosen(index: jax.Array, options: Any) -> jax.Array:
-    result = options[0]
-    for number, option in enumerate(options[1:], 1):
-        result = jnp.where(index == number, option, result)
-    return result
 
 
 def _encrypted(key: Wide, lower: Wide, upper: Wide) -> Block:

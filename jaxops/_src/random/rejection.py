@@ -11,7 +11,9 @@ Proposal = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
 def first_accepted(key: jax.Array, propose: Proposal) -> jax.Array:
-    def retry(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def retry(
+        state: tuple[jax.Array, jax.Array, jax.Array],
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
         attempt, values, done = state
         proposed, accepted = propose(jax.random.fold_in(key, attempt))
         return attempt + 1, jnp.where(done, values, proposed), done | accepted
