@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, ieee, indexing, wide
+from jaxops._src.base import dtypes, indexing, wide
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
@@ -23,6 +23,7 @@ from jaxops._src.random.philox import KeyCounter
 Shape = tuple[int, ...]
 
 _LEAST_UNIFORM = 1e-7
+_BEYOND_ANY_DRAW = 8
 _TRUNCATION = 2
 _BLOCKS_PER_TRUNCATED_NUMBER = 64
 _MANY_ROWS = 2**13
@@ -88,10 +89,11 @@ def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> ja
 
 @kernel
 def scaled(x: jax.Array, scale: jax.Array, shift: jax.Array) -> jax.Array:
-    """`x * scale + shift`, rounded twice, for operands of any ranks."""
-    # With a constant `scale` the product is provably no NaN, and `ieee.rounded` is compiled away.
-    x, scale, shift = jnp.broadcast_arrays(x, lax.optimization_barrier(scale), shift)
-    return ieee.multiply(x, scale) + shift
+    """`x * scale + shift` for standard draws `x`, rounded twice. The ranks may differ."""
+    x, scale, shift = jnp.broadcast_arrays(x, scale, shift)
+    # This keeps the product and the sum apart. `ieee.rounded` does not if `scale` is a constant,
+    # because the compiler can then prove that the product is no NaN.
+    return jnp.where(x < _BEYOND_ANY_DRAW, x * scale, jnp.nan) + shift
 
 
 def _width(dtype: np.dtype) -> int:

@@ -93,8 +93,8 @@ def stateless_random_normal(
 ) -> jax.Array:
     """TensorFlow's standard normal numbers for a seed, up to the rounding of `log` and `sin`.
 
-    >>> ops.random.stateless_random_normal([2], [1, 2]).round(3)
-    Array([0.544, 0.207], dtype=float32)
+    >>> np.asarray(ops.random.stateless_random_normal([2], [1, 2])).round(3)
+    array([0.544, 0.207], dtype=float32)
     """
     return draws.normal(stateless_random_get_key_counter(seed), **arguments.floats(shape, dtype))
 
