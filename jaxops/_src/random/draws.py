@@ -91,9 +91,9 @@ def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> ja
 def scaled(x: jax.Array, scale: jax.Array, shift: jax.Array) -> jax.Array:
     """`x * scale + shift` for standard draws `x`, rounded twice. The ranks may differ."""
     x, scale, shift = jnp.broadcast_arrays(x, scale, shift)
-    # This keeps the product and the sum apart. `ieee.rounded` does not if `scale` is a constant,
-    # because the compiler can then prove that the product is no NaN.
-    return jnp.where(x < _BEYOND_ANY_DRAW, x * scale, jnp.nan) + shift
+    # This keeps the product and the sum apart. `ieee.rounded` does not if `shift` is a constant,
+    # which the compiler then adds to both arms of its `where`, since one is a constant too.
+    return jnp.where(x < _BEYOND_ANY_DRAW, x * scale, x) + shift
 
 
 def _width(dtype: np.dtype) -> int:
