@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, report_workloads, tf
 from benchmarks.sparse import normal, triple
 from jaxops.sparse import SparseTensor
 
@@ -21,11 +21,6 @@ ROWS, WIDTH, SEGMENTS, PARTS = 200_000, 64, 10_000, 8
 
 def ids(limit: int, count: int = COUNT) -> np.ndarray:
     return np.random.default_rng(count).integers(limit, size=count, dtype=np.int32)
-
-
-def beside_tensorflow(tf_op: str, static: dict[str, Any], **arrays: Any) -> Iterator[Side]:
-    yield jitted("jaxops", lambda given: getattr(ops.raw_ops, tf_op)(**given, **static), arrays)
-    yield from in_tensorflow(lambda given: getattr(tf.raw_ops, tf_op)(**given, **static), arrays)
 
 
 def sized(
@@ -92,7 +87,7 @@ def sorted_segments(name: str, shape: tuple[int, ...]) -> Iterator[Side]:
 
 def unsorted_segments(tf_op: str, shape: tuple[int, ...]) -> Iterator[Side]:
     data, segment_ids = 1 + normal(*shape) / 100, ids(SEGMENTS, shape[0])
-    return beside_tensorflow(tf_op, {"num_segments": SEGMENTS}, data=data, segment_ids=segment_ids)
+    return raw_op(tf_op, {"num_segments": SEGMENTS}, data=data, segment_ids=segment_ids)
 
 
 def edit_distance(batch: int, longest: int) -> Iterator[Side]:
@@ -140,13 +135,13 @@ WORKLOADS: dict[str, Callable[[], Iterator[Side]]] = {
         for name in ("sum", "max")
         for label, shape in SHAPES.items()
     },
-    "cumsum, vector": lambda: beside_tensorflow("Cumsum", {"axis": 0}, x=normal(4 * COUNT)),
-    "cumsum, axis 0": lambda: beside_tensorflow("Cumsum", {"axis": 0}, x=normal(2000, 2000)),
-    "cumsum, axis 1": lambda: beside_tensorflow("Cumsum", {"axis": 1}, x=normal(2000, 2000)),
-    "bincount": lambda: beside_tensorflow(
+    "cumsum, vector": lambda: raw_op("Cumsum", {"axis": 0}, x=normal(4 * COUNT)),
+    "cumsum, axis 0": lambda: raw_op("Cumsum", {"axis": 0}, x=normal(2000, 2000)),
+    "cumsum, axis 1": lambda: raw_op("Cumsum", {"axis": 1}, x=normal(2000, 2000)),
+    "bincount": lambda: raw_op(
         "Bincount", {"size": SEGMENTS}, arr=ids(SEGMENTS), weights=normal(COUNT)
     ),
-    "histogram, 100 bins": lambda: beside_tensorflow(
+    "histogram, 100 bins": lambda: raw_op(
         "HistogramFixedWidth", {"value_range": [-3.0, 3.0], "nbins": 100}, values=normal(COUNT)
     ),
     "edit distance, 1000 pairs of up to 100": lambda: edit_distance(1000, 100),

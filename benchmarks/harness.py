@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+import jaxops
+
 SECONDS_PER_WORKLOAD = 4
 LEAST_ROUNDS = 5
 
@@ -54,6 +56,12 @@ def in_tensorflow(function: Callable[..., Any], *args: Any, **side: Any) -> Iter
                 return function(*tensors)
 
         yield Side("TensorFlow", run, **side)
+
+
+def raw_op(tf_op: str, static: Mapping[str, Any], **arrays: Any) -> Iterator[Side]:
+    """One op of `raw_ops`, in jaxops and in TensorFlow."""
+    yield jitted("jaxops", lambda given: getattr(jaxops.raw_ops, tf_op)(**given, **static), arrays)
+    yield from in_tensorflow(lambda given: getattr(tf.raw_ops, tf_op)(**given, **static), arrays)
 
 
 def with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:

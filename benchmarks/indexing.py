@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, raw_op, report_workloads
 from benchmarks.sparse import normal
 
 
@@ -15,36 +13,29 @@ def ids(limit: int, *shape: int) -> np.ndarray:
     return np.random.default_rng(0).integers(limit, size=shape, dtype=np.int32)
 
 
-def beside_tensorflow(tf_op: str, arrays: dict[str, Any], **options: Any) -> Iterator[Side]:
-    yield jitted("jaxops", lambda given: getattr(ops.raw_ops, tf_op)(**given, **options), arrays)
-    yield from in_tensorflow(lambda given: getattr(tf.raw_ops, tf_op)(**given, **options), arrays)
-
-
 def gather_rows() -> Iterator[Side]:
     arrays = dict(params=normal(200_000, 64), indices=ids(200_000, 100_000))
-    return beside_tensorflow("GatherV2", arrays, axis=0)
+    return raw_op("GatherV2", dict(axis=0), **arrays)
 
 
 def gather_in_batches() -> Iterator[Side]:
     arrays = dict(params=normal(1000, 4000), indices=ids(4000, 1000, 1000))
-    return beside_tensorflow("GatherV2", arrays, axis=1, batch_dims=1)
+    return raw_op("GatherV2", dict(axis=1, batch_dims=1), **arrays)
 
 
 def gather_elements() -> Iterator[Side]:
-    return beside_tensorflow(
-        "GatherNd", dict(params=normal(2000, 2000), indices=ids(2000, 10**6, 2))
-    )
+    return raw_op("GatherNd", {}, params=normal(2000, 2000), indices=ids(2000, 10**6, 2))
 
 
 def scatter_elements() -> Iterator[Side]:
     arrays = dict(indices=ids(2000, 10**6, 2), updates=normal(10**6))
-    return beside_tensorflow("ScatterNd", arrays, shape=[2000, 2000])
+    return raw_op("ScatterNd", dict(shape=[2000, 2000]), **arrays)
 
 
 def scatter_rows(tf_op: str) -> Iterator[Side]:
     rows = np.random.default_rng(0).permutation(200_000)[:100_000, None].astype(np.int32)
     arrays = dict(tensor=normal(200_000, 64), indices=rows, updates=normal(100_000, 64))
-    return beside_tensorflow(tf_op, arrays)
+    return raw_op(tf_op, {}, **arrays)
 
 
 WORKLOADS = {

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, report_workloads, tf
 from benchmarks.sparse import SIZE, entries_of, normal, power_law_matrix, triple
 from jaxops import sparse
 from jaxops.sparse import SparseTensor
@@ -51,24 +51,20 @@ def int64(*arrays: Any) -> list[Any]:
     return [np.asarray(array, np.int64) for array in arrays]
 
 
-def gradient_op(tf_op: str, **arguments: Any) -> Iterator[Side]:
-    yield jitted("jaxops", lambda given: getattr(ops.raw_ops, tf_op)(**given), arguments)
-    yield from in_tensorflow(lambda given: getattr(tf.raw_ops, tf_op)(**given), arguments)
-
-
 def add_gradient() -> Iterator[Side]:
     a, b, total = int64(matrix().indices, matrix(1).indices, (matrix() + matrix(1)).indices)
     g = normal(len(total))
-    return gradient_op(
-        "SparseAddGrad", backprop_val_grad=g, a_indices=a, b_indices=b, sum_indices=total
+    return raw_op(
+        "SparseAddGrad", {}, backprop_val_grad=g, a_indices=a, b_indices=b, sum_indices=total
     )
 
 
 def slice_gradient() -> Iterator[Side]:
     window = sparse.sparse_slice(matrix(), *WINDOW)
     inputs, start, outputs = int64(matrix().indices, WINDOW[0], window.indices)
-    return gradient_op(
+    return raw_op(
         "SparseSliceGrad",
+        {},
         backprop_val_grad=normal(len(outputs)),
         input_indices=inputs,
         input_start=start,
@@ -78,8 +74,9 @@ def slice_gradient() -> Iterator[Side]:
 
 def fill_gradient() -> Iterator[Side]:
     filled = sparse.sparse_fill_empty_rows(matrix(), 1.0)
-    return gradient_op(
+    return raw_op(
         "SparseFillEmptyRowsGrad",
+        {},
         reverse_index_map=np.asarray(filled.reverse_index_map, np.int64),
         grad_values=normal(filled.output.capacity),
     )

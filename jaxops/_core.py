@@ -1,6 +1,11 @@
 """The ops that stand at the top level, which load together on first use."""
 
-from jaxops._src.array.blocks import batch_to_space, batch_to_space_nd, space_to_batch_nd
+from jaxops._src.array.blocks import (
+    batch_to_space,
+    batch_to_space_nd,
+    space_to_batch,
+    space_to_batch_nd,
+)
 from jaxops._src.array.creation import (
     constant,
     empty,
@@ -12,6 +17,14 @@ from jaxops._src.array.creation import (
     range,
     zeros,
     zeros_like,
+)
+from jaxops._src.array.distinct import (
+    ListDiff,
+    Unique,
+    UniqueWithCounts,
+    set_diff1d,
+    unique,
+    unique_with_counts,
 )
 from jaxops._src.array.gathering import gather, gather_nd
 from jaxops._src.array.identities import (
@@ -25,6 +38,7 @@ from jaxops._src.array.identities import (
 )
 from jaxops._src.array.joining import concat, parallel_concat, split, split_v, stack, unstack
 from jaxops._src.array.padding import mirror_pad, pad
+from jaxops._src.array.partitions import dynamic_partition, dynamic_stitch, parallel_dynamic_stitch
 from jaxops._src.array.reordering import invert_permutation, reverse, reverse_sequence, roll
 from jaxops._src.array.reshaping import broadcast_to, expand_dims, reshape, squeeze, tile
 from jaxops._src.array.scattering import (
@@ -55,58 +69,194 @@ from jaxops._src.array.slicing import (
     strided_slice_grad,
     tensor_strided_slice_update,
 )
+from jaxops._src.linalg.diagonals import matrix_diag_part_v2, matrix_diag_v2, matrix_set_diag_v2
+from jaxops._src.linalg.einsum import einsum
+from jaxops._src.linalg.factorizations import lu
+from jaxops._src.linalg.products import batch_matmul_v2, matmul
+from jaxops._src.linalg.transposition import transpose
+from jaxops._src.math.arithmetic import (
+    add,
+    add_n,
+    mul_no_nan,
+    multiply,
+    negative,
+    pow,
+    square,
+    subtract,
+)
+from jaxops._src.math.casts import bitcast, cast
+from jaxops._src.math.comparison import (
+    bucketize,
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    not_equal,
+)
+from jaxops._src.math.counting import histogram_fixed_width
+from jaxops._src.math.cumulative import cumsum
+from jaxops._src.math.division import divide, realdiv, truediv, truncatediv, truncatemod
+from jaxops._src.math.exponential import exp, sigmoid, sqrt
+from jaxops._src.math.floats import floor, next_after, round
+from jaxops._src.math.parts import abs, complex, sign
+from jaxops._src.math.reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    euclidean_norm,
+    max,
+    min,
+    prod,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    sum,
+)
+from jaxops._src.math.selection import clip_by_value, maximum, minimum, select_v2, where3
+from jaxops._src.math.trigonometry import cos, sin, tan, tanh
+from jaxops._src.quantization.shaping import quantized_concat, quantized_reshape
+from jaxops._src.random.counts import stateful_random_binomial
+from jaxops._src.random.keyed import stateful_standard_normal, stateful_standard_normal_v2
+from jaxops._src.sparse.edit_distance import edit_distance
 from jaxops._src.sparse.sets import set_size
 
 __all__ = [
+    "ListDiff",
+    "Unique",
+    "UniqueWithCounts",
+    "abs",
+    "add",
+    "add_n",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "batch_matmul_v2",
     "batch_to_space",
     "batch_to_space_nd",
+    "bitcast",
     "broadcast_dynamic_shape",
     "broadcast_to",
+    "bucketize",
+    "cast",
+    "clip_by_value",
+    "complex",
     "concat",
     "constant",
+    "cos",
+    "cumsum",
     "deep_copy",
+    "divide",
+    "dynamic_partition",
+    "dynamic_stitch",
+    "edit_distance",
+    "einsum",
     "empty",
     "ensure_shape",
+    "equal",
+    "euclidean_norm",
+    "exp",
     "expand_dims",
     "fill",
+    "floor",
     "gather",
     "gather_nd",
+    "greater",
+    "greater_equal",
     "guarantee_const",
+    "histogram_fixed_width",
     "identity",
     "identity_n",
     "inplace_add",
     "inplace_sub",
     "inplace_update",
     "invert_permutation",
+    "less",
+    "less_equal",
     "linspace",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "lu",
+    "matmul",
+    "matrix_diag_part_v2",
+    "matrix_diag_v2",
+    "matrix_set_diag_v2",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
     "mirror_pad",
+    "mul_no_nan",
+    "multiply",
+    "negative",
+    "next_after",
+    "not_equal",
     "one_hot",
     "ones",
     "ones_like",
     "pad",
     "parallel_concat",
+    "parallel_dynamic_stitch",
+    "pow",
+    "prod",
+    "quantized_concat",
+    "quantized_reshape",
     "range",
     "rank",
+    "realdiv",
+    "reduce_all",
+    "reduce_any",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_sum",
     "reshape",
     "reverse",
     "reverse_sequence",
     "roll",
+    "round",
     "scatter_nd",
     "scatter_nd_non_aliasing_add",
+    "select_v2",
+    "set_diff1d",
     "set_size",
     "shape",
     "shape_n",
+    "sigmoid",
+    "sign",
+    "sin",
     "size",
     "slice",
     "snapshot",
+    "space_to_batch",
     "space_to_batch_nd",
     "split",
     "split_v",
+    "sqrt",
+    "square",
     "squeeze",
     "stack",
+    "stateful_random_binomial",
+    "stateful_standard_normal",
+    "stateful_standard_normal_v2",
     "stop_gradient",
     "strided_slice",
     "strided_slice_grad",
+    "subtract",
+    "sum",
+    "tan",
+    "tanh",
     "tensor_scatter_add",
     "tensor_scatter_nd_add",
     "tensor_scatter_nd_sub",
@@ -115,9 +265,16 @@ __all__ = [
     "tensor_scatter_update",
     "tensor_strided_slice_update",
     "tile",
+    "transpose",
+    "truediv",
+    "truncatediv",
+    "truncatemod",
+    "unique",
+    "unique_with_counts",
     "unravel_index",
     "unstack",
     "where",
+    "where3",
     "zeros",
     "zeros_like",
 ]

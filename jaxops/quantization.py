@@ -1,5 +1,6 @@
 """Quantization, with TensorFlow's integers."""
 
+from jaxops._src.quantization.arithmetic import QuantizedElementwise, QuantizedProduct
 from jaxops._src.quantization.fake_quant import (
     FakeQuantGradients,
     fake_quant_with_min_max_args,
@@ -22,6 +23,8 @@ from jaxops._src.quantization.round_trip import quantize_and_dequantize
 __all__ = [
     "FakeQuantGradients",
     "Quantized",
+    "QuantizedElementwise",
+    "QuantizedProduct",
     "Range",
     "dequantize",
     "fake_quant_with_min_max_args",

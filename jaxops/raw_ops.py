@@ -1,7 +1,7 @@
 """Every op under TensorFlow's name for it, with the keywords and outputs of `tf.raw_ops`."""
 
+import typing  # Its `Any` would hide the op of that name.
 from collections.abc import Callable
-from typing import Any
 
 import jaxops
 from jaxops._src.base.declaration import DECLARATIONS
@@ -14,7 +14,7 @@ for _name in set(jaxops.__all__) - {"raw_ops"}:
 __all__ = sorted(DECLARATIONS)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Callable[..., typing.Any]:
     if name not in DECLARATIONS:
         raise AttributeError(f"jaxops.raw_ops has no op {name!r}")
     return globals().setdefault(name, raw_op(name))

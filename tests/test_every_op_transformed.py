@@ -88,7 +88,7 @@ def differences_for(entry):
     return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if not e.is_version]
+TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if e.transformed]
 DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 
@@ -216,6 +216,6 @@ def test_second_derivative(entry):
         expected = reverse
         if not entry.straight_through:
             expected = directional_difference(gradient, point, direction, step)
-    assert any(np.any(part) for part in forward)
+    assert any(np.asarray(part).any() for part in forward)
     for got, want in zip([*forward, *reverse], [*expected, *expected], strict=True):
         np.testing.assert_allclose(got, want, 10 * tolerance, 10 * tolerance, equal_nan=False)

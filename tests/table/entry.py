@@ -85,6 +85,7 @@ class Entry:
         on_host: Changes that are only compared with TensorFlow, such as strings and raw repeats.
         kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
             graph, so that `tests/state` compares it; `constructor`, of an empty container;
+            `constant`, which takes no array;
             `layer`, which `tests/lite` compares with LiteRT; or `random`, which takes a `key` and
             shares only its shapes and dtypes with TensorFlow.
         view: Turns an output into what is compared with TensorFlow's.
@@ -98,6 +99,7 @@ class Entry:
         straight_through: Whether the gradient is by design not the derivative.
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
+        transformed: Whether it goes through JAX's transformations.
     """
 
     op: str | Callable
@@ -119,11 +121,11 @@ class Entry:
     straight_through: bool = False
     float32_inside: bool = False
     static: dict = dataclasses.field(default_factory=dict)
-    is_version: bool = False
+    transformed: bool = True
 
     def of_version(self, tf_op, **changes):
         """The entry of a `@version` of this op, which need not be transformed again."""
-        return dataclasses.replace(self, op=tf_op, is_version=True, **changes)
+        return dataclasses.replace(self, op=tf_op, transformed=False, **changes)
 
     @property
     def has_twin(self):

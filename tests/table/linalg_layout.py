@@ -40,8 +40,8 @@ def einsum_of(equation, *shapes, dtype=np.float32):
     return lambda d: dict(equation=equation, inputs=[d.normal(*s, dtype=dtype) for s in shapes])
 
 
-# The generic tests pass every argument by keyword, which `*inputs` cannot take. They see this
-# entry as a version, and `tests/linalg/test_products.py` takes it through the transformations.
+# The generic tests pass every argument by keyword, which `*inputs` cannot take, so
+# `tests/linalg/test_products.py` takes this entry through the transformations.
 EINSUM = Entry(
     "Einsum",
     einsum_of("...ij,...jk->...iki", (2, 1, 2, 3), (2, 3, 4)),
@@ -62,7 +62,7 @@ EINSUM = Entry(
         Refusal(einsum_of("->"), "at least one input"),
         Refusal(dict(equation=3), "equation must be a string"),
     ],
-    is_version=True,
+    transformed=False,
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxops._src.array.repeats import first_equal
-from jaxops._src.array.selection import known_values, padded_rows, taken, to_device
+from jaxops._src.array.selection import known_values, padded_rows, taken
 from jaxops._src.base import convert, dtypes, raw, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
@@ -17,8 +17,6 @@ from jaxops._src.base.indexing import add_at, read_clamped
 from jaxops._src.base.running import running, true_positions
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete
-
-_INDEX = dtypes.kind("int32 or int64", np.int32, np.int64)
 
 
 @outputs
@@ -100,14 +98,14 @@ def set_diff1d(
     dtype, size = _index_dtype(dtype), sizes.optional_size(size)
     if size is None:
         positions = np.flatnonzero(_is_absent(known_values(x), known_values(y)))
-        return ListDiff(taken(x, positions), to_device(positions.astype(dtype)))
+        return ListDiff(taken(x, positions), as_jax(positions.astype(dtype)))
     result = evaluated_if_concrete(_padded_difference, x, y, dtype=dtype, size=size)
     sizes.require_room(result.count, size)
     return result
 
 
 def _index_dtype(dtype: Any) -> np.dtype:
-    return dtypes.on_device(static.dtype(dtype, "dtype", _INDEX))
+    return dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
 
 
 def _unique(x: Any, axis: Any, dtype: Any, size: Any, *, with_counts: bool) -> Any:
@@ -140,9 +138,9 @@ def _exact_unique(
     ranks = np.empty(len(firsts), dtype)
     ranks[positions] = np.arange(len(positions))
     idx = ranks.take(firsts)
-    result = Unique(taken(x, positions, axis), to_device(idx))
+    result = Unique(taken(x, positions, axis), as_jax(idx))
     if with_counts:
-        return UniqueWithCounts(*result, to_device(np.bincount(idx).astype(dtype)))
+        return UniqueWithCounts(*result, as_jax(np.bincount(idx).astype(dtype)))
     return result
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, static
+from jaxops._src.base import convert
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import as_jax
@@ -54,11 +54,5 @@ def stop_gradient(input: TensorLike) -> jax.Array:
 def ensure_shape(input: TensorLike, shape: Sequence[int | None] | None) -> jax.Array:
     """`input`, or an error unless it has `shape`, in which `None` or -1 stands for any size."""
     array = identity(input)
-    if shape is None:
-        return array
-    sizes = static.integers([-1 if size is None else size for size in shape], "shape", -1)
-    if len(sizes) != array.ndim or any(
-        size not in (-1, actual) for size, actual in zip(sizes, array.shape, strict=True)
-    ):
-        raise ValueError(f"input must have shape {tuple(shape)}, got {array.shape}")
+    convert.require_shape(array, "input", shape)
     return array

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.array.selection import known_values, padded_rows, taken, to_device
+from jaxops._src.array.selection import known_values, padded_rows, taken
 from jaxops._src.base import convert, dtypes, sizes, static, strings
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.chunks import on_cpu_if
@@ -17,7 +17,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, in_range, max_at, read_clamped, set_at
 from jaxops._src.base.running import LEAST_FOR_LOOP, element, written
 from jaxops._src.base.sizes import Padded
-from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like
 
 
@@ -171,7 +171,7 @@ def _stitch_rows(targets: list[Tensor], parts: list[Tensor], size: Any) -> Any:
     rows = np.zeros((size, *parts[0].shape[1:]), parts[0].dtype)
     for index, part in zip(known, parts, strict=True):
         rows[index] = part  # NumPy keeps the last of a repeated index.
-    return to_device(rows)
+    return as_jax(rows)
 
 
 @kernel

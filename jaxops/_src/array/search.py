@@ -3,13 +3,13 @@
 import jax
 import numpy as np
 
-from jaxops._src.array.selection import known_values, to_device
+from jaxops._src.array.selection import known_values
 from jaxops._src.base import convert, dtypes, indexing, sizes
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.sizes import Padded
-from jaxops._src.base.tracing import evaluated_if_concrete
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete
 
 
 @op("Where")
@@ -25,7 +25,7 @@ def where(condition: TensorLike, *, size: int | None = None) -> jax.Array | Padd
     condition = convert.tensor(condition, "condition")
     size = sizes.optional_size(size)
     if size is None:
-        return to_device(_where_on_host(condition))
+        return as_jax(_where_on_host(condition))
     result = evaluated_if_concrete(_where, condition, size=size)
     sizes.require_room(result.count, size)
     return result

@@ -12,7 +12,7 @@ import numpy as np
 from jaxops._src.base import indexing, sizes
 from jaxops._src.base.convert import Tensor
 from jaxops._src.base.declaration import kernel
-from jaxops._src.base.tracing import evaluated_if_concrete, is_traced
+from jaxops._src.base.tracing import as_jax, is_traced
 
 
 def known_values(array: Any) -> np.ndarray:
@@ -22,16 +22,11 @@ def known_values(array: Any) -> np.ndarray:
     return np.asarray(array)
 
 
-def to_device(result: np.ndarray) -> jax.Array:
-    """`jnp.asarray` would compile a copy for each new shape."""
-    return evaluated_if_concrete(jax.device_put, result)
-
-
 def taken(array: Tensor, positions: np.ndarray, axis: int = 0) -> jax.Array:
     """The slices of `array`, which may be traced, at known `positions`."""
     if is_traced(array):
         return jnp.take(array, positions, axis)
-    return to_device(np.asarray(array).take(positions, axis))
+    return as_jax(np.asarray(array).take(positions, axis))
 
 
 @kernel

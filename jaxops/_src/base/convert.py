@@ -104,6 +104,15 @@ def require_min_rank(array: Any, name: str, rank: int) -> None:
         raise ValueError(f"{name} must have rank {rank} or more, got shape {array.shape}")
 
 
+def require_shape(array: Any, name: str, shape: Sequence[int | None] | None) -> None:
+    """`None` or -1 in `shape` stands for any size, and `None` in its place for any rank."""
+    if shape is not None:
+        sizes = static.integers([-1 if size is None else size for size in shape], "shape", -1)
+        pairs = zip(sizes, array.shape, strict=False)
+        if len(sizes) != array.ndim or any(size not in (-1, found) for size, found in pairs):
+            raise ValueError(f"{name} must have shape {sizes}, got {array.shape}")
+
+
 def require_same_shape(**arrays: Any) -> None:
     if len({array.shape for array in arrays.values()}) > 1:
         found = " and ".join(f"{name}: {array.shape}" for name, array in arrays.items())

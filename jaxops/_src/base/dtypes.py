@@ -25,6 +25,7 @@ FLOAT = kind("a real floating-point type", jnp.bfloat16, np.float16, np.float32,
 COMPLEX = kind("a complex type", np.complex64, np.complex128)
 INEXACT = kind("a floating-point or complex type", FLOAT, COMPLEX)
 REAL = kind("an integer or real floating-point type", INTEGER, FLOAT)
+ORDERED = kind("a real numeric type or bool", REAL, BOOL)
 NUMBER = kind("a numeric type", INTEGER, INEXACT)
 ANY = kind("a numeric type or bool", NUMBER, BOOL)
 

@@ -67,12 +67,6 @@ def in_range(index: Any, size: Any) -> Any:
     return (index >= 0) & (index < size)
 
 
-def true_positions(mask: jax.Array, size: int) -> jax.Array:
-    """Where the vector `mask` is true, in order, cut or padded with -1 to `size`."""
-    slots = jnp.where(mask, jnp.cumsum(mask, dtype=int) - 1, -1)
-    return set_at(jnp.full(size, -1, int), slots, jnp.arange(mask.size))
-
-
 def unravel(positions: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """The row-major index in `shape` of each flat position, or a row of -1 for a -1."""
     if not shape or 0 in shape:

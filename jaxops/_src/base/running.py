@@ -41,7 +41,7 @@ def running(
 
 
 def true_positions(mask: jax.Array, size: int) -> jax.Array:
-    """`indexing.true_positions`, with a loop for long masks."""
+    """Where the vector `mask` is true, in order, cut or padded with -1 to `size`."""
 
     def step(index: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         # A false place is written too, and then overwritten, which spares a branch.
@@ -53,9 +53,11 @@ def true_positions(mask: jax.Array, size: int) -> jax.Array:
         positions, count = lax.fori_loop(0, len(mask), step, tuple(start))
         return jnp.where(jnp.arange(size) < count, positions[:size], -1)
 
-    return on_cpu_if(
-        len(mask) >= LEAST_FOR_LOOP, cpu=looped, plain=lambda: indexing.true_positions(mask, size)
-    )
+    def plain() -> jax.Array:
+        slots = jnp.where(mask, jnp.cumsum(mask, dtype=int) - 1, -1)
+        return indexing.set_at(jnp.full(size, -1, int), slots, jnp.arange(mask.size))
+
+    return on_cpu_if(len(mask) >= LEAST_FOR_LOOP, cpu=looped, plain=plain)
 
 
 def element(vector: jax.Array, index: jax.Array) -> jax.Array:

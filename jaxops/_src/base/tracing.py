@@ -51,7 +51,10 @@ def array_module(*values: Any) -> Any:
 
 def as_jax(value: Any) -> jax.Array:
     """`value` as a JAX array that is concrete if `value` is."""
-    return value if isinstance(value, jax.Array) else evaluated_if_concrete(jnp.asarray, value)
+    if isinstance(value, jax.Array):
+        return value
+    # `jnp.asarray` would compile a copy for each new shape.
+    return evaluated_if_concrete(jax.device_put, np.asarray(value))
 
 
 def shown(value: Any) -> Any:

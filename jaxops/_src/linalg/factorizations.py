@@ -18,8 +18,6 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.linalg import matrices
 from jaxops._src.linalg.matrices import adjoint, product, solve_triangular
 
-_INDEX = dtypes.kind("int32 or int64", np.int32, np.int64)
-
 
 @outputs
 class Lu(NamedTuple):
@@ -75,7 +73,7 @@ def lu(input: TensorLike, *, dtype: DTypeLike = np.int32) -> Lu:
     Lu(lu=Array([[2. , 4. ], [0.5, 1. ]], dtype=float32), p=Array([1, 0], dtype=int32))
     """
     input = matrices.square_argument(input, "input")
-    dtype = dtypes.on_device(static.dtype(dtype, "dtype", _INDEX))
+    dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
     result, invertible = evaluated_if_concrete(_lu, input, dtype=dtype)
     require_invertible(invertible, "input")
     return result

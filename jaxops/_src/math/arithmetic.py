@@ -9,16 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, host, raw, static, strings
+from jaxops._src.base import convert, dtypes, host, raw, strings
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, version
-from jaxops._src.math.elementwise import (
-    apply,
-    broadcast,
-    widened,
-    with_derivatives,
-)
+from jaxops._src.math.elementwise import apply, broadcast, widened, with_derivatives
 
 _SIGNED = dtypes.kind("a signed numeric type", "i1", "i2", "i4", "i8", dtypes.INEXACT)
 
@@ -73,11 +68,7 @@ def accumulate_n(
 ) -> jax.Array:
     """`add_n`, with a check that the sum has `shape`, in which `None` or -1 is any size."""
     total = add_n(inputs)
-    if shape is not None:
-        sizes = static.integers([-1 if size is None else size for size in shape], "shape", -1)
-        pairs = zip(sizes, total.shape, strict=False)
-        if len(sizes) != total.ndim or any(size not in (-1, found) for size, found in pairs):
-            raise ValueError(f"inputs must have shape {sizes}, got {total.shape}")
+    convert.require_shape(total, "inputs", shape)
     return total
 
 

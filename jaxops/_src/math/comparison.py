@@ -11,11 +11,7 @@ from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.checks import require_ascending
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.math.elementwise import (
-    apply,
-)
-
-_ORDERED = dtypes.kind("a real type or bool", dtypes.REAL, dtypes.BOOL)
+from jaxops._src.math.elementwise import apply
 
 
 @op("Equal", strings=("x", "y"))
@@ -117,7 +113,7 @@ def compare_and_bitpack(input: TensorLike, threshold: TensorLike) -> jax.Array:
     >>> ops.math.compare_and_bitpack([9, 0, 0, 0, 0, 0, 0, 9], 5)
     Array([129], dtype=uint8)
     """
-    input, threshold = convert.matching(_ORDERED, input=input, threshold=threshold)
+    input, threshold = convert.matching(dtypes.ORDERED, input=input, threshold=threshold)
     convert.require_min_rank(input, "input", 1)
     if threshold.ndim:
         raise ValueError(f"threshold must be a scalar, got shape {threshold.shape}")

@@ -11,12 +11,7 @@ from jaxops._src.base import convert, dtypes, ieee
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, op, version
-from jaxops._src.math.elementwise import (
-    Elementwise,
-    apply,
-    broadcast,
-    with_derivatives,
-)
+from jaxops._src.math.elementwise import Elementwise, apply, broadcast, with_derivatives
 
 
 @op("Div")

@@ -16,8 +16,6 @@ from jaxops._src.math.integers import integer_mean, integer_root
 
 Axes: TypeAlias = int | Sequence[int] | np.ndarray | None
 
-_ORDERED = dtypes.kind("a real numeric type or bool", dtypes.REAL, dtypes.BOOL)
-
 
 @op("Sum")
 def sum(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
@@ -202,7 +200,7 @@ def _norm(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
 
 
 def _find(input: Any, dimension: Any, dtype: Any, *, greatest: bool) -> jax.Array:
-    x = convert.tensor(input, "input", _ORDERED)
+    x = convert.tensor(input, "input", dtypes.ORDERED)
     axis = static.axis(0 if dimension is None else dimension, "dimension", x.ndim)
     dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INTEGER))
     if x.shape[axis] == 0:

@@ -11,11 +11,7 @@ from jaxops._src.base import dtypes
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.varying import varying_like
-from jaxops._src.math.elementwise import (
-    apply,
-    widened,
-    with_derivatives,
-)
+from jaxops._src.math.elementwise import apply, widened, with_derivatives
 
 # The Euler-Maclaurin formula reaches `float64` with these corrections and as many terms.
 _EVEN_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)

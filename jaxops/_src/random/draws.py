@@ -15,6 +15,7 @@ from jax import lax
 
 from jaxops._src.base import dtypes, indexing, wide
 from jaxops._src.base.declaration import kernel
+from jaxops._src.base.running import true_positions
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 from jaxops._src.random import philox
@@ -76,7 +77,7 @@ def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> ja
         # Only one row in six needs a second block, so those rows are taken out.
         x, room = state[0], rows * 9 // 50
         waiting = functools.reduce(jnp.logical_or, (_is_out(x[:, i]) for i in range(columns)))
-        some = indexing.true_positions(waiting, room)
+        some = true_positions(waiting, room)
         redrawn = _redrawn(stream, some, indexing.read(x, some, 0))
         return indexing.set_at(x, some, redrawn), some[-1] >= 0
 

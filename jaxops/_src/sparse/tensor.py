@@ -13,6 +13,7 @@ from jaxops._src.base import convert, dtypes, indexing, sizes, static, strings
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.running import true_positions
 from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host, shown
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import entries
@@ -432,7 +433,7 @@ def _from_traced_dense(dense: jax.Array, mask: jax.Array, size: int | None) -> S
 
 @kernel
 def _non_zeros(dense: jax.Array, mask: jax.Array, *, size: int) -> SparseTensor:
-    positions, count = indexing.true_positions(mask.ravel(), size), mask.sum(dtype=int)
+    positions, count = true_positions(mask.ravel(), size), mask.sum(dtype=int)
     indices = padded_where(positions < 0, indexing.unravel(positions, dense.shape), dense.shape)
     values = sizes.spoiled_if(count > size, indexing.read(dense.ravel(), positions, 0))
     return assemble(indices, values, count, dense.shape)

@@ -14,7 +14,8 @@ from jaxops._src.base import convert, dtypes, pytrees, raw, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
-from jaxops._src.base.indexing import add_at, read, set_at, true_positions
+from jaxops._src.base.indexing import add_at, read, set_at
+from jaxops._src.base.running import true_positions
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host, shown
 from jaxops._src.sparse import tensor, triples
 from jaxops._src.sparse.layout import Shape, from_columns, sorted_layout

@@ -1,0 +1,43 @@
+"""Fourier transforms."""
+
+from jaxops._src.signal.fourier import (
+    batch_fft,
+    batch_fft2d,
+    batch_fft3d,
+    batch_ifft,
+    batch_ifft2d,
+    batch_ifft3d,
+    fft,
+    fft2d,
+    fft3d,
+    ifft,
+    ifft2d,
+    ifft3d,
+    irfft,
+    irfft2d,
+    irfft3d,
+    rfft,
+    rfft2d,
+    rfft3d,
+)
+
+__all__ = [
+    "batch_fft",
+    "batch_fft2d",
+    "batch_fft3d",
+    "batch_ifft",
+    "batch_ifft2d",
+    "batch_ifft3d",
+    "fft",
+    "fft2d",
+    "fft3d",
+    "ifft",
+    "ifft2d",
+    "ifft3d",
+    "irfft",
+    "irfft2d",
+    "irfft3d",
+    "rfft",
+    "rfft2d",
+    "rfft3d",
+]
