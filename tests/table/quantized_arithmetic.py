@@ -84,8 +84,8 @@ ENTRIES = [
         ),
         lambda d: dict(_levels(tensor=[0, 3])(d), shape=[-1, 0]),
         [
-            Refusal(dict(shape=[-1, 4]), "cannot reshape"),
-            Refusal(dict(shape=[-1, -1]), "cannot reshape"),
+            Refusal(dict(shape=[-1, 4]), "do not fit shape"),
+            Refusal(dict(shape=[-1, -1]), "at most once"),
             Refusal(dict(input_min=f32(9)), "must not exceed", by_value=True),
         ],
         float32_inside=True,

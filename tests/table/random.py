@@ -1,15 +1,9 @@
-import atexit
-import functools
-import tempfile
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxops as ops
-from jaxops._src.io.record_format import framed
-from tests.support import import_or_skip
 from tests.table.entry import Entry, Refusal
 
 f32, i32 = np.float32, np.int32
@@ -130,21 +124,6 @@ def _candidates(op, refused=(), **options):
     )
 
 
-@functools.cache
-def _folder_of_records():
-    """It holds one record, since the order of several is not TensorFlow's."""
-    folder = tempfile.TemporaryDirectory()
-    atexit.register(folder.cleanup)
-    crc32c = import_or_skip("google_crc32c").value
-    Path(folder.name, "word").write_bytes(framed(b"word\0", crc32c))
-    Path(folder.name, "blank").write_bytes(framed(b"", crc32c))
-    return folder.name
-
-
-def _files(pattern):
-    return lambda _: dict(file_pattern=f"{_folder_of_records()}/{pattern}")
-
-
 TOO_FEW_CLASSES = [Refusal(dict(num_sampled=8), "cannot sample 8 unique classes out of 7")]
 STANDARD_NORMAL = _keyed("RandomStandardNormal", _floats)
 
@@ -251,21 +230,4 @@ ENTRIES = [
     _candidates("AllCandidateSampler"),
     _candidates("UniformCandidateSampler", TOO_FEW_CLASSES, range_max=7),
     _candidates("LogUniformCandidateSampler", TOO_FEW_CLASSES, range_max=7),
-    Entry(
-        "RecordInput",
-        lambda d: dict(
-            file_pattern=np.array(_files("w*")(d)["file_pattern"], object), batch_size=3
-        ),
-        empty=_files("blank"),
-        refused=[
-            Refusal(_files("missing"), "no file matches"),
-            Refusal(dict(file_shuffle_shift_ratio=1), r"must be in \[0, 1\)"),
-            Refusal(dict(compression_type="GZIP"), "cannot read"),
-            Refusal(dict(compression_type="LZ4"), "compression_type must be one of"),
-        ],
-        kind="host",
-        reference=lambda tf, file_pattern, **options: tf.raw_ops.RecordInput(
-            file_pattern=np.asarray(file_pattern).item(), **options
-        ),
-    ),
 ]

@@ -16,7 +16,7 @@ from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.indexing import add_at, read_clamped
 from jaxops._src.base.running import running, true_positions
 from jaxops._src.base.sizes import Padded
-from jaxops._src.base.tracing import array_module, evaluated_if_concrete
+from jaxops._src.base.tracing import array_module, as_jax, evaluated_if_concrete
 
 
 @outputs

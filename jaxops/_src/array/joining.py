@@ -22,11 +22,7 @@ def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
     Array([1, 2, 3], dtype=int8)
     """
     arrays = _of_one_type(values)
-    axis = static.axis(axis, "axis", arrays[0].ndim)
-    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) > 1:
-        shapes = [x.shape for x in arrays]
-        raise ValueError(f"the shapes of values may differ only along axis {axis}, got {shapes}")
-    return evaluated_if_concrete(_concat, arrays, axis=axis)
+    return evaluated_if_concrete(_concat, arrays, axis=joining_axis(arrays, axis, "axis"))
 
 
 @op("Pack", strings=("values",))
@@ -99,6 +95,14 @@ def unstack(value: TensorLike, num: int | None = None, axis: int = 0) -> list[ja
     if not array.shape[axis]:
         return []
     return list(evaluated_if_concrete(jnp.unstack, array, axis=axis))
+
+
+def joining_axis(arrays: Sequence[Tensor], axis: Any, name: str) -> int:
+    axis = static.axis(axis, name, arrays[0].ndim)
+    if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) > 1:
+        shapes = [x.shape for x in arrays]
+        raise ValueError(f"the shapes of values may differ only along axis {axis}, got {shapes}")
+    return axis
 
 
 def _of_one_type(values: Any) -> list[Tensor]:

@@ -16,9 +16,11 @@ from jaxops._src.base.varying import varying_together
 def rounded(value: jax.Array) -> jax.Array:
     """`value`, kept apart from the operation that uses it next.
 
-    An `optimization_barrier` would not do: JAX 0.10 drops it before it fuses a multiply-add.
+    It swaps one NaN for another. An `optimization_barrier` would not do, since JAX 0.10 drops it
+    before it fuses a multiply-add; nor would a test for NaN, which the compiler can often settle.
     """
-    return jnp.where(value == value, value, jnp.nan)
+    bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.dtype(f"i{value.itemsize}"))
+    return jnp.where(bits == -1, jnp.nan, value)
 
 
 def multiply(a: Any, b: Any) -> jax.Array:

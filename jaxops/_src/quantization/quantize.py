@@ -106,7 +106,7 @@ def dequantize(
     """
     q = convert.typed_tensor(input, "input", QUANTIZED)
     axis = ranges.optional_axis(axis, q)
-    return _dequantize(
+    return real_values(
         q,
         *ranges.ordered_range_ends(q, axis, min_range=min_range, max_range=max_range),
         axis=axis,
@@ -137,7 +137,7 @@ def _quantize(
         scale = jnp.minimum(*ranges.side_scales(low, high, first, last))
         low, high = ieee.divide(first, scale), ieee.divide(last, scale)
     else:
-        scale = _levels_per_unit(high - low, dtype)
+        scale = levels_per_unit(high - low, dtype)
     start, stop, scale = (ranges.along(part, axis, x.ndim) for part in (low, high, scale))
 
     if mode == "SCALED":
@@ -153,7 +153,7 @@ def _quantize(
 
 
 @kernel
-def _dequantize(
+def real_values(
     q: jax.Array,
     low: jax.Array,
     high: jax.Array,
@@ -195,7 +195,7 @@ def _widened(low: jax.Array, high: jax.Array, least_width: jax.Array) -> tuple[j
 # TensorFlow divides in `double` here. That shows only where the count of steps is no `float32`.
 
 
-def _levels_per_unit(width: jax.Array, dtype: Any) -> jax.Array:
+def levels_per_unit(width: jax.Array, dtype: Any) -> jax.Array:
     steps = 2.0 ** jnp.iinfo(dtype).bits - 1
     if np.float32(steps).item() == steps:
         scale = ieee.divide(steps, width)

@@ -14,11 +14,11 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.wide import Wide
 from jaxops._src.quantization import ranges
 from jaxops._src.quantization.double import Double
+from jaxops._src.quantization.levels import BYTES
 from jaxops._src.quantization.quantize import snapped_to_level
 from jaxops._src.quantization.ranges import Quantized
 
 _SUMS = dtypes.kind("type int32", np.int32)
-_BYTES = dtypes.kind("uint8 or int8", np.uint8, np.int8)
 
 _FRACTION_BITS = 16
 _UNIT = 2.0**_FRACTION_BITS
@@ -58,7 +58,7 @@ def requantize(
         requested_output_max=requested_output_max,
     )
     require(lambda end: end <= 0, "requested_output_min must not exceed 0, got {}", new_low)
-    return _requantize(q, low, high, new_low, new_high, dtype=static.dtype(dtype, "dtype", _BYTES))
+    return _requantize(q, low, high, new_low, new_high, dtype=static.dtype(dtype, "dtype", BYTES))
 
 
 @op("RequantizationRange")
@@ -79,7 +79,7 @@ def quantize_down_and_shrink_range(
 ) -> Quantized:
     """`requantize` into the range that `requantization_range` finds."""
     operands = _sums_and_range(input, input_min, input_max)
-    return _shrink(*operands, dtype=static.dtype(dtype, "dtype", _BYTES))
+    return _shrink(*operands, dtype=static.dtype(dtype, "dtype", BYTES))
 
 
 def _sums_and_range(input: Any, low: Any, high: Any) -> tuple[Tensor, ...]:

@@ -1,17 +1,18 @@
 """Joins and reshapes quantized tensors."""
 
-import math
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, ieee, static
+from jaxops._src.array.joining import joining_axis
+from jaxops._src.array.reshaping import resolved_shape
+from jaxops._src.base import convert, ieee
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.quantization import ranges
-from jaxops._src.quantization.quantize import _dequantize, _levels_per_unit
+from jaxops._src.quantization.quantize import levels_per_unit, real_values
 from jaxops._src.quantization.ranges import QUANTIZED, Quantized
 
 
@@ -37,10 +38,7 @@ def quantized_concat(
         )
     parts = [convert.typed_tensor(value, "each of values", QUANTIZED) for value in values]
     convert.require_same_dtype(**{f"values[{i}]": part for i, part in enumerate(parts)})
-    axis = static.axis(concat_dim, "concat_dim", parts[0].ndim)
-    if len({(q.ndim, q.shape[:axis], q.shape[axis + 1 :]) for q in parts}) > 1:
-        shapes = [part.shape for part in parts]
-        raise ValueError(f"the shapes of values may differ only along axis {axis}, got {shapes}")
+    axis = joining_axis(parts, concat_dim, "concat_dim")
     ends = [
         ranges.ordered_range_ends(part, None, input_mins=low, input_maxes=high)
         for part, low, high in zip(parts, input_mins, input_maxes, strict=True)
@@ -50,7 +48,7 @@ def quantized_concat(
 
 @op("QuantizedReshape")
 def quantized_reshape(
-    tensor: TensorLike, shape: TensorLike, input_min: TensorLike, input_max: TensorLike
+    tensor: TensorLike, shape: Sequence[int], input_min: TensorLike, input_max: TensorLike
 ) -> Quantized:
     """Gives a quantized tensor a new shape, in which one size may be -1, and keeps its range.
 
@@ -59,17 +57,7 @@ def quantized_reshape(
     """
     q = convert.typed_tensor(tensor, "tensor", QUANTIZED)
     ends = ranges.ordered_range_ends(q, None, input_min=input_min, input_max=input_max)
-    return _reshape(q, *ends, shape=_filled_in(static.integers(shape, "shape", -1), q.shape))
-
-
-def _filled_in(sizes: tuple[int, ...], old: tuple[int, ...]) -> tuple[int, ...]:
-    # Where both shapes have an empty axis, the other axes decide.
-    count = math.prod(filter(None, old) if 0 in sizes else old)
-    missing = count // math.prod(size for size in sizes if size > 0)
-    shape = tuple(missing if size == -1 else size for size in sizes)
-    if sizes.count(-1) > 1 or math.prod(shape) != math.prod(old):
-        raise ValueError(f"cannot reshape a tensor of shape {old} to {sizes}")
-    return shape
+    return _reshape(q, *ends, shape=resolved_shape(q.shape, shape))
 
 
 @kernel
@@ -88,11 +76,11 @@ def _concat(parts: list[jax.Array], ends: list[list[jax.Array]], *, axis: int) -
         low = -high
     first = float(jnp.iinfo(dtype).min)
     last = min(float(jnp.iinfo(dtype).max), float(np.nextafter(np.float32(2**31), 0)))
-    scale = _levels_per_unit(high - low, dtype)
+    scale = levels_per_unit(high - low, dtype)
     offset = ieee.rounded(ieee.round_half_away(ieee.multiply(low, scale)) - first)
 
     def in_new_range(q: jax.Array, old_low: jax.Array, old_high: jax.Array) -> jax.Array:
-        real = _dequantize(
+        real = real_values(
             q, old_low, old_high, axis=None, mode="MIN_FIRST", narrow_range=False, dtype=low.dtype
         )
         levels = ieee.round_half_away(ieee.multiply(real, scale)) - offset

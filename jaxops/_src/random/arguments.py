@@ -13,8 +13,7 @@ from jaxops._src.base.convert import Tensor
 from jaxops._src.random import categories, draws
 from jaxops._src.random.philox import KeyCounter
 
-INDEX = dtypes.kind("int32 or int64", np.int32, np.int64)
-_FULL_RANGE = dtypes.kind("a 32-bit or 64-bit integer type", INDEX, np.uint32, np.uint64)
+_FULL_RANGE = dtypes.kind("a 32-bit or 64-bit integer type", dtypes.INDEX, np.uint32, np.uint64)
 _UNIFORM = dtypes.kind(
     "a floating-point type, or a 32-bit or 64-bit integer type", dtypes.FLOAT, _FULL_RANGE
 )
@@ -77,7 +76,7 @@ def uniform(stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any
         return draws.bits(stream, shape=static.shape(shape, "shape"), dtype=dtype)
     if minval is None or maxval is None:
         raise ValueError("integers need both minval and maxval, or None for both")
-    return integers(stream, shape, minval, maxval, static.dtype(dtype, "dtype", INDEX))
+    return integers(stream, shape, minval, maxval, static.dtype(dtype, "dtype", dtypes.INDEX))
 
 
 def integers(
@@ -87,8 +86,8 @@ def integers(
     shape = static.shape(shape, "shape")
     if dtype is None:
         typed = (getattr(end, "dtype", None) for end in (minval, maxval) if convert.has_dtype(end))
-        dtype = static.dtype(next(typed, np.int32), "the type of minval and maxval", INDEX)
-    low, high = parameters(dtype, INDEX, minval=minval, maxval=maxval)
+        dtype = static.dtype(next(typed, np.int32), "the type of minval and maxval", dtypes.INDEX)
+    low, high = parameters(dtype, dtypes.INDEX, minval=minval, maxval=maxval)
     if low.ndim or high.ndim:
         raise ValueError(f"minval and maxval must be scalars, got {low.shape} and {high.shape}")
     if math.prod(shape):
@@ -101,7 +100,7 @@ def classes(stream: KeyCounter, logits: Any, num_samples: Any, dtype: Any) -> ja
     if logits.shape[1] == 0:
         raise ValueError(f"logits must have at least one class, got shape {logits.shape}")
     count = static.integer(num_samples, "num_samples", 0)
-    dtype = static.dtype(dtype, "dtype", INDEX)
+    dtype = static.dtype(dtype, "dtype", dtypes.INDEX)
     return categories.from_logits(stream, logits, count=count, dtype=dtype)
 
 

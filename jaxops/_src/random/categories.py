@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxops._src.base import dtypes, wide
 from jaxops._src.base.declaration import kernel
+from jaxops._src.base.running import running
 from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 from jaxops._src.random import philox
@@ -32,8 +33,8 @@ def running_sums(weights: jax.Array) -> Wide:
     scaled = weights * 2.0 ** (32 - weights.shape[1].bit_length())
     whole = jnp.floor(scaled)
     terms = Wide(whole.astype(jnp.uint32), ((scaled - whole) * 2.0**32).astype(jnp.uint32))
-    low = jnp.cumsum(terms.low, 1, jnp.uint32)
-    return Wide(jnp.cumsum(terms.high + (low < terms.low).astype(jnp.uint32), 1, jnp.uint32), low)
+    low = running(terms.low, 1)
+    return Wide(running(terms.high + (low < terms.low).astype(jnp.uint32), 1), low)
 
 
 def from_sums(stream: KeyCounter, sums: Wide, count: int) -> jax.Array:

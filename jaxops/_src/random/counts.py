@@ -22,7 +22,7 @@ from jaxops._src.random import arguments, draws
 from jaxops._src.random.keyed import RAW_GENERATOR
 from jaxops._src.random.philox import stream_of_key
 
-_COUNT = dtypes.kind("int32, int64 or a floating-point type", arguments.INDEX, dtypes.FLOAT)
+_COUNT = dtypes.kind("int32, int64 or a floating-point type", dtypes.INDEX, dtypes.FLOAT)
 
 _LARGE_VARIANCE = 400
 """From here on the expansion errs by less than 1e-6 in the distribution function."""

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, indexing, wide
+from jaxops._src.base import dtypes, ieee, indexing, wide
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.varying import varying_like
@@ -24,7 +24,6 @@ from jaxops._src.random.philox import KeyCounter
 Shape = tuple[int, ...]
 
 _LEAST_UNIFORM = 1e-7
-_BEYOND_ANY_DRAW = 8
 _TRUNCATION = 2
 _BLOCKS_PER_TRUNCATED_NUMBER = 64
 _MANY_ROWS = 2**13
@@ -90,11 +89,9 @@ def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> ja
 
 @kernel
 def scaled(x: jax.Array, scale: jax.Array, shift: jax.Array) -> jax.Array:
-    """`x * scale + shift` for standard draws `x`, rounded twice. The ranks may differ."""
+    """`x * scale + shift`, rounded twice. The ranks may differ."""
     x, scale, shift = jnp.broadcast_arrays(x, scale, shift)
-    # This keeps the product and the sum apart. `ieee.rounded` does not if `shift` is a constant,
-    # which the compiler then adds to both arms of its `where`, since one is a constant too.
-    return jnp.where(x < _BEYOND_ANY_DRAW, x * scale, x) + shift
+    return ieee.multiply(x, scale) + shift
 
 
 def _width(dtype: np.dtype) -> int:
