@@ -20,6 +20,7 @@ GROUPS = (
     "dense",
     "indexing",
     "random",
+    "suppression",
     "lite",
     "summary",
     "logging",

@@ -11,6 +11,7 @@ from jaxops._src.base.wide import Wide, wide
 _NAMESPACES = (
     "bitwise",
     "dtypes",
+    "image",
     "io",
     "linalg",
     "lite",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from jaxops import (
         bitwise,
         dtypes,
+        image,
         io,
         linalg,
         lite,
@@ -62,8 +64,10 @@ __version__ = "0.1.0"
 with_name, with_sub_scope = scope_functions(__name__)
 
 __all__ = [
+    "Detections",
     "ListDiff",
     "Padded",
+    "ScoredSelection",
     "Unique",
     "UniqueWithCounts",
     "Wide",
@@ -85,10 +89,13 @@ __all__ = [
     "cast",
     "checks",
     "clip_by_value",
+    "combined_non_max_suppression",
     "complex",
     "concat",
     "constant",
     "cos",
+    "cudnn_rnn_canonical_to_params_v2",
+    "cudnn_rnn_params_to_canonical_v2",
     "cumsum",
     "deep_copy",
     "divide",
@@ -113,6 +120,7 @@ __all__ = [
     "histogram_fixed_width",
     "identity",
     "identity_n",
+    "image",
     "inplace_add",
     "inplace_sub",
     "inplace_update",
@@ -142,6 +150,7 @@ __all__ = [
     "negative",
     "next_after",
     "nn",
+    "non_max_suppression_v5",
     "not_equal",
     "one_hot",
     "ones",

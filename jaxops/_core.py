@@ -69,6 +69,12 @@ from jaxops._src.array.slicing import (
     strided_slice_grad,
     tensor_strided_slice_update,
 )
+from jaxops._src.image.suppression import (
+    Detections,
+    ScoredSelection,
+    combined_non_max_suppression,
+    non_max_suppression_v5,
+)
 from jaxops._src.linalg.diagonals import matrix_diag_part_v2, matrix_diag_v2, matrix_set_diag_v2
 from jaxops._src.linalg.einsum import einsum
 from jaxops._src.linalg.factorizations import lu
@@ -123,6 +129,7 @@ from jaxops._src.math.reductions import (
 )
 from jaxops._src.math.selection import clip_by_value, maximum, minimum, select_v2, where3
 from jaxops._src.math.trigonometry import cos, sin, tan, tanh
+from jaxops._src.nn.cudnn import cudnn_rnn_canonical_to_params_v2, cudnn_rnn_params_to_canonical_v2
 from jaxops._src.quantization.shaping import quantized_concat, quantized_reshape
 from jaxops._src.random.counts import stateful_random_binomial
 from jaxops._src.random.keyed import stateful_standard_normal, stateful_standard_normal_v2
@@ -130,7 +137,9 @@ from jaxops._src.sparse.edit_distance import edit_distance
 from jaxops._src.sparse.sets import set_size
 
 __all__ = [
+    "Detections",
     "ListDiff",
+    "ScoredSelection",
     "Unique",
     "UniqueWithCounts",
     "abs",
@@ -149,10 +158,13 @@ __all__ = [
     "bucketize",
     "cast",
     "clip_by_value",
+    "combined_non_max_suppression",
     "complex",
     "concat",
     "constant",
     "cos",
+    "cudnn_rnn_canonical_to_params_v2",
+    "cudnn_rnn_params_to_canonical_v2",
     "cumsum",
     "deep_copy",
     "divide",
@@ -200,6 +212,7 @@ __all__ = [
     "multiply",
     "negative",
     "next_after",
+    "non_max_suppression_v5",
     "not_equal",
     "one_hot",
     "ones",

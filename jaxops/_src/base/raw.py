@@ -9,15 +9,19 @@ from typing import Any
 REQUIRED = inspect.Parameter.empty
 
 INERT = {
+    "T": REQUIRED,
     "a_is_sparse": False,
     "b_is_sparse": False,
     "container": "",
+    "dropout": 0,
     "grad_a": False,
     "grad_b": False,
     "grad_x": False,
     "grad_y": False,
     "init": False,
     "internal_type": REQUIRED,
+    "seed": 0,
+    "seed2": 0,
     "shared_name": "",
     "sparse_gradient": False,
     "validate_indices": True,
