@@ -13,6 +13,7 @@ INERT = {
     "a_is_sparse": False,
     "b_is_sparse": False,
     "container": "",
+    "deterministic": False,
     "dropout": 0,
     "grad_a": False,
     "grad_b": False,
@@ -24,6 +25,7 @@ INERT = {
     "seed2": 0,
     "shared_name": "",
     "sparse_gradient": False,
+    "use_cudnn_on_gpu": True,
     "validate_indices": True,
 }
 """TensorFlow's arguments that cannot change a result, with their defaults."""

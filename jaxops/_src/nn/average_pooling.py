@@ -1,0 +1,115 @@
+"""The mean of each window, and its gradient."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base.chunks import on_cpu_if
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.nn.convolution import transposed
+from jaxops._src.nn.window import Sizes, SizesLike, Window, channel_axis_of
+
+
+@op("AvgPool")
+def avg_pool(
+    value: TensorLike,
+    ksize: SizesLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NHWC",
+) -> jax.Array:
+    """The mean of each window in a batch of images. Padding does not count.
+
+    `ksize` is the window's size, given like `strides`. `padding` is `SAME` or `VALID`. See
+    `conv2d` for these and for `data_format`.
+
+    >>> ops.nn.avg_pool(jnp.array([1.0, 2.0, 6.0]).reshape(1, 1, 3, 1), 2, 2, "SAME").ravel()
+    Array([1.5, 6. ], dtype=float32)
+    """
+    x = convert.tensor(value, "value", dtypes.FLOAT, rank=4)
+    axis = channel_axis_of(data_format, 4)
+    return _mean(x, window=Window.of_pool(x.shape, ksize, strides, padding, axis))
+
+
+@op("AvgPool3D")
+def avg_pool3d(
+    input: TensorLike,
+    ksize: SizesLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NDHWC",
+) -> jax.Array:
+    """The mean of each window in a batch of volumes, as `avg_pool` is for images."""
+    x = convert.tensor(input, "input", dtypes.FLOAT, rank=5)
+    axis = channel_axis_of(data_format, 5)
+    return _mean(x, window=Window.of_pool(x.shape, ksize, strides, padding, axis))
+
+
+@op("AvgPoolGrad")
+def avg_pool_grad(
+    orig_input_shape: SizesLike,
+    grad: TensorLike,
+    ksize: SizesLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NHWC",
+) -> jax.Array:
+    """The gradient of `avg_pool` by its input, given `grad`, the gradient by its result."""
+    return _checked_gradient(4, orig_input_shape, grad, data_format, ksize, strides, padding)
+
+
+@op("AvgPool3DGrad")
+def avg_pool3d_grad(
+    orig_input_shape: SizesLike,
+    grad: TensorLike,
+    ksize: SizesLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NDHWC",
+) -> jax.Array:
+    """The gradient of `avg_pool3d` by its input, given `grad`, the gradient by its result."""
+    return _checked_gradient(5, orig_input_shape, grad, data_format, ksize, strides, padding)
+
+
+def sums_and_counts(x: jax.Array, window: Window) -> tuple[jax.Array, np.ndarray]:
+    """Each window's sum, and how many of its taps are not in the padding."""
+    sums = on_cpu_if(
+        window.is_small(),
+        cpu=lambda: window.fold(lambda total, _, tap: total + tap, 0, (x, 0)),
+        plain=lambda: window.reduced(x, 0, lax.add),
+    )
+    axes = zip(window.starts(), window.size, window.extent, strict=True)
+    lengths = [np.minimum(start + size, n) - np.maximum(start, 0) for start, size, n in axes]
+    return sums, functools.reduce(np.multiply.outer, lengths).astype(x.dtype)[None, ..., None]
+
+
+def _checked_gradient(rank: int, shape: Any, grad: Any, data_format: Any, *options: Any) -> Any:
+    shape = static.shape(shape, "orig_input_shape")
+    if len(shape) != rank:
+        raise ValueError(f"orig_input_shape must have {rank} entries, got {shape}")
+    ksize, strides, padding = options
+    window = Window.of_pool(shape, ksize, strides, padding, channel_axis_of(data_format, rank))
+    grad = convert.tensor(grad, "grad", dtypes.FLOAT)
+    convert.require_shape(grad, "grad", window.output_shape(shape))
+    return _gradient(grad, shape=shape, window=window)
+
+
+@kernel
+def _mean(x: jax.Array, *, window: Window) -> jax.Array:
+    values = window.channels_last(x).astype(dtypes.accumulator(x.dtype))
+    sums, counts = sums_and_counts(values, window)
+    return window.channels_back((sums / counts).astype(x.dtype))
+
+
+@kernel
+def _gradient(grad: jax.Array, *, shape: Sizes, window: Window) -> jax.Array:
+    return transposed(lambda x: _mean(x, window=window), shape, grad)

@@ -1,0 +1,249 @@
+"""Convolutions in two and three dimensions, and their gradients."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.array.padding import mirror_pad, widths_of
+from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.varying import varying_like
+from jaxops._src.nn.correlation import correlate
+from jaxops._src.nn.window import RAW_PADDINGS, Sizes, SizesLike, Window, channel_axis_of
+
+RAW_DILATIONS = raw.keyword("dilations", [1, 1, 1, 1])
+
+_FLOAT_OR_INT32 = dtypes.kind("a real floating-point type or int32", dtypes.FLOAT, np.int32)
+_RAW_2D: dict[str, Any] = dict(
+    inert=("use_cudnn_on_gpu",), explicit_paddings=RAW_PADDINGS, dilations=RAW_DILATIONS
+)
+_RAW_DILATIONS_3D = raw.keyword("dilations", [1, 1, 1, 1, 1])
+
+
+@op("Conv2D", **_RAW_2D)
+def conv2d(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    explicit_paddings: SizesLike = (),
+    data_format: str = "NHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The cross-correlation of a batch of images with a bank of filters.
+
+    On an accelerator the precision is that of `jax.default_matmul_precision`.
+
+    Args:
+        input: Floats or `int32`, of shape `(batch, height, width, channels)`.
+        filter: Of shape `(height, width, inputs, outputs)`. With fewer `inputs` than `channels`,
+            the channels form groups of that size, each with an equal share of the outputs.
+        strides: An entry for each axis of `input`, or one integer for its height and width.
+        padding: `VALID` for none; `SAME` for the zeros that give `ceil(size / stride)` results,
+            with an odd one at the end; or `EXPLICIT`.
+        explicit_paddings: For `EXPLICIT`, the zeros before and after each axis, as a flat list.
+        data_format: `NHWC` or `NCHW`, the order of the axes in everything but `filter`.
+        dilations: The distance between the filter's elements, given like `strides`.
+
+    >>> image = jnp.arange(9.0).reshape(1, 3, 3, 1)
+    >>> ops.nn.conv2d(image, jnp.ones((2, 2, 1, 1)), 1, "VALID")[0, :, :, 0]
+    Array([[ 8., 12.], [20., 24.]], dtype=float32)
+    """
+    x, weights = convert.matching(_FLOAT_OR_INT32, input=input, filter=filter)
+    options = (strides, padding, explicit_paddings, data_format, dilations)
+    return convolve(x, weights, window=window_of(4, x.shape, weights.shape, *options))
+
+
+@op("Conv2DBackpropInput", **_RAW_2D)
+def conv2d_backprop_input(
+    input_sizes: SizesLike,
+    filter: TensorLike,
+    out_backprop: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    explicit_paddings: SizesLike = (),
+    data_format: str = "NHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The gradient of `conv2d` by its input, also known as a transposed convolution.
+
+    `input_sizes` is the input's shape, or only its height and width.
+    """
+    weights, grad = convert.matching(_FLOAT_OR_INT32, filter=filter, out_backprop=out_backprop)
+    shape = static.shape(input_sizes, "input_sizes")
+    if len(shape) == 2 and weights.ndim == grad.ndim == 4:
+        sizes = [len(grad), *shape]
+        sizes.insert(channel_axis_of(data_format, 4) % 4, weights.shape[2])
+        shape = tuple(sizes)
+    options = (strides, padding, explicit_paddings, data_format, dilations)
+    return by_input(weights, grad, shape=shape, window=window_of(4, shape, weights.shape, *options))
+
+
+@op("Conv2DBackpropFilter", **_RAW_2D)
+def conv2d_backprop_filter(
+    input: TensorLike,
+    filter_sizes: SizesLike,
+    out_backprop: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    explicit_paddings: SizesLike = (),
+    data_format: str = "NHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The gradient of `conv2d` by its filter, whose shape is `filter_sizes`."""
+    x, grad = convert.matching(_FLOAT_OR_INT32, input=input, out_backprop=out_backprop)
+    shape = static.shape(filter_sizes, "filter_sizes")
+    options = (strides, padding, explicit_paddings, data_format, dilations)
+    return by_filter(x, grad, shape=shape, window=window_of(4, x.shape, shape, *options))
+
+
+@op("Conv3D", dilations=_RAW_DILATIONS_3D)
+def conv3d(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NDHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The cross-correlation of a batch of volumes with a bank of filters.
+
+    It is `conv2d` with a depth before the height, in `input` and in `filter`. `padding` is `SAME`
+    or `VALID`, and `data_format` is `NDHWC` or `NCDHW`.
+    """
+    x, weights = convert.matching(dtypes.FLOAT, input=input, filter=filter)
+    options = (strides, padding, None, data_format, dilations)
+    return convolve(x, weights, window=window_of(5, x.shape, weights.shape, *options))
+
+
+@op("Conv3DBackpropInputV2", dilations=_RAW_DILATIONS_3D)
+def conv3d_backprop_input(
+    input_sizes: SizesLike,
+    filter: TensorLike,
+    out_backprop: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NDHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The gradient of `conv3d` by its input, whose shape is `input_sizes`."""
+    weights, grad = convert.matching(dtypes.FLOAT, filter=filter, out_backprop=out_backprop)
+    shape = static.shape(input_sizes, "input_sizes")
+    options = (strides, padding, None, data_format, dilations)
+    return by_input(weights, grad, shape=shape, window=window_of(5, shape, weights.shape, *options))
+
+
+@op("Conv3DBackpropFilterV2", dilations=_RAW_DILATIONS_3D)
+def conv3d_backprop_filter(
+    input: TensorLike,
+    filter_sizes: SizesLike,
+    out_backprop: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    data_format: str = "NDHWC",
+    dilations: SizesLike = 1,
+) -> jax.Array:
+    """The gradient of `conv3d` by its filter, whose shape is `filter_sizes`."""
+    x, grad = convert.matching(dtypes.FLOAT, input=input, out_backprop=out_backprop)
+    shape = static.shape(filter_sizes, "filter_sizes")
+    options = (strides, padding, None, data_format, dilations)
+    return by_filter(x, grad, shape=shape, window=window_of(5, x.shape, shape, *options))
+
+
+@op("FusedPadConv2D")
+def fused_pad_conv2d(
+    input: TensorLike,
+    paddings: TensorLike,
+    filter: TensorLike,
+    mode: str,
+    strides: SizesLike,
+    padding: str,
+) -> jax.Array:
+    """`mirror_pad` of the height and width of NHWC images, and then `conv2d` without groups.
+
+    As in TensorFlow, where strides of 3 or more leave rows or columns at the end unread, the
+    windows move towards the middle. Those of `conv2d` do not.
+    """
+    x, weights = convert.matching(dtypes.FLOAT, input=input, filter=filter)
+    widths = widths_of(paddings, "paddings", 4)
+    if any(widths[0] + widths[3]):
+        raise ValueError(f"paddings must be 0 for the batch and the channels, got {widths}")
+    x = mirror_pad(convert.tensor(x, "input", rank=4), widths, mode)
+    return convolve(x, weights, window=centred_window(x.shape, weights.shape, strides, padding))
+
+
+def window_of(
+    rank: int,
+    shape: Sizes,
+    filter_shape: Sizes,
+    strides: Any,
+    padding: Any,
+    explicit_paddings: Any,
+    data_format: Any,
+    dilations: Any,
+) -> Window:
+    """Checks a convolution's arguments."""
+    if len(shape) != rank or len(filter_shape) != rank:
+        raise ValueError(
+            f"input and filter must have rank {rank}, got shapes {shape} and {filter_shape}"
+        )
+    axis = channel_axis_of(data_format, rank)
+    channels, (inputs, outputs) = shape[axis], filter_shape[-2:]
+    if inputs == 0 or channels % inputs:
+        raise ValueError(f"the filter's {inputs} inputs must divide the {channels} channels")
+    if channels and outputs % (groups := channels // inputs):
+        raise ValueError(f"the {groups} groups must divide the filter's {outputs} outputs")
+    options = dict(dilations=dilations, explicit_paddings=explicit_paddings, channel_axis=axis)
+    return Window.of(shape, filter_shape[:-2], strides, padding, **options)
+
+
+def centred_window(
+    shape: Sizes, filter_shape: Sizes, strides: Any, padding: Any, dilations: Any = 1
+) -> Window:
+    """The window of TensorFlow's fused and quantized convolutions, which skip half of a surplus."""
+    window = window_of(4, shape, filter_shape, strides, padding, None, "NHWC", dilations)
+    if shape[3] != filter_shape[2]:
+        raise ValueError(f"the filter must have {shape[3]} inputs, got shape {filter_shape}")
+    is_valid = static.choice(padding, "padding", ("SAME", "VALID")) == "VALID"
+    axes = zip(window.room, window.strides, strict=True)
+    shifts = [max(room % stride - is_valid, 0) // 2 if room > 0 else 0 for room, stride in axes]
+    moved = zip(window.pads, shifts, strict=True)
+    return window._replace(pads=tuple((before - n, after) for (before, after), n in moved))
+
+
+@kernel
+def convolve(x: jax.Array, filter: jax.Array, *, window: Window) -> jax.Array:
+    return window.channels_back(correlate(window.channels_last(x), filter, window))
+
+
+@kernel
+def by_input(filter: jax.Array, grad: jax.Array, *, shape: Sizes, window: Window) -> jax.Array:
+    convert.require_shape(grad, "out_backprop", window.output_shape(shape, filter.shape[-1]))
+    return transposed(lambda x: convolve(x, filter, window=window), shape, grad, filter)
+
+
+@kernel
+def by_filter(x: jax.Array, grad: jax.Array, *, shape: Sizes, window: Window) -> jax.Array:
+    convert.require_shape(grad, "out_backprop", window.output_shape(x.shape, shape[-1]))
+    return transposed(lambda filter: convolve(x, filter, window=window), shape, grad, x)
+
+
+def transposed(
+    linear: Callable[[jax.Array], jax.Array], shape: Sizes, grad: jax.Array, *operands: jax.Array
+) -> jax.Array:
+    """The gradient of a `linear` function of an array of `shape`, which closes over `operands`."""
+    grad = varying_like(grad, *operands)
+    origin = jnp.zeros_like(grad, shape=shape)
+    if grad.dtype in dtypes.FLOAT.dtypes:
+        return jax.vjp(linear, origin)[1](grad)[0]
+    return jax.linear_transpose(linear, origin)(grad)[0]

@@ -1,0 +1,240 @@
+"""The window that convolutions, pools and patches move over the spatial axes of a tensor."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxops._src.base import raw, static
+from jaxops._src.base.varying import varying_like
+
+Sizes = tuple[int, ...]
+SizesLike: TypeAlias = int | Sequence[int] | np.ndarray | jax.Array
+Carry = TypeVar("Carry")
+
+RAW_PADDINGS = raw.keyword("explicit_paddings", [])
+
+_FORMATS = {4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
+
+_MOST_SLICES = 64
+"""A slice for each tap runs fastest, but takes time to compile."""
+
+
+class Window(NamedTuple):
+    """A window on an input whose spatial axes have the sizes `extent`.
+
+    A tap is one place in the window, and a position one place in the input. Both count row by row.
+    The methods take arrays with their channels last, as `channels_last` makes them.
+    """
+
+    extent: Sizes
+    size: Sizes
+    strides: Sizes
+    dilations: Sizes
+    pads: tuple[tuple[int, int], ...]
+    channel_axis: int = -1
+
+    @classmethod
+    def of(
+        cls,
+        shape: Sizes,
+        size: Sizes,
+        strides: Any,
+        padding: Any,
+        *,
+        dilations: Any = 1,
+        explicit_paddings: Any = None,
+        channel_axis: int = -1,
+    ) -> "Window":
+        """Reads TensorFlow's arguments. With no `explicit_paddings`, an op lacks `EXPLICIT`."""
+        rank = len(shape)
+        extent = _spatial(shape, channel_axis)
+        strides = spatial_sizes(strides, "strides", rank, channel_axis)
+        dilations = spatial_sizes(dilations, "dilations", rank, channel_axis)
+        if 0 in size:
+            raise ValueError(f"the filter must cover at least one element, got a size of {size}")
+        window = cls(extent, size, strides, dilations, (), channel_axis)
+
+        choices = ["SAME", "VALID"] + ["EXPLICIT"] * (explicit_paddings is not None)
+        padding = static.choice(padding, "padding", choices)
+        widths = () if explicit_paddings is None else explicit_paddings
+        widths = static.integers(widths, "explicit_paddings", 0)
+        if padding == "EXPLICIT":
+            pads = _explicit_pads(widths, rank, channel_axis)
+        elif widths:
+            raise ValueError(f"explicit_paddings needs padding EXPLICIT, got {padding}")
+        else:
+            pads = lax.padtype_to_pads(extent, window.span, strides, padding)
+        window = window._replace(pads=tuple((int(before), int(after)) for before, after in pads))
+
+        # TensorFlow's division rounds towards zero, so a window a little too large gives nothing.
+        if any(room <= -2 * stride for room, stride in zip(window.room, strides, strict=True)):
+            raise ValueError(f"a window that spans {window.span} does not fit a shape of {shape}")
+        return window
+
+    @classmethod
+    def of_pool(
+        cls,
+        shape: Sizes,
+        ksize: Any,
+        strides: Any,
+        padding: Any,
+        channel_axis: int = -1,
+        explicit_paddings: Any = None,
+    ) -> "Window":
+        """A window that holds some of the input wherever it stands."""
+        size = spatial_sizes(ksize, "ksize", len(shape), channel_axis)
+        options = dict(explicit_paddings=explicit_paddings, channel_axis=channel_axis)
+        window = cls.of(shape, size, strides, padding, **options)
+        if any(max(pair) >= n for pair, n in zip(window.pads, size, strict=True)):
+            raise ValueError(f"padding must be smaller than the window {size}, got {window.pads}")
+        return window
+
+    @property
+    def span(self) -> Sizes:
+        return tuple((n - 1) * step + 1 for n, step in zip(self.size, self.dilations, strict=True))
+
+    @property
+    def room(self) -> Sizes:
+        """How far the window can move in the padded input."""
+        axes = zip(self.extent, self.pads, self.span, strict=True)
+        return tuple(n + sum(pair) - span for n, pair, span in axes)
+
+    @property
+    def output(self) -> Sizes:
+        axes = zip(self.room, self.strides, strict=True)
+        return tuple(max(room // stride + 1, 0) for room, stride in axes)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.size)
+
+    def is_small(self) -> bool:
+        return self.count <= _MOST_SLICES
+
+    def output_shape(self, shape: Sizes, channels: int | None = None) -> Sizes:
+        """The result's shape for an input of `shape`, both in the caller's data format."""
+        sizes = [shape[0], *self.output]
+        channels = shape[self.channel_axis] if channels is None else channels
+        sizes.insert(self.channel_axis % len(shape), channels)
+        return tuple(sizes)
+
+    def channels_last(self, x: jax.Array) -> jax.Array:
+        return jnp.moveaxis(x, self.channel_axis, -1)
+
+    def channels_back(self, x: jax.Array) -> jax.Array:
+        return jnp.moveaxis(x, -1, self.channel_axis)
+
+    def starts(self) -> list[np.ndarray]:
+        """Along each axis, where each window begins. In the padding that is negative."""
+        axes = zip(self.output, self.strides, self.pads, strict=True)
+        return [np.arange(n) * stride - before for n, stride, (before, _) in axes]
+
+    def positions(self) -> tuple[jax.Array, int]:
+        """An operand for `fold` that holds each position, and -1 in the padding."""
+        return jnp.arange(math.prod(self.extent), dtype=jnp.int32).reshape(1, *self.extent, 1), -1
+
+    def padded(self, x: jax.Array, fill: Any) -> jax.Array:
+        widths = [(0, 0, 0), *((*pair, 0) for pair in self.pads), (0, 0, 0)]
+        # XLA would fuse the padding into each tap, and check bounds for every element.
+        return lax.optimization_barrier(
+            lax.pad(x, varying_like(jnp.asarray(fill, x.dtype), x), widths)
+        )
+
+    def tap(self, padded: jax.Array, number: Any) -> jax.Array:
+        """What one tap covers at each place of the output. Its `number` may be traced."""
+        if 0 in self.output:
+            return jnp.zeros_like(padded, shape=(len(padded), *self.output, padded.shape[-1]))
+        for axis, (n, stride) in enumerate(zip(self.output, self.strides, strict=True)):
+            start = number // math.prod(self.size[axis + 1 :]) % self.size[axis]
+            start, length = start * self.dilations[axis], (n - 1) * stride + 1
+            if not isinstance(start, int):
+                padded = lax.dynamic_slice_in_dim(
+                    padded, start, length, axis + 1, allow_negative_indices=False
+                )
+                start = 0
+            padded = lax.slice_in_dim(padded, start, start + length, stride, axis + 1)
+        return padded
+
+    def fold(
+        self, step: Callable[..., Carry], start: Any, *operands: tuple[jax.Array, Any]
+    ) -> Carry:
+        """Calls `step(carry, number, *taps)` for each tap. An operand is an array and its fill."""
+        arrays = [self.padded(*operand) for operand in operands]
+
+        def visit(number: Any, carry: Carry) -> Carry:
+            return step(carry, number, *(self.tap(array, number) for array in arrays))
+
+        carry = visit(0, start)
+        if not self.is_small():
+            return lax.fori_loop(1, self.count, visit, carry)
+        for number in range(1, self.count):
+            carry = visit(number, carry)
+        return carry
+
+    def reduced(self, x: jax.Array, start: Any, combine: Callable[..., jax.Array]) -> jax.Array:
+        """XLA's own reduction of each window."""
+        size, strides = (1, *self.size, 1), (1, *self.strides, 1)
+        pads = [(0, 0), *self.pads, (0, 0)]
+        return lax.reduce_window(x, np.asarray(start, x.dtype), combine, size, strides, pads)
+
+    def patches(self, x: jax.Array, fill: Any) -> jax.Array:
+        """The taps, joined along the channels. Neighbours in a row are copied as one run."""
+        padded, rank = self.padded(x, fill), len(self.size)
+        batch, *extent, channels = padded.shape
+        shape = (batch, *self.output, self.count * channels)
+        if 0 in shape:
+            return jnp.zeros_like(x, shape=shape)
+        if self.count == 1:
+            return self.tap(padded, 0)
+        run = self.size[-1] if self.dilations[-1] == 1 else 1
+        grid = (*self.output, *self.size[:-1], self.size[-1] // run)
+        starts = jnp.zeros(grid, int)
+        for axis, n in enumerate(extent):
+            place, tap = (lax.broadcasted_iota(int, grid, each) for each in (axis, rank + axis))
+            starts = starts * n + place * self.strides[axis] + tap * self.dilations[axis]
+        covered = lax.gather(
+            lax.collapse(padded, 1),
+            starts[..., None] * channels,
+            lax.GatherDimensionNumbers((0, 2 * rank + 1), (), start_index_map=(1,)),
+            slice_sizes=(batch, run * channels),
+            mode="promise_in_bounds",
+        )
+        return covered.reshape(shape)
+
+
+def channel_axis_of(data_format: Any, rank: int) -> int:
+    last, first = _FORMATS[rank]
+    return -1 if static.choice(data_format, "data_format", (last, first)) == last else 1
+
+
+def spatial_sizes(value: Any, name: str, rank: int, channel_axis: int = -1) -> Sizes:
+    """Reads an entry for each axis of the input, or one integer for all its spatial axes."""
+    sizes = static.integers(value, name, 1)
+    if np.ndim(value) == 0:
+        return sizes * (rank - 2)
+    if len(sizes) != rank:
+        raise ValueError(f"{name} must be an integer or have {rank} entries, got {sizes}")
+    if sizes[0] != 1 or sizes[channel_axis] != 1:
+        raise ValueError(f"{name} must be 1 for the batch and the channels, got {sizes}")
+    return _spatial(sizes, channel_axis)
+
+
+def _spatial(entries: Sequence[Any], channel_axis: int) -> tuple[Any, ...]:
+    others = (0, channel_axis % len(entries))
+    return tuple(entry for axis, entry in enumerate(entries) if axis not in others)
+
+
+def _explicit_pads(widths: Sizes, rank: int, channel_axis: int) -> Sequence[tuple[int, int]]:
+    if len(widths) != 2 * rank:
+        raise ValueError(f"explicit_paddings must have {2 * rank} entries, got {widths}")
+    pairs = list(zip(widths[::2], widths[1::2], strict=True))
+    if any(pairs[0] + pairs[channel_axis]):
+        raise ValueError(
+            f"explicit_paddings must be 0 for the batch and the channels, got {widths}"
+        )
+    return _spatial(pairs, channel_axis)
