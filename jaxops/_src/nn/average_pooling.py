@@ -11,7 +11,7 @@ from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.nn.convolution import transposed
+from jaxops._src.nn.transposition import transposed
 from jaxops._src.nn.window import Sizes, SizesLike, Window, channel_axis_of
 
 
@@ -63,7 +63,7 @@ def avg_pool_grad(
     data_format: str = "NHWC",
 ) -> jax.Array:
     """The gradient of `avg_pool` by its input, given `grad`, the gradient by its result."""
-    return _checked_gradient(4, orig_input_shape, grad, data_format, ksize, strides, padding)
+    return _checked_gradient(4, orig_input_shape, grad, ksize, strides, padding, data_format)
 
 
 @op("AvgPool3DGrad")
@@ -77,7 +77,7 @@ def avg_pool3d_grad(
     data_format: str = "NDHWC",
 ) -> jax.Array:
     """The gradient of `avg_pool3d` by its input, given `grad`, the gradient by its result."""
-    return _checked_gradient(5, orig_input_shape, grad, data_format, ksize, strides, padding)
+    return _checked_gradient(5, orig_input_shape, grad, ksize, strides, padding, data_format)
 
 
 def sums_and_counts(x: jax.Array, window: Window) -> tuple[jax.Array, np.ndarray]:
@@ -92,11 +92,12 @@ def sums_and_counts(x: jax.Array, window: Window) -> tuple[jax.Array, np.ndarray
     return sums, functools.reduce(np.multiply.outer, lengths).astype(x.dtype)[None, ..., None]
 
 
-def _checked_gradient(rank: int, shape: Any, grad: Any, data_format: Any, *options: Any) -> Any:
+def _checked_gradient(
+    rank: int, shape: Any, grad: Any, ksize: Any, strides: Any, padding: Any, data_format: Any
+) -> jax.Array:
     shape = static.shape(shape, "orig_input_shape")
     if len(shape) != rank:
         raise ValueError(f"orig_input_shape must have {rank} entries, got {shape}")
-    ksize, strides, padding = options
     window = Window.of_pool(shape, ksize, strides, padding, channel_axis_of(data_format, rank))
     grad = convert.tensor(grad, "grad", dtypes.FLOAT)
     convert.require_shape(grad, "grad", window.output_shape(shape))

@@ -1,6 +1,5 @@
 """Convolutions in two and three dimensions, and their gradients."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,8 +10,8 @@ from jaxops._src.array.padding import mirror_pad, widths_of
 from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.varying import varying_like
-from jaxops._src.nn.correlation import correlate
+from jaxops._src.nn.correlation import correlate, correlate_backwards
+from jaxops._src.nn.transposition import transposed
 from jaxops._src.nn.window import RAW_PADDINGS, Sizes, SizesLike, Window, channel_axis_of
 
 RAW_DILATIONS = raw.keyword("dilations", [1, 1, 1, 1])
@@ -98,7 +97,7 @@ def conv2d_backprop_filter(
     dilations: SizesLike = 1,
 ) -> jax.Array:
     """The gradient of `conv2d` by its filter, whose shape is `filter_sizes`."""
-    x, grad = convert.matching(_FLOAT_OR_INT32, input=input, out_backprop=out_backprop)
+    x, grad = convert.matching(dtypes.FLOAT, input=input, out_backprop=out_backprop)
     shape = static.shape(filter_sizes, "filter_sizes")
     options = (strides, padding, explicit_paddings, data_format, dilations)
     return by_filter(x, grad, shape=shape, window=window_of(4, x.shape, shape, *options))
@@ -229,21 +228,17 @@ def convolve(x: jax.Array, filter: jax.Array, *, window: Window) -> jax.Array:
 @kernel
 def by_input(filter: jax.Array, grad: jax.Array, *, shape: Sizes, window: Window) -> jax.Array:
     convert.require_shape(grad, "out_backprop", window.output_shape(shape, filter.shape[-1]))
-    return transposed(lambda x: convolve(x, filter, window=window), shape, grad, filter)
+    if grad.dtype in dtypes.FLOAT.dtypes:
+        return transposed(lambda x: convolve(x, filter, window=window), shape, grad, filter)
+    if 0 in (*shape, *grad.shape):
+        return jnp.zeros_like(grad, shape=shape)
+    groups = shape[window.channel_axis] // filter.shape[-2]
+    return window.channels_back(
+        correlate_backwards(window.channels_last(grad), filter, groups, window)
+    )
 
 
 @kernel
 def by_filter(x: jax.Array, grad: jax.Array, *, shape: Sizes, window: Window) -> jax.Array:
     convert.require_shape(grad, "out_backprop", window.output_shape(x.shape, shape[-1]))
     return transposed(lambda filter: convolve(x, filter, window=window), shape, grad, x)
-
-
-def transposed(
-    linear: Callable[[jax.Array], jax.Array], shape: Sizes, grad: jax.Array, *operands: jax.Array
-) -> jax.Array:
-    """The gradient of a `linear` function of an array of `shape`, which closes over `operands`."""
-    grad = varying_like(grad, *operands)
-    origin = jnp.zeros_like(grad, shape=shape)
-    if grad.dtype in dtypes.FLOAT.dtypes:
-        return jax.vjp(linear, origin)[1](grad)[0]
-    return jax.linear_transpose(linear, origin)(grad)[0]

@@ -4,6 +4,7 @@ Inputs have their channels last, and filters the shape `(*window, inputs in a gr
 """
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -13,8 +14,8 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxops._src.base import dtypes
 from jaxops._src.base.chunks import on_cpu_if
-from jaxops._src.base.varying import varying_like, varying_together
-from jaxops._src.nn.window import Window
+from jaxops._src.base.varying import varying_together
+from jaxops._src.nn.window import MOST_SLICES, Window
 
 _LEAST_FOR_TUNING = 2**12
 """XLA's own grouped convolution is slow on a CPU, but the quickest to compile."""
@@ -29,12 +30,24 @@ def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
         return _ungrouped(x, filter, window)
     if x.dtype not in dtypes.FLOAT.dtypes:
         return _group_by_group(x, filter, window)
-    tuned = _depthwise if filter.shape[-2] == 1 else _group_by_group
+    is_depthwise = filter.shape[-2] == 1 and math.prod(window.size[1:]) <= MOST_SLICES
+    tuned = _depthwise if is_depthwise else _group_by_group
     return on_cpu_if(
         x.size >= _LEAST_FOR_TUNING,
         cpu=lambda: tuned(x, filter, window),
         plain=lambda: _native(x, filter, window),
     )
+
+
+def correlate_backwards(
+    grad: jax.Array, filter: jax.Array, groups: int, window: Window
+) -> jax.Array:
+    """The gradient by the input as a correlation of its own, for integers, which JAX cannot transpose."""
+    spread, mirror = window.mirrored(grad)
+    *size, inputs, outputs = filter.shape
+    weights = filter.reshape(window.count, inputs, groups, outputs // groups)[::-1]
+    weights = weights.transpose(0, 3, 2, 1).reshape(*size, outputs // groups, groups * inputs)
+    return correlate(spread, weights, mirror)
 
 
 def _native(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
@@ -81,32 +94,32 @@ def _shifted_products(x: jax.Array, weights: jax.Array, window: Window) -> jax.A
 
 
 def _input_gradient(grad: jax.Array, weights: jax.Array, window: Window) -> jax.Array:
-    """The mirrored filter, moved in steps of 1 over `grad` with gaps for the strides."""
-    axes = zip(window.span, window.pads, window.room, window.strides, strict=True)
-    widths = [
-        (span - 1 - before, span - 1 - after + room % stride, stride - 1)
-        for span, (before, after), room, stride in axes
-    ]
-    zero = varying_like(jnp.zeros((), grad.dtype), grad)
-    spread = lax.pad(grad, zero, [(0, 0, 0), *widths, (0, 0, 0)])
-    rank = len(widths)
-    mirror = window._replace(extent=spread.shape[1:-1], strides=(1,) * rank, pads=((0, 0),) * rank)
+    spread, mirror = window.mirrored(grad)
     return _shifted_products(spread, weights[::-1], mirror)
 
 
 def _weights_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array:
-    """One tap of one image at a time, so that the products stay in the cache."""
+    """Adds up the products for one row of `grad` at a time, so that they stay in the cache."""
+    padded, height = window.padded(x, 0), window.output[0]
+    # On the rows of `x` behind one of `grad`, this window stands once at each row of the filter.
+    band = window._replace(
+        extent=(window.span[0], *padded.shape[2:-1]),
+        size=(1, *window.size[1:]),
+        strides=(window.dilations[0], *window.strides[1:]),
+        pads=((0, 0),) * len(window.size),
+    )
 
-    def of_image(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
-        padded = window.padded(pair[0][None], 0)
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or transposing it stores every tap.
+    def step(totals: list[jax.Array], row: Any) -> tuple[list[jax.Array], None]:
+        index, slopes = row
+        start = [index // height, index % height * window.strides[0], *[0 * index] * (x.ndim - 2)]
+        sizes = (1, *band.extent, x.shape[-1])
+        rows = lax.dynamic_slice(padded, start, sizes, allow_negative_indices=False)
+        return [t + band.tap(rows, i)[0] * slopes[None] for i, t in enumerate(totals)], None
 
-        def of_tap(number: jax.Array) -> jax.Array:
-            products = lax.collapse(window.tap(padded, number)[0] * pair[1], 0, -1)
-            return jnp.ones(len(products), x.dtype) @ products
-
-        return lax.map(of_tap, jnp.arange(window.count))
-
-    return lax.map(of_image, (x, grad)).sum(0)
+    zeros = [jnp.zeros_like(grad, shape=(*band.output, x.shape[-1]))] * band.count
+    totals, _ = lax.scan(step, zeros, (jnp.arange(len(x) * height), lax.collapse(grad, 0, 2)))
+    return lax.collapse(jnp.stack(totals, 1).sum(range(2, x.ndim - 1)), 0, 2)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

@@ -11,7 +11,7 @@ from jaxops._src.base.checks import require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.nn import maxima
-from jaxops._src.nn.convolution import transposed
+from jaxops._src.nn.transposition import transposed
 from jaxops._src.nn.window import RAW_PADDINGS, SizesLike, Window, channel_axis_of
 
 

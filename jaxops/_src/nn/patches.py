@@ -30,7 +30,7 @@ def extract_image_patches(
 def extract_volume_patches(
     input: TensorLike, ksizes: SizesLike, strides: SizesLike, padding: str
 ) -> jax.Array:
-    """Each window of NDHWC volumes, flattened into the channels, as `extract_image_patches` does."""
+    """Each window of NDHWC volumes, flattened into the channels. See `extract_image_patches`."""
     x = convert.tensor(input, "input", rank=5)
     size = spatial_sizes(ksizes, "ksizes", 5)
     return _patches(x, window=Window.of(x.shape, size, strides, padding))

@@ -20,7 +20,7 @@ RAW_PADDINGS = raw.keyword("explicit_paddings", [])
 
 _FORMATS = {4: ("NHWC", "NCHW"), 5: ("NDHWC", "NCDHW")}
 
-_MOST_SLICES = 64
+MOST_SLICES = 64
 """A slice for each tap runs fastest, but takes time to compile."""
 
 
@@ -114,7 +114,7 @@ class Window(NamedTuple):
         return math.prod(self.size)
 
     def is_small(self) -> bool:
-        return self.count <= _MOST_SLICES
+        return self.count <= MOST_SLICES
 
     def output_shape(self, shape: Sizes, channels: int | None = None) -> Sizes:
         """The result's shape for an input of `shape`, both in the caller's data format."""
@@ -139,26 +139,41 @@ class Window(NamedTuple):
         return jnp.arange(math.prod(self.extent), dtype=jnp.int32).reshape(1, *self.extent, 1), -1
 
     def padded(self, x: jax.Array, fill: Any) -> jax.Array:
-        widths = [(0, 0, 0), *((*pair, 0) for pair in self.pads), (0, 0, 0)]
         # XLA would fuse the padding into each tap, and check bounds for every element.
-        return lax.optimization_barrier(
-            lax.pad(x, varying_like(jnp.asarray(fill, x.dtype), x), widths)
-        )
+        return lax.optimization_barrier(_pad(x, fill, [(*pair, 0) for pair in self.pads]))
 
     def tap(self, padded: jax.Array, number: Any) -> jax.Array:
         """What one tap covers at each place of the output. Its `number` may be traced."""
         if 0 in self.output:
             return jnp.zeros_like(padded, shape=(len(padded), *self.output, padded.shape[-1]))
-        for axis, (n, stride) in enumerate(zip(self.output, self.strides, strict=True)):
-            start = number // math.prod(self.size[axis + 1 :]) % self.size[axis]
-            start, length = start * self.dilations[axis], (n - 1) * stride + 1
-            if not isinstance(start, int):
-                padded = lax.dynamic_slice_in_dim(
-                    padded, start, length, axis + 1, allow_negative_indices=False
-                )
-                start = 0
-            padded = lax.slice_in_dim(padded, start, start + length, stride, axis + 1)
-        return padded
+        starts = [
+            number // math.prod(self.size[axis + 1 :]) % n * self.dilations[axis]
+            for axis, n in enumerate(self.size)
+        ]
+        lengths = [(n - 1) * step + 1 for n, step in zip(self.output, self.strides, strict=True)]
+        starts, lengths = (
+            [0 * number, *starts, 0 * number],
+            [len(padded), *lengths, padded.shape[-1]],
+        )
+        if not isinstance(number, int):
+            padded = lax.dynamic_slice(padded, starts, lengths, allow_negative_indices=False)
+            starts = [0] * padded.ndim
+        return lax.slice(padded, starts, np.add(starts, lengths).tolist(), (1, *self.strides, 1))
+
+    def mirrored(self, grad: jax.Array) -> tuple[jax.Array, "Window"]:
+        """`grad` with gaps for the strides, and a window on that whose output has `extent`.
+
+        At each position its taps, in reverse order, are the results to which that position went.
+        """
+        axes = zip(self.span, self.pads, self.room, self.strides, strict=True)
+        widths = [
+            (span - 1 - before, span - 1 - after + room % stride, stride - 1)
+            for span, (before, after), room, stride in axes
+        ]
+        spread, rank = _pad(grad, 0, widths), len(widths)
+        return spread, Window(
+            spread.shape[1:-1], self.size, (1,) * rank, self.dilations, ((0, 0),) * rank
+        )
 
     def fold(
         self, step: Callable[..., Carry], start: Any, *operands: tuple[jax.Array, Any]
@@ -222,6 +237,11 @@ def spatial_sizes(value: Any, name: str, rank: int, channel_axis: int = -1) -> S
     if sizes[0] != 1 or sizes[channel_axis] != 1:
         raise ValueError(f"{name} must be 1 for the batch and the channels, got {sizes}")
     return _spatial(sizes, channel_axis)
+
+
+def _pad(x: jax.Array, fill: Any, widths: Sequence[tuple[int, int, int]]) -> jax.Array:
+    fill = varying_like(jnp.asarray(fill).astype(x.dtype), x)
+    return lax.pad(x, fill, [(0, 0, 0), *widths, (0, 0, 0)])
 
 
 def _spatial(entries: Sequence[Any], channel_axis: int) -> tuple[Any, ...]:
