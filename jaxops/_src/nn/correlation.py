@@ -42,7 +42,7 @@ def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
 def correlate_backwards(
     grad: jax.Array, filter: jax.Array, groups: int, window: Window
 ) -> jax.Array:
-    """The gradient by the input as a correlation of its own, for integers, which JAX cannot transpose."""
+    """The gradient by the input, for integers, whose functions JAX cannot transpose."""
     spread, mirror = window.mirrored(grad)
     *size, inputs, outputs = filter.shape
     weights = filter.reshape(window.count, inputs, groups, outputs // groups)[::-1]

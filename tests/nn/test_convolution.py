@@ -1,0 +1,108 @@
+"""The forms of convolution that the table's small samples and TensorFlow's CPU kernels miss."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxops as ops
+from tests.support import assert_close, temporary_mib
+from tests.table.entry import Data
+
+PADS = [(2, 0), (1, 3)]
+OPTIONS = dict(
+    strides=[1, 2, 3, 1],
+    padding="EXPLICIT",
+    explicit_paddings=[0, 0, 2, 0, 1, 3, 0, 0],
+    dilations=[1, 2, 1, 1],
+)
+convolve = partial(ops.nn.conv2d, **OPTIONS)
+
+
+def plain(x, filter):
+    return lax.conv_general_dilated(
+        x,
+        filter,
+        (2, 3),
+        PADS,
+        rhs_dilation=(2, 1),
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[3] // filter.shape[2],
+    )
+
+
+def operands(*filter_shape):
+    """Small integers, whose sums are exact in any order."""
+    data = Data(0)
+    return [data.integers(-2, 3, *s, dtype=np.float32) for s in ([2, 24, 22, 4], filter_shape)]
+
+
+def derivatives(function, x, filter):
+    result, backward = jax.vjp(function, x, filter)
+    return result, backward(result), jax.jvp(function, (x, filter), (x[::-1], filter[::-1]))[1]
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 2, 1, 8), (11, 6, 1, 4), (3, 2, 2, 6)], ids=["depthwise", "large", "grouped"]
+)
+def test_tuned_forms_equal_the_plain_one(shape):
+    got, want = (jax.jit(partial(derivatives, f))(*operands(*shape)) for f in (convolve, plain))
+    assert_close(got, want, exact=True)
+
+
+def test_tuned_depthwise_form_under_transformations():
+    x, filter = operands(2, 2, 1, 4)
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    specs = dict(in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
+
+    def curvature(function):
+        def loss(filter, batches):
+            return (function(batches, filter) ** 2).sum()
+
+        def product(filter, batches):
+            return jax.jvp(lambda f: jax.grad(loss, (0, 1))(f, batches), (filter,), (filter,))
+
+        return jax.jit(product)(filter, np.stack([x, x[::-1]]))
+
+    sharded = jax.shard_map(jax.vmap(convolve, (0, None)), mesh=mesh, **specs)
+    assert_close(curvature(sharded), curvature(jax.vmap(plain, (0, None))), exact=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_input_gradient_with_groups_and_dilations(dtype):
+    x, filter = operands(3, 2, 2, 6)
+    grad, backward = jax.vjp(partial(plain, filter=filter), x[:, :7, :6])
+    got = ops.nn.conv2d_backprop_input(
+        (2, 7, 6, 4), filter.astype(dtype), grad.astype(dtype), **OPTIONS
+    )
+    assert_close(got, backward(grad)[0].astype(dtype), exact=True)
+
+
+def test_channels_first():
+    x, filter = Data(0).normal(2, 5, 6, 3), Data(1).normal(2, 2, 3, 4)
+    options = dict(
+        strides=[1, 1, 2, 3],
+        padding="EXPLICIT",
+        explicit_paddings=[0, 0, 0, 0, 2, 0, 1, 3],
+        dilations=[1, 1, 2, 1],
+        data_format="NCHW",
+    )
+    first = partial(jnp.moveaxis, source=3, destination=1)
+    y, backward = jax.vjp(plain, x, filter)
+    by_input, by_filter = backward(y)
+    got = (
+        ops.nn.conv2d(first(x), filter, **options),
+        ops.nn.conv2d_backprop_input([5, 6], filter, first(y), **options),
+        ops.nn.conv2d_backprop_filter(first(x), filter.shape, first(y), **options),
+    )
+    assert_close(got, (first(y), first(by_input), by_filter))
+
+
+def test_depthwise_filter_gradient_stores_no_taps():
+    def gradient(x):
+        return ops.nn.depthwise_conv2d_native_backprop_filter(x, (5, 5, 64, 1), x, 1, "SAME")
+
+    assert temporary_mib(gradient, jnp.zeros((4, 32, 32, 64))) < 4

@@ -1,0 +1,114 @@
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops as ops
+from tests.support import assert_close, call_tensorflow
+from tests.table.entry import Data
+
+PAIRS = np.float32([np.nan, 1, 1, np.nan, -np.inf, -np.inf, 2, 2, 2, 2.000001]).reshape(1, 1, -1, 1)
+BY_PAIRS = dict(ksize=[1, 1, 2, 1], strides=[1, 1, 2, 1], padding="VALID")
+
+
+def with_gradient(function, x):
+    result, backward = jax.vjp(function, x)
+    grad = np.arange(1, result.size + 1, dtype=x.dtype).reshape(result.shape)
+    return result, grad, backward(grad)[0]
+
+
+@pytest.mark.parametrize(
+    ("x", "window"),
+    [
+        (PAIRS, BY_PAIRS),
+        (
+            Data(0).integers(0, 40, 1, 12, 11, 2, dtype=np.float32),
+            dict(ksize=[1, 9, 8, 1], strides=[1, 2, 3, 1], padding="SAME"),
+        ),
+    ],
+    ids=["special values", "large window"],
+)
+def test_values_and_gradients_match_tensorflow(x, window):
+    result, grad, gradient = with_gradient(partial(ops.nn.max_pool, **window), x)
+    (want,) = call_tensorflow("MaxPool", dict(input=x, **window))
+    arguments = dict(orig_input=x, orig_output=want, grad=grad, **window)
+    assert_close([result, gradient], [want, *call_tensorflow("MaxPoolGrad", arguments)], exact=True)
+
+    result, grad, gradient = with_gradient(partial(ops.nn.avg_pool, **window), x)
+    want = call_tensorflow("AvgPool", dict(value=x, **window))
+    want += call_tensorflow("AvgPoolGrad", dict(orig_input_shape=x.shape, grad=grad, **window))
+    assert_close([result, gradient], want)
+
+
+def test_every_tie_in_a_volume_gets_the_gradient():
+    pool = partial(ops.nn.max_pool3d, ksize=[1, 1, 1, 2, 1], strides=2, padding="VALID")
+    _, _, gradient = with_gradient(pool, PAIRS[None])
+    assert gradient.ravel().tolist() == [0, 1, 2, 0, 0, 0, 4, 4, 5, 5]
+
+
+def test_dilation_gradients_at_special_values():
+    options = dict(filter=np.zeros((1, 2, 1), np.float32), strides=[1, 1, 2, 1], padding="SAME")
+    options["rates"] = [1, 1, 1, 1]
+    result, grad, gradient = with_gradient(partial(ops.nn.dilation2d, **options), PAIRS)
+    want = call_tensorflow("Dilation2D", dict(input=PAIRS, **options))
+    arguments = dict(input=PAIRS, out_backprop=grad, **options)
+    want += call_tensorflow("Dilation2DBackpropInput", arguments)
+    assert_close([result, gradient], want, exact=True)
+
+
+@pytest.mark.parametrize("pool", [ops.nn.max_pool, ops.nn.avg_pool])
+def test_channels_first(pool):
+    x = Data(0).normal(2, 5, 4, 3)
+    got = pool(np.moveaxis(x, 3, 1), [1, 1, 3, 2], [1, 1, 2, 1], "SAME", data_format="NCHW")
+    assert_close(np.moveaxis(got, 1, 3), pool(x, [1, 3, 2, 1], [1, 2, 1, 1], "SAME"))
+
+
+def test_program_does_not_grow_with_a_large_window():
+    def length(size):
+        gradient = jax.grad(lambda x: ops.nn.max_pool(x, size, 1, "SAME").sum())
+        return jax.jit(gradient).lower(jnp.zeros((1, 64, 64, 1))).as_text().count("\n")
+
+    assert length(41) == length(9)
+
+
+@pytest.mark.parametrize("overlapping", [False, True])
+@pytest.mark.parametrize(
+    ("pool", "reduce"),
+    [(ops.nn.fractional_max_pool, np.max), (ops.nn.fractional_avg_pool, np.mean)],
+)
+def test_fractional_pools_reduce_their_cells(pool, reduce, overlapping):
+    x = Data(0).integers(0, 3, 2, 7, 9, 2, dtype=np.float32)
+    pooled = partial(
+        pool, jax.random.key(1), pooling_ratio=[1, 2.2, 1.4, 1], overlapping=overlapping
+    )
+    _, rows, columns = map(np.asarray, pooled(x))
+    result, grad, gradient = with_gradient(lambda x: pooled(x).output, x)
+
+    want = np.empty_like(result)
+    for i, j in np.ndindex(result.shape[1:3]):
+        cell = x[:, rows[i] : rows[i + 1] + overlapping, columns[j] : columns[j + 1] + overlapping]
+        want[:, i, j] = reduce(cell, axis=(1, 2))
+    assert_close(result, want)
+
+    arguments = dict(out_backprop=grad, overlapping=overlapping)
+    arguments |= dict(row_pooling_sequence=rows.tolist(), col_pooling_sequence=columns.tolist())
+    if reduce is np.max:
+        op, original = "FractionalMaxPoolGrad", dict(orig_input=x, orig_output=want)
+    else:
+        op, original = "FractionalAvgPoolGrad", dict(orig_input_tensor_shape=x.shape)
+    assert_close([gradient], call_tensorflow(op, arguments | original))
+
+
+@pytest.mark.parametrize(("pseudo_random", "grids"), [(False, 120), (True, 10)])
+def test_fractional_cells_have_two_lengths(pseudo_random, grids):
+    def rows(key):
+        pool = partial(ops.nn.fractional_max_pool, pseudo_random=pseudo_random)
+        return pool(key, jnp.ones((1, 23, 1, 1)), [1, 2.29, 1, 1]).row_pooling_sequence
+
+    bounds = np.asarray(jax.jit(jax.vmap(rows))(jax.random.split(jax.random.key(0), 2000)))
+    assert set(bounds[:, 0]) == {0}
+    assert set(bounds[:, -1]) == {23}
+    assert set(np.diff(bounds).ravel()) == {2, 3}
+    assert len(np.unique(bounds, axis=0)) == grids
