@@ -106,3 +106,13 @@ def test_depthwise_filter_gradient_stores_no_taps():
         return ops.nn.depthwise_conv2d_native_backprop_filter(x, (5, 5, 64, 1), x, 1, "SAME")
 
     assert temporary_mib(gradient, jnp.zeros((4, 32, 32, 64))) < 4
+
+
+def test_quantized_padding_stands_for_zero_outside_the_range():
+    x, filter = np.full((1, 1, 1, 1), 255, np.uint8), np.ones((1, 2, 1, 1), np.uint8)
+    assert ops.nn.quantized_conv2d(x, filter, -2, -1, 0, 1, 1, "SAME").output.item() == -255
+
+
+def test_fused_padding_keeps_the_images_apart():
+    x, widths = np.float32([1, 2]).reshape(2, 1, 1, 1), np.zeros((4, 2), int)
+    assert_close(ops.nn.fused_pad_conv2d(x, widths, [[[[1]]]], "REFLECT", 1, "VALID"), x)

@@ -101,14 +101,23 @@ def test_fractional_pools_reduce_their_cells(pool, reduce, overlapping):
     assert_close([gradient], call_tensorflow(op, arguments | original))
 
 
-@pytest.mark.parametrize(("pseudo_random", "grids"), [(False, 120), (True, 10)])
-def test_fractional_cells_have_two_lengths(pseudo_random, grids):
+def row_grids(x, **options):
     def rows(key):
-        pool = partial(ops.nn.fractional_max_pool, pseudo_random=pseudo_random)
-        return pool(key, jnp.ones((1, 23, 1, 1)), [1, 2.29, 1, 1]).row_pooling_sequence
+        return ops.nn.fractional_max_pool(key, x, **options).row_pooling_sequence
 
-    bounds = np.asarray(jax.jit(jax.vmap(rows))(jax.random.split(jax.random.key(0), 2000)))
-    assert set(bounds[:, 0]) == {0}
-    assert set(bounds[:, -1]) == {23}
-    assert set(np.diff(bounds).ravel()) == {2, 3}
-    assert len(np.unique(bounds, axis=0)) == grids
+    bounds = jax.jit(jax.vmap(rows))(jax.random.split(jax.random.key(0), 300))
+    return set(map(tuple, bounds.tolist()))
+
+
+@pytest.mark.parametrize("pseudo_random", [False, True])
+def test_fractional_grids_are_tensorflows(pseudo_random):
+    x = np.ones((1, 12, 1, 1), np.float32)
+    options = dict(pooling_ratio=[1, 2.3, 1, 1], pseudo_random=pseudo_random)
+    seeded = (dict(options, value=x, deterministic=True, seed=seed) for seed in range(1, 100))
+    theirs = {tuple(call_tensorflow("FractionalMaxPool", each)[1]) for each in seeded}
+    assert row_grids(x, **options) == theirs
+
+
+def test_same_padding_never_moves_a_window_inwards():
+    x = np.arange(6, dtype=np.float32).reshape(1, 1, 1, 6, 1)
+    assert ops.nn.max_pool3d(x, 1, 3, "SAME").ravel().tolist() == [0, 3]

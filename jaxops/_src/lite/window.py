@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 
 from jaxops._src.base import static
 from jaxops._src.lite import layer
+from jaxops._src.nn import window as geometry
 
 Pair = tuple[int, int]
 PairLike = int | tuple[int, int] | list[int]
@@ -49,51 +49,25 @@ class Window(NamedTuple):
         pads = lax.padtype_to_pads(shape[1:3], self.span, self.strides, self.padding)
         return [(int(before), int(after)) for before, after in pads]
 
-    def output_size(self, shape: tuple[int, ...]) -> list[int]:
-        axes = zip(shape[1:3], self.pads(shape), self.span, self.strides, strict=True)
-        return [(size + sum(pads) - span) // stride + 1 for size, pads, span, stride in axes]
-
-    def padded(self, x: jax.Array, fill: Any) -> jax.Array:
-        widths = [(0, 0, 0), *((*pads, 0) for pads in self.pads(x.shape)), (0, 0, 0)]
-        return lax.pad(x, jnp.asarray(fill).astype(x.dtype), widths)
+    def output_size(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return self._over(shape).output
 
     def is_small(self) -> bool:
         return self.size[0] * self.size[1] <= _MOST_SLICES
 
     def taps(self, x: jax.Array, fill: Any) -> list[jax.Array]:
         """For each place in the window, row by row, what it covers at each place of the output."""
-        rows, columns = (
-            [slice(start, start + (n - 1) * stride + 1, stride) for start in range(0, span, step)]
-            for n, span, stride, step in zip(
-                self.output_size(x.shape), self.span, self.strides, self.dilations, strict=True
-            )
-        )
-        # XLA would fuse the padding into each tap, and check bounds for every element.
-        padded = lax.optimization_barrier(self.padded(x, fill))
-        return [padded[:, row, column] for row in rows for column in columns]
+        window = self._over(x.shape)
+        padded = window.padded(x, fill)
+        return [window.tap(padded, number) for number in range(window.tap_count)]
 
     def patches(self, x: jax.Array, fill: Any) -> jax.Array:
-        """The taps, joined along the channels. Neighbours in a row are copied as one run."""
-        if self.size == (1, 1):
-            return self.taps(x, fill)[0]
-        padded = lax.optimization_barrier(self.padded(x, fill))
-        batch, _, width, channels = padded.shape
-        rows, columns = (
-            jnp.arange(n)[:, None] * stride + jnp.arange(size)[None] * step
-            for n, size, stride, step in zip(
-                self.output_size(x.shape), self.size, self.strides, self.dilations, strict=True
-            )
-        )
-        run = self.size[1] if self.dilations[1] == 1 else 1
-        starts = (rows[:, None, :, None] * width + columns[None, :, None, ::run]) * channels
-        covered = lax.gather(
-            lax.collapse(padded, 1),
-            starts[..., None],
-            lax.GatherDimensionNumbers((0, 5), collapsed_slice_dims=(), start_index_map=(1,)),
-            slice_sizes=(batch, run * channels),
-            mode="promise_in_bounds",
-        )
-        return lax.collapse(covered, 3)
+        """The taps, joined along the channels."""
+        return self._over(x.shape).patches(x, fill)
+
+    def _over(self, shape: tuple[int, ...]) -> geometry.Window:
+        pads = tuple(self.pads(shape))
+        return geometry.Window(shape[1:3], self.size, self.strides, self.dilations, pads)
 
 
 def _pair(value: Any, name: str) -> Pair:

@@ -45,7 +45,7 @@ def correlate_backwards(
     """The gradient by the input, for integers, whose functions JAX cannot transpose."""
     spread, mirror = window.mirrored(grad)
     *size, inputs, outputs = filter.shape
-    weights = filter.reshape(window.count, inputs, groups, outputs // groups)[::-1]
+    weights = filter.reshape(window.tap_count, inputs, groups, outputs // groups)[::-1]
     weights = weights.transpose(0, 3, 2, 1).reshape(*size, outputs // groups, groups * inputs)
     return correlate(spread, weights, mirror)
 
@@ -65,7 +65,7 @@ def _native(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
 
 def _ungrouped(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     # A GPU has no integer convolution, and with one tap a product has the faster gradient.
-    if window.count == 1 or x.dtype not in dtypes.FLOAT.dtypes:
+    if window.tap_count == 1 or x.dtype not in dtypes.FLOAT.dtypes:
         return window.patches(x, 0) @ lax.collapse(filter, 0, -1)
     return _native(x, filter, window)
 
@@ -80,7 +80,7 @@ def _group_by_group(x: jax.Array, filter: jax.Array, window: Window) -> jax.Arra
 def _depthwise(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     dtype = dtypes.accumulator(x.dtype)
     copies = jnp.repeat(x.astype(dtype), filter.shape[-1] // x.shape[-1], axis=-1)
-    weights = filter.astype(dtype).reshape(window.count, -1)
+    weights = filter.astype(dtype).reshape(window.tap_count, -1)
     return _weighted_sum(copies, weights, window).astype(x.dtype)
 
 
@@ -117,7 +117,7 @@ def _weights_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Arra
         rows = lax.dynamic_slice(padded, start, sizes, allow_negative_indices=False)
         return [t + band.tap(rows, i)[0] * slopes[None] for i, t in enumerate(totals)], None
 
-    zeros = [jnp.zeros_like(grad, shape=(*band.output, x.shape[-1]))] * band.count
+    zeros = [jnp.zeros_like(grad, shape=(*band.output, x.shape[-1]))] * band.tap_count
     totals, _ = lax.scan(step, zeros, (jnp.arange(len(x) * height), lax.collapse(grad, 0, 2)))
     return lax.collapse(jnp.stack(totals, 1).sum(range(2, x.ndim - 1)), 0, 2)
 

@@ -110,11 +110,11 @@ class Window(NamedTuple):
         return tuple(max(room // stride + 1, 0) for room, stride in axes)
 
     @property
-    def count(self) -> int:
+    def tap_count(self) -> int:
         return math.prod(self.size)
 
     def is_small(self) -> bool:
-        return self.count <= MOST_SLICES
+        return self.tap_count <= MOST_SLICES
 
     def output_shape(self, shape: Sizes, channels: int | None = None) -> Sizes:
         """The result's shape for an input of `shape`, both in the caller's data format."""
@@ -186,8 +186,8 @@ class Window(NamedTuple):
 
         carry = visit(0, start)
         if not self.is_small():
-            return lax.fori_loop(1, self.count, visit, carry)
-        for number in range(1, self.count):
+            return lax.fori_loop(1, self.tap_count, visit, carry)
+        for number in range(1, self.tap_count):
             carry = visit(number, carry)
         return carry
 
@@ -201,10 +201,10 @@ class Window(NamedTuple):
         """The taps, joined along the channels. Neighbours in a row are copied as one run."""
         padded, rank = self.padded(x, fill), len(self.size)
         batch, *extent, channels = padded.shape
-        shape = (batch, *self.output, self.count * channels)
+        shape = (batch, *self.output, self.tap_count * channels)
         if 0 in shape:
             return jnp.zeros_like(x, shape=shape)
-        if self.count == 1:
+        if self.tap_count == 1:
             return self.tap(padded, 0)
         run = self.size[-1] if self.dilations[-1] == 1 else 1
         grid = (*self.output, *self.size[:-1], self.size[-1] // run)
