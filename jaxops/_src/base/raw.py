@@ -21,6 +21,7 @@ INERT = {
     "grad_y": False,
     "init": False,
     "internal_type": REQUIRED,
+    "reserve_space_3": REQUIRED,
     "seed": 0,
     "seed2": 0,
     "shared_name": "",

@@ -1,4 +1,4 @@
-"""Classification losses."""
+"""Classification losses, and the penalty on weights."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,27 @@ class CrossEntropy(NamedTuple):
 
     loss: jax.Array
     backprop: jax.Array
+
+
+@op("SoftmaxCrossEntropyWithLogits")
+def softmax_cross_entropy_with_logits(features: TensorLike, labels: TensorLike) -> CrossEntropy:
+    """The cross entropy between the softmax of logits and a distribution over the classes.
+
+    `backprop` is `softmax(features) - labels`, which is the gradient only where the labels sum to
+    1. Unlike TensorFlow's, the gradient of `loss` is right for other labels too: a row of zeros
+    gets none.
+
+    Args:
+        features: Logits of shape `(..., classes)`. A logit of `-inf` rules its class out.
+        labels: Probabilities. The two broadcast, to rank 2 or more.
+
+    >>> ops.nn.softmax_cross_entropy_with_logits([[0.0, 0.0]], [[0.25, 0.75]]).loss
+    Array([0.6931472], dtype=float32)
+    """
+    logits, labels = convert.matching(dtypes.FLOAT, features=features, labels=labels)
+    if len(shape := convert.broadcast_shape(features=logits.shape, labels=labels.shape)) < 2:
+        raise ValueError(f"features and labels must broadcast to rank 2 or more, got shape {shape}")
+    return _cross_entropy(logits, labels)
 
 
 @op("SparseSoftmaxCrossEntropyWithLogits")
@@ -44,6 +65,33 @@ def sparse_softmax_cross_entropy_with_logits(
         raise ValueError(f"features must have at least one class, got shape {logits.shape}")
     require_in_range("label", labels, logits.shape[-1])
     return _sparse_cross_entropy(logits, labels)
+
+
+@op("L2Loss")
+def l2_loss(t: TensorLike) -> jax.Array:
+    """Half the sum of the squares of all elements.
+
+    >>> ops.nn.l2_loss([3.0, 4.0])
+    Array(12.5, dtype=float32)
+    """
+    return _l2_loss(convert.tensor(t, "t", dtypes.FLOAT))
+
+
+@kernel
+def _l2_loss(t: jax.Array) -> jax.Array:
+    return (jnp.square(t.astype(dtypes.accumulator(t.dtype))).sum() / 2).astype(t.dtype)
+
+
+@kernel
+def _cross_entropy(logits: jax.Array, labels: jax.Array) -> CrossEntropy:
+    dtype = logits.dtype
+    logits, labels = (
+        part.astype(dtypes.accumulator(dtype)) for part in jnp.broadcast_arrays(logits, labels)
+    )
+    log_probabilities = jax.nn.log_softmax(logits)
+    is_ruled_out = (labels == 0) & (logits == -jnp.inf)
+    loss = 0 - (labels * jnp.where(is_ruled_out, 0, log_probabilities)).sum(-1)
+    return CrossEntropy(loss.astype(dtype), (jnp.exp(log_probabilities) - labels).astype(dtype))
 
 
 @kernel

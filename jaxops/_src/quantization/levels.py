@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxops._src.base import convert, dtypes, ieee, static, wide
 from jaxops._src.base.checks import require
+from jaxops._src.base.wide import Wide
 from jaxops._src.quantization import ranges
 from jaxops._src.quantization.double import Double
 from jaxops._src.quantization.quantize import snapped_to_level
@@ -47,10 +48,21 @@ def real_of_level(level: jax.Array, low: jax.Array, high: jax.Array, dtype: Any)
 
 def level_of_real(real: jax.Array, low: jax.Array, high: jax.Array, dtype: Any) -> jax.Array:
     """The level of `dtype` for `real`, as `int32`. It is not clamped to the range."""
-    limits = jnp.iinfo(dtype)
-    scale = Double.constant(2.0**limits.bits) / _span(low, high, dtype)
-    steps = (Double.of_float32(real) * scale).nearest() - (Double.of_float32(low) * scale).nearest()
-    return (steps + wide.constant(limits.min)).low.astype(jnp.int32)
+    return _wide_level(real, low, high, dtype).low.astype(jnp.int32)
+
+
+def clamped_level(real: jax.Array, low: jax.Array, high: jax.Array, dtype: Any) -> jax.Array:
+    """The nearest level that `dtype` has. In a range with no width, that is the lowest."""
+    level = saturated(_wide_level(real, low, high, dtype), dtype)
+    return jnp.where(low == high, np.dtype(dtype).type(jnp.iinfo(dtype).min), level)
+
+
+def saturated(value: Wide, dtype: Any) -> jax.Array:
+    """The signed `value`, clamped to `dtype`."""
+    low, limits = value.low.astype(jnp.int32), jnp.iinfo(dtype)
+    fits = value.high.astype(jnp.int32) == low >> 31
+    extreme = jnp.where(wide.is_negative(value), np.int32(limits.min), np.int32(limits.max))
+    return jnp.where(fits, jnp.clip(low, limits.min, limits.max), extreme).astype(dtype)
 
 
 def zero_levels(*operands: Quantized) -> list[jax.Array]:
@@ -68,6 +80,13 @@ def product_range(a: Quantized, b: Quantized) -> tuple[jax.Array, jax.Array]:
     steps = (ieee.divide(high - low, 255.0) for low, high in map(ends_of, (a, b)))
     high = ieee.multiply(*steps) * 2.0**31
     return -high, high
+
+
+def _wide_level(real: jax.Array, low: jax.Array, high: jax.Array, dtype: Any) -> Wide:
+    limits = jnp.iinfo(dtype)
+    scale = Double.constant(2.0**limits.bits) / _span(low, high, dtype)
+    steps = (Double.of_float32(real) * scale).nearest() - (Double.of_float32(low) * scale).nearest()
+    return steps + wide.constant(limits.min)
 
 
 def _span(low: jax.Array, high: jax.Array, dtype: Any) -> Double:
