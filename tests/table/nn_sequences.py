@@ -1,0 +1,112 @@
+import numpy as np
+
+from tests.table.entry import Entry, Refusal
+
+f32, i32 = np.float32, np.int32
+BAD_FRAMES = [
+    Refusal(dict(sequence_length=i32([5, 3])), "must be from 0 to 4, got 5", by_value=True),
+    Refusal(dict(sequence_length=i32([-1, 3])), "must be from 0 to 4, got -1"),
+    Refusal(dict(sequence_length=i32([3])), r"sequence_length must have shape \(2,\)"),
+    Refusal(dict(inputs=np.zeros((0, 2, 4), f32)), "inputs must not be empty"),
+    Refusal(dict(inputs=np.zeros((2, 4), f32)), "inputs must have rank 3"),
+]
+NO_FRAMES = dict(sequence_length=i32([0, 0]))
+
+
+def _frames(d):
+    return dict(inputs=d.normal(4, 2, 4), sequence_length=i32([4, 3]))
+
+
+def _labels(*values):
+    return dict(labels_indices=np.int64([[0, 0], [0, 1], [1, 0]]), labels_values=i32(values))
+
+
+def _loss(tf, **arguments):
+    """TensorFlow drops what flows into `gradient`. `tests/nn` compares the loss's gradient."""
+    return tf.nest.map_structure(tf.stop_gradient, tf.raw_ops.CTCLoss(**arguments))
+
+
+def _sampler(op, refused=(), **options):
+    def sample(d):
+        key = d.integers(0, 2**32, 2, dtype=np.uint32)
+        sizes = dict(num_true=2, num_sampled=3, unique=True, range_max=4)
+        return dict(key=key, true_classes=d.integers(0, 4, 3, 2), **sizes, **options)
+
+    refused = [
+        Refusal(dict(true_classes=np.full((3, 2), 9)), "class 9 is out of range"),
+        Refusal(dict(num_sampled=5), "cannot sample 5 unique classes out of 4"),
+        *refused,
+    ]
+    empty = dict(true_classes=np.zeros((0, 2), np.int64), unique=False)
+    return dict(op=op, sample=sample, empty=empty, refused=refused, kind="random")
+
+
+ENTRIES = [
+    Entry(
+        "CTCLoss",
+        lambda d: _frames(d) | _labels(1, 1, 0),
+        dict(NO_FRAMES, ignore_longer_outputs_than_inputs=True),
+        [
+            *BAD_FRAMES,
+            Refusal(_labels(1, 1, -1), "example 1 has a negative label", by_value=True),
+            Refusal(_labels(3, 1, 0), "example 0 has a label after a blank", by_value=True),
+            Refusal(dict(sequence_length=i32([1, 3])), "2 labels do not fit 1", by_value=True),
+            Refusal(dict(labels_indices=[[0, 0], [0, 1], [0, 2]]), "example 1 has no labels"),
+            Refusal(dict(labels_indices=[[0, 0], [0, 0], [1, 0]]), "must not repeat an index"),
+        ],
+        on_host=[
+            dict(_labels(1, 1, 3), sequence_length=i32([2, 3])),
+            dict(preprocess_collapse_repeated=True),
+            dict(ctc_merge_repeated=False),
+        ],
+        reference=_loss,
+    ),
+    Entry(
+        "CTCGreedyDecoder",
+        _frames,
+        NO_FRAMES,
+        [*BAD_FRAMES, Refusal(dict(blank_index=4), "blank_index must be from -4 to 3")],
+        on_host=[lambda d: dict(inputs=d.normal(4, 2, 2), merge_repeated=True, blank_index=0)],
+        widens=True,
+    ),
+    Entry(
+        "CTCBeamSearchDecoder",
+        lambda d: dict(_frames(d), beam_width=3, top_paths=2),
+        dict(NO_FRAMES, top_paths=1),
+        [
+            *BAD_FRAMES,
+            Refusal(dict(top_paths=4), "top_paths must be from 1 to 3"),
+            Refusal(NO_FRAMES, "an example has only 1 paths"),
+        ],
+        widens=True,
+    ),
+    Entry(
+        **_sampler(
+            "FixedUnigramCandidateSampler",
+            [
+                Refusal(dict(unigrams=[]), "either vocab_file or unigrams, got neither"),
+                Refusal(dict(unigrams=[1, 2, -3, 4]), "must be finite and not negative"),
+                Refusal(dict(unigrams=[1, 0, 0, 4]), "needs 3 or more classes with a chance"),
+                Refusal(dict(num_reserved_ids=1), "range_max must be the 5 classes given"),
+                Refusal(dict(shard=1), "shard must be from 0 to 0"),
+            ],
+            unigrams=[1.0, 2.0, 3.0, 4.0],
+        ),
+        differentiable=False,
+    ),
+    Entry(**_sampler("LearnedUnigramCandidateSampler"), transformed=False),
+    Entry(
+        "ComputeAccidentalHits",
+        lambda d: dict(
+            true_classes=d.integers(0, 4, 3, 2),
+            sampled_candidates=np.int64([3, 2, 3, 0]),
+            num_true=2,
+        ),
+        dict(sampled_candidates=np.int64([])),
+        [
+            Refusal(dict(num_true=3), r"true_classes must have shape \(-1, 3\)"),
+            Refusal(dict(sampled_candidates=[[1]]), "sampled_candidates must have shape"),
+        ],
+        differentiable=False,
+    ),
+]
