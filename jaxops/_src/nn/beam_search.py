@@ -1,4 +1,4 @@
-"""The prefix beam search of CTC (Hannun et al., 2014) for one sequence, a frame at a time."""
+"""The prefix beam search of CTC (Hannun et al., 2014), a frame at a time."""
 
 import functools
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 from jaxops._src.nn.ctc import log_add
 
+_BATCH = "ctc_batch"
 _NONE = -1
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
@@ -37,7 +38,14 @@ class _Beam(NamedTuple):
 def best_paths(
     log_probabilities: jax.Array, counts: jax.Array, *, width: int, paths: int, merge: bool
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Labels of shape `(time, paths)` with gaps of -1, their scores, and the size of the beam."""
+    """Labels as `(batch, time, paths)` with gaps of -1, their scores, and each beam's size."""
+    search = functools.partial(_search, width=width, paths=paths, merge=merge)
+    return jax.vmap(search, 1, axis_name=_BATCH)(log_probabilities, counts)
+
+
+def _search(
+    log_probabilities: jax.Array, counts: jax.Array, *, width: int, paths: int, merge: bool
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     ranks = jnp.arange(width, dtype=jnp.int32)
     never = jnp.full(width, -jnp.inf, log_probabilities.dtype)
     certain, nameless = never.at[0].set(0), wide.widened(jnp.zeros_like(ranks))
@@ -139,8 +147,12 @@ def _is_barren(
         is_out = ahead + jnp.where(is_barren[:, None], 0, better).sum(0, jnp.int32) >= width
         return is_at_risk & is_out & ~read_clamped(is_barren, parent), is_barren
 
+    def is_unsettled(state: Any) -> jax.Array:
+        # `checkify` refuses a loop whose length differs within a batch.
+        return lax.pmax((state[0] != state[1]).any(), _BATCH)
+
     start = revised((varying_like(jnp.zeros(width, bool), stayed), None))
-    return lax.while_loop(lambda state: (state[0] != state[1]).any(), revised, start)[0]
+    return lax.while_loop(is_unsettled, revised, start)[0]
 
 
 def _extended(name: Wide, label: jax.Array) -> Wide:

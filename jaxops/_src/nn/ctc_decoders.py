@@ -1,6 +1,5 @@
 """Reads label sequences off the logits of a network that was trained with `ctc_loss`."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,12 +12,13 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.running import running, true_positions
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced
-from jaxops._src.nn import beam_search
+from jaxops._src.nn.beam_search import best_paths
 from jaxops._src.nn.ctc import is_within, logits_and_lengths
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.layout import from_columns, longest_row, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, sized
 
+_BLOCK = 32
 _RAW_OUTPUTS = (*triples.names("decoded"), "log_probability")
 
 
@@ -147,13 +147,31 @@ def _spoiled(scores: jax.Array, frames: jax.Array, time: int, is_wrong: Any) -> 
     return sizes.spoiled_if(is_wrong[:, None], scores)
 
 
+def _greatest(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The greatest logit of each frame, and the first class that has it.
+
+    On a CPU `argmax` takes ten times as long as `max`, so this narrows it down to a block first.
+    """
+    *frames, classes = logits.shape
+    if classes <= 4 * _BLOCK:
+        greatest = logits.max(2)
+        numbers = jnp.arange(classes, dtype=jnp.float32)[None, None]
+        return greatest, jnp.where(logits < greatest[..., None], classes, numbers).min(2).astype(
+            int
+        )
+    padded = jnp.pad(logits, [(0, 0), (0, 0), (0, -classes % _BLOCK)], constant_values=-jnp.inf)
+    blocks = padded.reshape(*frames, -1, _BLOCK)
+    greatest, block = _greatest(blocks.max(3))
+    chosen = jnp.take_along_axis(blocks, block[..., None, None], 2, mode="promise_in_bounds")
+    return greatest, block * _BLOCK + _greatest(chosen[:, :, 0])[1]
+
+
 @kernel
 def _greedy(
     logits: jax.Array, frames: jax.Array, blank: jax.Array, *, merge: bool
 ) -> tuple[jax.Array, jax.Array]:
     time, _, classes = logits.shape
-    best, counts = logits.argmax(2), is_within(frames, time)
-    greatest = jnp.take_along_axis(logits, best[..., None], 2, mode="promise_in_bounds")[..., 0]
+    (greatest, best), counts = _greatest(logits), is_within(frames, time)
     kept = counts & (best != jnp.asarray(blank % classes).astype(int))
     if merge:
         kept &= best != jnp.pad(best[:-1], [(1, 0), (0, 0)], constant_values=-1)
@@ -169,7 +187,8 @@ def _beams(
     counts = is_within(frames, len(logits))
     wide = jnp.where(counts[..., None], logits.astype(dtypes.accumulator(logits.dtype)), 0)
     log_probabilities = jax.nn.log_softmax(wide)
-    search = functools.partial(beam_search.best_paths, width=width, paths=paths, merge=merge)
-    labels, scores, found = jax.vmap(search, 1)(log_probabilities, counts)
+    labels, scores, found = best_paths(
+        log_probabilities, counts, width=width, paths=paths, merge=merge
+    )
     scores = _spoiled(scores, frames, len(logits), jnp.isnan(log_probabilities[..., 0]).any(0))
     return list(jnp.moveaxis(labels.astype(int), 2, 0)), scores.astype(logits.dtype), found

@@ -143,4 +143,6 @@ def _local(
     wide = x.astype(bias.dtype)
     padded = jnp.pad(jnp.square(wide), [(0, 0)] * 3 + [(radius, radius)])
     neighbours = (padded[..., start : start + x.shape[3]] for start in range(2 * radius + 1))
-    return (wide * (bias + alpha * functools.reduce(jnp.add, neighbours)) ** -beta).astype(x.dtype)
+    base = bias + alpha * functools.reduce(jnp.add, neighbours)
+    # On a CPU, `pow` takes four times as long.
+    return (wide * jnp.exp(-beta * jnp.log(base))).astype(x.dtype)

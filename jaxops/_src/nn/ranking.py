@@ -9,6 +9,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, ieee, indexing, static
+from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 
@@ -86,9 +87,25 @@ def _comparable(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, 0, jnp.where(x == x, x, jnp.nan))
 
 
+def _flipped(x: jax.Array) -> jax.Array:
+    """Signed integers for floats, or floats for signed integers, of the same size and order.
+
+    On a CPU, XLA has a fast `top_k` only for `float32`, and a fast `sort` only for integers.
+    """
+    integer, floating = (np.dtype(f"{kind}{x.itemsize}") for kind in "if")
+    bits = lax.bitcast_convert_type(x, integer)
+    bits = jnp.where(bits < 0, bits ^ np.iinfo(integer).max, bits)
+    return bits if x.dtype == floating else lax.bitcast_convert_type(bits, floating)
+
+
 @kernel
 def _top_k(x: jax.Array, *, k: int, dtype: np.dtype) -> TopK:
-    _, indices = lax.top_k(_comparable(x), k)
+    def by_bits() -> jax.Array:
+        keys = (x ^ np.uint32(2**31) if x.dtype == np.uint32 else x).astype(jnp.int32)
+        return lax.top_k(_flipped(keys), k)[1]
+
+    is_narrow = x.dtype in dtypes.INTEGER.dtypes and x.itemsize <= 4
+    indices = on_cpu_if(is_narrow, cpu=by_bits, plain=lambda: lax.top_k(_comparable(x), k)[1])
     values = jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds")
     return TopK(values, indices.astype(dtype))
 
@@ -103,10 +120,10 @@ def _in_top_k(scores: jax.Array, targets: jax.Array, k: jax.Array) -> jax.Array:
 @kernel
 def _nth_element(x: jax.Array, n: jax.Array, *, reverse: bool) -> jax.Array:
     index = jnp.asarray(x.shape[-1] - 1 - n if reverse else n)
-    ordered = lax.sort(lax.stop_gradient(x), is_stable=False)
-    value = indexing.read_along(ordered, index, x.ndim - 1)
-    if x.dtype not in dtypes.FLOAT.dtypes:
-        return value
+    if x.dtype in dtypes.INTEGER.dtypes:
+        return indexing.read_along(lax.sort(x, is_stable=False), index, x.ndim - 1)
+    ordered = _flipped(lax.sort(_flipped(_comparable(x)), is_stable=False))
+    value = indexing.read_along(ordered, index, x.ndim - 1).astype(x.dtype)
     ties = x == value[..., None]
     count = jnp.maximum(ties.sum(-1), 1).astype(dtypes.accumulator(x.dtype))
     mean = jnp.where(ties, x, 0).sum(-1, count.dtype) / count
