@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 
+from jaxops.nn import softmax_cross_entropy_with_logits
 from jaxops.nn import sparse_softmax_cross_entropy_with_logits as cross_entropy
 
 
@@ -14,3 +15,12 @@ def test_a_class_that_is_ruled_out_leaves_the_gradient_finite():
     gradient = jax.grad(lambda x: cross_entropy(x, [0]).loss.sum())(logits)
     np.testing.assert_allclose(gradient, [[-0.5, 0, 0.5]])
     np.testing.assert_allclose(cross_entropy(logits, [0]).backprop, gradient)
+
+
+def test_dense_labels_may_rule_out_a_class_or_be_all_zero():
+    logits, labels = np.float32([[0, -np.inf, 0], [1, 2, 3]]), np.float32([[1, 0, 0], [0, 0, 0]])
+    loss, gradient = jax.value_and_grad(
+        lambda x: softmax_cross_entropy_with_logits(x, labels).loss.sum()
+    )(logits)
+    np.testing.assert_allclose(loss, np.log(2), 1e-6)
+    np.testing.assert_allclose(gradient, [[-0.5, 0, 0.5], [0, 0, 0]])

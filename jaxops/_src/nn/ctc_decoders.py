@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxops._src.base import convert, dtypes, indexing, raw, sizes, static
 from jaxops._src.base.checks import require
+from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.running import running, true_positions
@@ -18,7 +19,6 @@ from jaxops._src.sparse import triples
 from jaxops._src.sparse.layout import from_columns, longest_row, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, sized
 
-_BLOCK = 32
 _RAW_OUTPUTS = (*triples.names("decoded"), "log_probability")
 
 
@@ -148,22 +148,15 @@ def _spoiled(scores: jax.Array, frames: jax.Array, time: int, is_wrong: Any) -> 
 
 
 def _greatest(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The greatest logit of each frame, and the first class that has it.
+    """The greatest logit of each frame, and the first class that has it."""
+    greatest, classes = logits.max(2), logits.shape[2]
 
-    On a CPU `argmax` takes ten times as long as `max`, so this narrows it down to a block first.
-    """
-    *frames, classes = logits.shape
-    if classes <= 4 * _BLOCK:
-        greatest = logits.max(2)
+    def by_floats() -> jax.Array:
+        # Only plain reductions of floats are vectorized, and take a quarter of `argmax`'s time.
         numbers = jnp.arange(classes, dtype=jnp.float32)[None, None]
-        return greatest, jnp.where(logits < greatest[..., None], classes, numbers).min(2).astype(
-            int
-        )
-    padded = jnp.pad(logits, [(0, 0), (0, 0), (0, -classes % _BLOCK)], constant_values=-jnp.inf)
-    blocks = padded.reshape(*frames, -1, _BLOCK)
-    greatest, block = _greatest(blocks.max(3))
-    chosen = jnp.take_along_axis(blocks, block[..., None, None], 2, mode="promise_in_bounds")
-    return greatest, block * _BLOCK + _greatest(chosen[:, :, 0])[1]
+        return jnp.where(logits < greatest[..., None], jnp.inf, numbers).min(2).astype(int)
+
+    return greatest, on_cpu_if(classes <= 2**24, cpu=by_floats, plain=lambda: logits.argmax(2))
 
 
 @kernel

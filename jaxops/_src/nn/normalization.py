@@ -81,8 +81,8 @@ def local_response_normalization(
 
     `squares` sums the squares of the channels that are at most `depth_radius` away.
 
-    >>> ops.nn.local_response_normalization([[[[3.0, 4.0]]]], bias=0).round(2)
-    Array([[[[0.6, 0.8]]]], dtype=float32)
+    >>> ops.nn.local_response_normalization([[[[1.0, -1.0]]]], bias=2).round(2)
+    Array([[[[ 0.5, -0.5]]]], dtype=float32)
     """
     x = convert.tensor(input, "input", dtypes.FLOAT, rank=4)
     radius = min(static.integer(depth_radius, "depth_radius", 0), max(x.shape[3] - 1, 0))
