@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, ieee, indexing, static
@@ -182,8 +181,13 @@ def _crops(
 def _crops_jvp(
     size: tuple[int, int], method: str, primals: Any, tangents: Any
 ) -> tuple[jax.Array, jax.Array]:
-    (image, boxes, box_ind, _), (d_image, d_boxes, _, d_fill) = primals, tangents
-    by_values = _sampled(d_image, box_ind, *_positions(boxes, image.shape, size), d_fill, method)
+    (image, boxes, box_ind, fill), (d_image, d_boxes, _, d_fill) = primals, tangents
+    y, x = _positions(boxes, image.shape, size)
+    _, by_values = jax.jvp(
+        lambda image, fill: _sampled(image, box_ind, y, x, fill, method),
+        (image, fill),
+        (d_image, d_fill),
+    )
     _, by_boxes = jax.jvp(functools.partial(_moved_by, image, box_ind, size), (boxes,), (d_boxes,))
     return _crops(*primals, size, method), by_values + by_boxes
 

@@ -39,8 +39,9 @@ def quantized_resize_bilinear(
     """`resize_bilinear` of quantized images, which keep their type and their range.
 
     The weights have 7 bits for `uint8` and 30 for `int32`; `float32` is resized as it is. The
-    integers are TensorFlow's, which adds half a step and then rounds toward zero, so that a
-    negative result is one too high. Like TensorFlow, it takes both options at once.
+    integers are TensorFlow's: it rounds each pixel to `float32` first, and in the end adds half a
+    step and rounds toward zero, so that a negative result is one too high. Like TensorFlow, it
+    takes both options at once.
 
     >>> row = np.uint8([0, 255]).reshape(1, 1, 2, 1)
     >>> ops.image.quantized_resize_bilinear(row, [1, 4], 0, 1).resized_images.ravel()
@@ -56,7 +57,7 @@ def _resize(q: jax.Array, low: jax.Array, high: jax.Array, *, grid: Grid) -> Qua
     if q.dtype == np.float32:
         q = resize.bilinear(q, grid=grid)
     elif q.shape[1:3] != grid.size:
-        q = _in_fixed_point(q, grid)
+        q = _in_fixed_point(q.astype(jnp.float32).astype(q.dtype), grid)
     return QuantizedImages(q, *ranges.prepared(low, high))
 
 

@@ -106,11 +106,12 @@ class _Samples(NamedTuple):
 
     def weights(self, indices: jax.Array) -> jax.Array:
         """The weights of the pixels at `indices`, of shape `(taps, samples)`, yet to be scaled."""
-        centers = self.centers[None]
-        offsets = ieee.rounded(indices.astype(jnp.float32) + 0.5) - centers
+        offsets = ieee.rounded(indices.astype(jnp.float32) + 0.5) - self.centers[None]
         weights = self.filter.weight(abs(ieee.multiply(offsets, ieee.divide(1, self.stretch))))
-        counts = (centers >= 0) & (centers <= self.length) & (indices < self.length)
-        return jnp.where(counts, weights, 0)
+        return jnp.where(self.is_inside() & (indices < self.length), weights, 0)
+
+    def is_inside(self) -> jax.Array:
+        return ((self.centers >= 0) & (self.centers <= self.length))[None]
 
 
 @kernel
@@ -153,7 +154,7 @@ def _by_taps(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
     def add_group(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         done, total, total_weight = state
         taps = done + jnp.arange(group, dtype=jnp.int32)[:, None]
-        indices = jnp.where(taps < width, first + taps, samples.length)
+        indices = jnp.where(samples.is_inside() & (taps < width), first + taps, samples.length)
         indices, weights = lax.optimization_barrier((indices, samples.weights(indices)))
         total += resampling.weighted_sum(x, indices, weights, axis)
         return done + group, total, total_weight + weights.sum(0)
