@@ -1,0 +1,113 @@
+import numpy as np
+
+from tests.table.entry import Entry, Refusal
+
+f32 = np.float32
+NO_PIXELS = dict(images=np.zeros((0, 2, 3), f32))
+# Black, grey, ties, and values out of range.
+SPECIAL = f32([[[0, 0, 0], [0.5, 0.5, 0.5], [1, 1, 0]], [[0.2, 1, 1], [2, -1, 1], [-1, -2, -3]]])
+NOT_FLOAT = Refusal(dict(images=np.zeros((1, 1, 3), np.uint8)), "must be of a real floating")
+NOT_RGB = Refusal(dict(images=np.zeros((1, 1, 4), f32)), "images must have 3 channels")
+BAD_KEY = Refusal(dict(key=0), "key must be a JAX key")
+
+
+def _conversion(op):
+    return Entry(
+        op,
+        lambda d: dict(images=d.uniform(0, 1, 2, 3, 3)),
+        NO_PIXELS,
+        [NOT_FLOAT, NOT_RGB],
+        on_host=[dict(images=SPECIAL), dict(images=np.float16([0.25, 0.5, 0.75]))],
+    )
+
+
+def _adjustment(op, name, refused=(NOT_RGB,)):
+    return Entry(
+        op,
+        lambda d: {"images": d.uniform(0, 1, 2, 3, 3), name: d.uniform(1.1, 1.4)},
+        NO_PIXELS,
+        [
+            NOT_FLOAT,
+            Refusal(dict(images=np.zeros((2, 3), f32)), "images must have rank 3 or more"),
+            Refusal({name: f32([1])}, f"{name} must be a scalar"),
+            *refused,
+        ],
+        on_host=[dict(images=SPECIAL), {"images": SPECIAL, name: f32(-0.3)}],
+    )
+
+
+def _boxes_on_images(channels=3):
+    return lambda d: dict(
+        images=d.normal(2, 6, 7, channels),
+        boxes=np.concatenate([d.uniform(-0.4, 0.6, 2, 12, 2), d.uniform(0.3, 1.4, 2, 12, 2)], 2),
+    )
+
+
+def _drawing(op, sample, refused=(), **fields):
+    refused = [
+        Refusal(_boxes_on_images(2), "images must have 1, 3 or 4 channels"),
+        Refusal(dict(boxes=np.zeros((1, 1, 4), f32)), "boxes must have shape"),
+        *refused,
+    ]
+    return Entry(op, sample, dict(boxes=np.zeros((2, 0, 4), f32)), refused, exact=True, **fields)
+
+
+def _key(d):
+    return d.integers(0, 2**32, 2, dtype=np.uint32)
+
+
+ENTRIES = [
+    _conversion("RGBToHSV"),
+    _conversion("HSVToRGB"),
+    _adjustment("AdjustContrastv2", "contrast_factor", ()),
+    _adjustment("AdjustHue", "delta"),
+    _adjustment("AdjustSaturation", "scale"),
+    _drawing(
+        "DrawBoundingBoxes",
+        _boxes_on_images(),
+        on_host=[_boxes_on_images(1), _boxes_on_images(4)],
+        transformed=False,
+    ),
+    _drawing(
+        "DrawBoundingBoxesV2",
+        lambda d: dict(_boxes_on_images()(d), colors=d.uniform(0, 1, 5, 4)),
+        [Refusal(dict(colors=f32([[1, 1]])), "colors must have 3 columns or more")],
+        on_host=[dict(colors=np.zeros((0, 3), f32))],
+    ),
+    Entry(
+        "RandomCrop",
+        lambda d: dict(key=_key(d), image=d.normal(4, 5, 2), size=[2, 3]),
+        dict(size=[0, 3]),
+        [
+            BAD_KEY,
+            Refusal(dict(size=[2, 6]), "size must fit an image"),
+            Refusal(dict(image=f32([[1]])), "image must have rank 3"),
+        ],
+        kind="random",
+        reference=lambda tf, image, size: tf.image.random_crop(image, [*size, image.shape[2]]),
+    ),
+    Entry(
+        "SampleDistortedBoundingBoxV2",
+        lambda d: dict(
+            key=_key(d),
+            image_size=d.integers(20, 99, 3, dtype=np.int32),
+            bounding_boxes=f32([[[0.1, 0.2, 0.5, 0.9]]]),
+            min_object_covered=f32(0.5),
+            max_attempts=4,
+        ),
+        dict(bounding_boxes=np.zeros((1, 0, 4), f32), use_image_if_no_bounding_boxes=True),
+        [
+            BAD_KEY,
+            Refusal(dict(bounding_boxes=np.zeros((1, 0, 4), f32)), "expected a bounding box"),
+            Refusal(dict(bounding_boxes=f32([[[0, 0, 1, 2]]])), "from 0 to 1", by_value=True),
+            Refusal(dict(min_object_covered=f32(-1)), "must not be negative"),
+            Refusal(dict(image_size=[-1, 2, 3]), "must not be negative"),
+            Refusal(dict(image_size=[2, 2]), r"image_size must have shape \(3,\)"),
+            Refusal(dict(area_range=[0.5, 2]), "area_range must ascend within"),
+            Refusal(dict(aspect_ratio_range=[0, 1]), "aspect_ratio_range must be positive"),
+            Refusal(dict(max_attempts=0), "max_attempts must be at least 1"),
+        ],
+        kind="random",
+        differentiable=False,
+    ),
+]
