@@ -13,6 +13,9 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, indexing, static
 from jaxops._src.base.convert import Tensor
 
+_FEW_TAPS = 4
+_FEW_CHANNELS = 8
+
 
 class Grid(NamedTuple):
     """Where a resize samples. NumPy works it out in `float32`, out of the compiler's reach."""
@@ -84,9 +87,16 @@ def weighted_sum(images: jax.Array, indices: Any, weights: Any, axis: int) -> ja
 
 
 def along_both_axes(
-    resample: Callable[[jax.Array, int], jax.Array], images: jax.Array, height: int
+    resample: Callable[[jax.Array, int], jax.Array], images: jax.Array, height: int, taps: float
 ) -> jax.Array:
-    """Calls `resample` for axes 1 and 2. Columns cost more, so it does them with the fewer rows."""
-    first, second = (1, 2) if height <= images.shape[1] else (2, 1)
-    # Fused, the second pass would work out the first one anew for each of its taps.
+    """Calls `resample` for the columns, which are axis 2, and then for the rows.
+
+    Fused, the second pass works out the first anew for each of its `taps`. That pays for a few
+    taps, unless the rows multiply and the channels are too few to fill a vector. With many taps
+    the rows go first if they shrink, since columns cost more.
+    """
+    grows = height > images.shape[1]
+    if taps <= _FEW_TAPS and not (grows and images.shape[3] <= _FEW_CHANNELS):
+        return resample(resample(images, 2), 1)
+    first, second = (2, 1) if grows else (1, 2)
     return resample(lax.optimization_barrier(resample(images, first)), second)

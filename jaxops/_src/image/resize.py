@@ -127,14 +127,17 @@ def interpolated(start: jax.Array, end: jax.Array, fraction: Any) -> jax.Array:
 
 @kernel
 def bilinear(images: jax.Array, *, grid: Grid) -> jax.Array:
+    """Rounds as TensorFlow does, to the last bit."""
+
+    def resample(x: jax.Array, axis: int) -> jax.Array:
+        before, after, fraction = neighbors(grid, x.shape[axis], axis)
+        ends = pixels_at(x, before, axis), pixels_at(x, after, axis)
+        return interpolated(*ends, along(fraction, axis))
+
     x = images.astype(jnp.float32)
     if x.shape[1:3] == grid.size:
         return x
-    for axis in (2, 1):
-        before, after, fraction = neighbors(grid, x.shape[axis], axis)
-        ends = pixels_at(x, before, axis), pixels_at(x, after, axis)
-        x = interpolated(*ends, along(fraction, axis))
-    return x
+    return resampling.along_both_axes(resample, x, grid.size[0], taps=2)
 
 
 @kernel
@@ -148,8 +151,10 @@ def _nearest(images: jax.Array, *, grid: Grid) -> jax.Array:
 
 @kernel
 def _filtered(images: jax.Array, *, grid: Grid, taps: Taps) -> jax.Array:
+    tables = {axis: taps(grid, images.shape[axis], axis) for axis in (1, 2)}
+
     def resample(x: jax.Array, axis: int) -> jax.Array:
-        indices, weights = taps(grid, x.shape[axis], axis)
+        indices, weights = tables[axis]
         if len(indices) <= _TAPS_AT_ONCE:
             return resampling.weighted_sum(x, indices, weights, axis)
 
@@ -160,7 +165,8 @@ def _filtered(images: jax.Array, *, grid: Grid, taps: Taps) -> jax.Array:
         others = indices[1:, None], weights[1:, None]
         return lax.scan(add_tap, first, others, unroll=_TAPS_AT_ONCE)[0]
 
-    return resampling.along_both_axes(resample, images.astype(jnp.float32), grid.size[0])
+    most = max(len(indices) for indices, _ in tables.values())
+    return resampling.along_both_axes(resample, images.astype(jnp.float32), grid.size[0], most)
 
 
 def _cubic_taps(grid: Grid, length: int, axis: int) -> tuple[np.ndarray, np.ndarray]:

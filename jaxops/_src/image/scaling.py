@@ -110,6 +110,12 @@ class _Samples(NamedTuple):
         weights = self.filter.weight(abs(ieee.multiply(offsets, ieee.divide(1, self.stretch))))
         return jnp.where(self.is_inside() & (indices < self.length), weights, 0)
 
+    def factor(self, total: jax.Array) -> jax.Array:
+        """What makes weights with this `total` sum to 1; NaN for a sample that has no place."""
+        counts = abs(total) >= _LEAST_TOTAL
+        factor = jnp.where(counts, 1 / jnp.where(counts, total, 1), 0)
+        return jnp.where(jnp.isnan(self.centers), jnp.nan, factor)
+
     def is_inside(self) -> jax.Array:
         return ((self.centers >= 0) & (self.centers <= self.length))[None]
 
@@ -125,7 +131,7 @@ def _scale_and_translate(
     antialias: bool,
 ) -> jax.Array:
     x = images.astype(jnp.float32)
-    steps = ieee.divide(1, jnp.where(scale > 0, scale, 1).astype(jnp.float32))
+    steps = ieee.divide(1, jnp.where(scale > 0, scale, jnp.nan).astype(jnp.float32))
     shifts = ieee.multiply(steps, translation.astype(jnp.float32))
 
     def resample(x: jax.Array, axis: int) -> jax.Array:
@@ -140,7 +146,7 @@ def _scale_and_translate(
         exact = _by_taps(lax.stop_gradient(x), fixed, axis)
         return ieee.straight_through(_by_matrix(x, samples, axis), exact)
 
-    return jnp.where((scale > 0).all(), resampling.along_both_axes(resample, x, size[0]), jnp.nan)
+    return resampling.along_both_axes(resample, x, size[0], taps=math.inf)
 
 
 def _by_taps(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
@@ -156,23 +162,20 @@ def _by_taps(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
         taps = done + jnp.arange(group, dtype=jnp.int32)[:, None]
         indices = jnp.where(samples.is_inside() & (taps < width), first + taps, samples.length)
         indices, weights = lax.optimization_barrier((indices, samples.weights(indices)))
+        done, total_weight = done + group, total_weight + weights.sum(0)
+        # The last group scales the sum too, which spares a pass over it.
+        factor = lax.optimization_barrier(jnp.where(done < width, 1, samples.factor(total_weight)))
         total += resampling.weighted_sum(x, indices, weights, axis)
-        return done + group, total, total_weight + weights.sum(0)
+        return done, total * along(factor, axis), total_weight
 
     shape = (*x.shape[:axis], len(samples.centers), *x.shape[axis + 1 :])
     zeros = jnp.int32(0), jnp.zeros(shape, x.dtype), jnp.zeros(shape[axis], x.dtype)
     start = tuple(varying_like(zero, x, samples.centers) for zero in zeros)
-    _, total, total_weight = lax.while_loop(lambda state: state[0] < width, add_group, start)
-    return total * along(_reciprocal(total_weight), axis)
+    return lax.while_loop(lambda state: state[0] < width, add_group, start)[1]
 
 
 def _by_matrix(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
     weights = samples.weights(jnp.arange(samples.length)[:, None])
-    matrix = weights * _reciprocal(weights.sum(0, keepdims=True))
+    matrix = weights * samples.factor(weights.sum(0))[None]
     formula = "bhwc,hy->bywc" if axis == 1 else "bhwc,wx->bhxc"
     return jnp.einsum(formula, x, matrix, precision=lax.Precision.HIGHEST)
-
-
-def _reciprocal(total: jax.Array) -> jax.Array:
-    counts = abs(total) >= _LEAST_TOTAL
-    return jnp.where(counts, 1 / jnp.where(counts, total, 1), 0)
