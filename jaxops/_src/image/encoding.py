@@ -55,17 +55,22 @@ def encode_jpeg(
     is_color = pixels.shape[2] == 3
     is_downsampled = static.flag(chroma_downsampling, "chroma_downsampling") and is_color
     header = _jpeg_header(density_unit, x_density, y_density, xmp_metadata)
+    is_progressive = static.flag(progressive, "progressive")
+    is_optimized = static.flag(optimize_size, "optimize_size")
+    # These files must fit one buffer, which is too small for a noisy image unless filler widens it.
+    filler = bytes(3 * pixels.size if is_progressive or is_optimized else 0)
     file = io.BytesIO()
     codec.pillow().fromarray(pixels if is_color else pixels[..., 0]).save(
         file,
         "JPEG",
         quality=static.integer(quality, "quality", 0, 100),
-        progressive=static.flag(progressive, "progressive"),
-        optimize=static.flag(optimize_size, "optimize_size"),
+        progressive=is_progressive,
+        optimize=is_optimized,
+        extra=filler,
         subsampling="4:2:0" if is_downsampled else "4:4:4",
     )
     written = file.getvalue()
-    return np.array(header + written[4 + int.from_bytes(written[4:6]) :], object)
+    return np.array(header + written[4 + int.from_bytes(written[4:6]) + len(filler) :], object)
 
 
 @op("EncodeJpegVariableQuality")

@@ -1,11 +1,11 @@
 """Images as PNG and sounds as WAV, scaled as TensorFlow's summaries scale them."""
 
 import io
-import wave
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxops._src.audio import wav
 from jaxops._src.base import dtypes
 from jaxops._src.base.extras import import_extra
 
@@ -13,7 +13,6 @@ PIXEL = dtypes.kind("uint8, bool or a real floating-point type", np.uint8, bool,
 RED = (255, 0, 0, 255)
 
 _BLANK = np.float32(1e-6)
-_FULL_SCALE = 2**15
 
 
 class Audio(NamedTuple):
@@ -58,42 +57,20 @@ def pixels_of(image: np.ndarray, bad_color: Any) -> np.ndarray:
     return np.where(is_good, levels, np.asarray(bad_color, np.uint8)[: image.shape[-1]])
 
 
-def encode_png(pixels: np.ndarray) -> bytes:
-    file, plane = io.BytesIO(), pixels[..., 0] if pixels.shape[-1] == 1 else pixels
-    pillow().fromarray(plane).save(file, "PNG")
-    return file.getvalue()
-
-
 def decode_image(data: bytes) -> np.ndarray:
     """Shape `(height, width, channels)`, after an axis of frames if it is an animation."""
-    with pillow().open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF")) as image:
+    pillow = import_extra("PIL.Image", "summary")
+    with pillow.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF")) as image:
         mode = image.mode if image.mode in ("L", "LA", "RGB", "I;16") else "RGBA"
         frames = import_extra("PIL.ImageSequence", "summary").Iterator(image)
         pixels = [np.atleast_3d(np.array(frame.convert(mode))) for frame in frames]
     return pixels[0] if len(pixels) == 1 else np.stack(pixels)
 
 
-def pillow() -> Any:
-    return import_extra("PIL.Image", "summary")
-
-
 def encode_wav(clip: np.ndarray, sample_rate: float) -> bytes:
-    """16-bit samples from floats of shape `(frames, channels)`, clipped to [-1, 1]. NaN is 0."""
-    scaled = np.nan_to_num(clip.astype(np.float64).clip(-1, 1)) * _FULL_SCALE
-    samples = np.trunc(scaled + np.copysign(0.5, scaled)).clip(max=_FULL_SCALE - 1)
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setnchannels(clip.shape[1])
-        writer.setsampwidth(2)
-        writer.setframerate(max(round(sample_rate), 1))
-        writer.writeframes(samples.astype(np.int16).tobytes())
-    return file.getvalue()
+    return wav.encode_wav(clip, max(round(sample_rate), 1)).item()
 
 
 def decode_wav(data: bytes) -> Audio:
-    with wave.open(io.BytesIO(data)) as reader:
-        if reader.getsampwidth() != 2:
-            raise ValueError(f"a sound has samples of {8 * reader.getsampwidth()} bits, not 16")
-        samples = np.frombuffer(reader.readframes(reader.getnframes()), np.int16)
-        frames = samples.reshape(-1, reader.getnchannels())
-        return Audio(frames / np.float32(_FULL_SCALE), float(reader.getframerate()))
+    samples, sample_rate = wav.decode_wav(data)
+    return Audio(samples, float(sample_rate))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base.extras import import_extra
+from jaxops._src.image import png
 from jaxops._src.io import tensor_proto
 from jaxops._src.summary import media
 from jaxops._src.summary.histogram import Histogram, bucket_limits
@@ -49,7 +50,7 @@ def histogram_value(tag: str, histogram: Histogram) -> Any:
 
 def image_value(tag: str, image: np.ndarray, bad_color: Any = media.RED) -> Any:
     fields: dict[str, Any] = dict(zip(("height", "width", "colorspace"), image.shape, strict=True))
-    fields["encoded_image_string"] = media.encode_png(media.pixels_of(image, bad_color))
+    fields["encoded_image_string"] = png.encode(media.pixels_of(image, bad_color))
     return message_type("Summary").Value(tag=tag, image=fields)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-import wave
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,7 +109,7 @@ def _contents(value: Any, plugin: str) -> list[tuple[str, Any]]:
                 return [("audio", media.decode_wav(value.audio.encoded_audio_string))]
             case "tensor":
                 return _tensor_contents(tensor_proto.array_of(value.tensor), plugin)
-    except (OSError, EOFError, IndexError, TypeError, ValueError, wave.Error):
+    except (OSError, EOFError, IndexError, TypeError, ValueError):
         pass
     return [("other", value)]
 

@@ -92,7 +92,6 @@ class SummaryWriter:
         array = array[..., None] if array.ndim == 2 else array
         tags, images = arguments.numbered_batch(tag, "image", array, array.ndim < 4)
         media.require_images(images.shape, "value")
-        media.pillow()  # If it is missing, the error comes here and not from the file's thread.
         self._log(step, every, lambda: images, lambda data: map(protos.image_value, tags, data))
 
     @op()
