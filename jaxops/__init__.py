@@ -9,6 +9,7 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.wide import Wide, wide
 
 _NAMESPACES = (
+    "audio",
     "bitwise",
     "dtypes",
     "image",
@@ -28,6 +29,7 @@ _NAMESPACES = (
 
 if TYPE_CHECKING:
     from jaxops import (
+        audio,
         bitwise,
         dtypes,
         image,
@@ -64,9 +66,13 @@ __version__ = "0.1.0"
 with_name, with_sub_scope = scope_functions(__name__)
 
 __all__ = [
+    "BatchNormGradientsV3",
+    "BatchNormV3",
     "Detections",
     "ListDiff",
+    "Lu",
     "Padded",
+    "Quantized",
     "ScoredSelection",
     "Unique",
     "UniqueWithCounts",
@@ -78,6 +84,7 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "audio",
     "batch_matmul_v2",
     "batch_to_space",
     "batch_to_space_nd",
@@ -99,6 +106,7 @@ __all__ = [
     "cumsum",
     "deep_copy",
     "divide",
+    "draw_bounding_boxes_v2",
     "dtypes",
     "dynamic_partition",
     "dynamic_stitch",
@@ -110,8 +118,11 @@ __all__ = [
     "euclidean_norm",
     "exp",
     "expand_dims",
+    "extract_volume_patches",
     "fill",
     "floor",
+    "fused_batch_norm_grad_v3",
+    "fused_batch_norm_v3",
     "gather",
     "gather_nd",
     "greater",
@@ -180,6 +191,7 @@ __all__ = [
     "reverse_sequence",
     "roll",
     "round",
+    "scale_and_translate",
     "scatter_nd",
     "scatter_nd_non_aliasing_add",
     "select_v2",

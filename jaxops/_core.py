@@ -69,6 +69,8 @@ from jaxops._src.array.slicing import (
     strided_slice_grad,
     tensor_strided_slice_update,
 )
+from jaxops._src.image.drawing import draw_bounding_boxes_v2
+from jaxops._src.image.scaling import scale_and_translate
 from jaxops._src.image.suppression import (
     Detections,
     ScoredSelection,
@@ -77,7 +79,7 @@ from jaxops._src.image.suppression import (
 )
 from jaxops._src.linalg.diagonals import matrix_diag_part_v2, matrix_diag_v2, matrix_set_diag_v2
 from jaxops._src.linalg.einsum import einsum
-from jaxops._src.linalg.factorizations import lu
+from jaxops._src.linalg.factorizations import Lu, lu
 from jaxops._src.linalg.products import batch_matmul_v2, matmul
 from jaxops._src.linalg.transposition import transpose
 from jaxops._src.math.arithmetic import (
@@ -129,7 +131,15 @@ from jaxops._src.math.reductions import (
 )
 from jaxops._src.math.selection import clip_by_value, maximum, minimum, select_v2, where3
 from jaxops._src.math.trigonometry import cos, sin, tan, tanh
+from jaxops._src.nn.batch_norm import (
+    BatchNormGradientsV3,
+    BatchNormV3,
+    fused_batch_norm_grad_v3,
+    fused_batch_norm_v3,
+)
 from jaxops._src.nn.cudnn import cudnn_rnn_canonical_to_params_v2, cudnn_rnn_params_to_canonical_v2
+from jaxops._src.nn.patches import extract_volume_patches
+from jaxops._src.quantization.ranges import Quantized
 from jaxops._src.quantization.shaping import quantized_concat, quantized_reshape
 from jaxops._src.random.counts import stateful_random_binomial
 from jaxops._src.random.keyed import stateful_standard_normal, stateful_standard_normal_v2
@@ -137,8 +147,12 @@ from jaxops._src.sparse.edit_distance import edit_distance
 from jaxops._src.sparse.sets import set_size
 
 __all__ = [
+    "BatchNormGradientsV3",
+    "BatchNormV3",
     "Detections",
     "ListDiff",
+    "Lu",
+    "Quantized",
     "ScoredSelection",
     "Unique",
     "UniqueWithCounts",
@@ -168,6 +182,7 @@ __all__ = [
     "cumsum",
     "deep_copy",
     "divide",
+    "draw_bounding_boxes_v2",
     "dynamic_partition",
     "dynamic_stitch",
     "edit_distance",
@@ -178,8 +193,11 @@ __all__ = [
     "euclidean_norm",
     "exp",
     "expand_dims",
+    "extract_volume_patches",
     "fill",
     "floor",
+    "fused_batch_norm_grad_v3",
+    "fused_batch_norm_v3",
     "gather",
     "gather_nd",
     "greater",
@@ -239,6 +257,7 @@ __all__ = [
     "reverse_sequence",
     "roll",
     "round",
+    "scale_and_translate",
     "scatter_nd",
     "scatter_nd_non_aliasing_add",
     "select_v2",

@@ -6,4 +6,8 @@ from jaxops._src.io.sparse_serialization import (
     serialize_sparse,
 )
 
-__all__ = ["deserialize_many_sparse", "serialize_many_sparse", "serialize_sparse"]
+__all__ = [
+    "deserialize_many_sparse",
+    "serialize_many_sparse",
+    "serialize_sparse",
+]

@@ -57,13 +57,14 @@ from jaxops._src.linalg.spectral import (
 )
 from jaxops._src.linalg.square_root import sqrtm
 from jaxops._src.linalg.transposition import conjugate_transpose, transpose
-from jaxops._src.quantization.arithmetic import quantized_matmul
+from jaxops._src.quantization.arithmetic import QuantizedProduct, quantized_matmul
 
 __all__ = [
     "Eig",
     "LogDeterminant",
     "Lu",
     "Qr",
+    "QuantizedProduct",
     "Svd",
     "band_part",
     "batch_cholesky",

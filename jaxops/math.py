@@ -139,9 +139,10 @@ from jaxops._src.math.trigonometry import (
     tan,
     tanh,
 )
-from jaxops._src.quantization.arithmetic import quantized_add, quantized_mul
+from jaxops._src.quantization.arithmetic import QuantizedElementwise, quantized_add, quantized_mul
 
 __all__ = [
+    "QuantizedElementwise",
     "abs",
     "accumulate_n",
     "acos",

@@ -25,7 +25,9 @@ def test_gradients_are_finite_at_black_and_grey(function):
 
 def test_ties_have_tensorflows_gradient():
     tf = tensorflow()
-    colors = np.float32([[0, 0, 0], [1, 1, 1], [2, 2, 1], [1, 2, 2], [2, 1, 2], [1, 1, 2], [2, 1, 1]])
+    colors = np.float32(
+        [[0, 0, 0], [1, 1, 1], [2, 2, 1], [1, 2, 2], [2, 1, 2], [1, 1, 2], [2, 1, 1]]
+    )
     source, cotangent = tf.constant(colors), Data(0).normal(*colors.shape)
     with tf.GradientTape() as tape:
         tape.watch(source)

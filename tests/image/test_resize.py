@@ -52,7 +52,9 @@ def test_a_traced_scale_keeps_a_nan_local():
 
 
 def test_a_traced_scale_that_is_not_positive_gives_nan():
-    scaled = jax.jit(lambda s: ops.scale_and_translate(row([1, 2]), [1, 2], s, [0, 0], kernel_type="box"))
+    scaled = jax.jit(
+        lambda s: ops.scale_and_translate(row([1, 2]), [1, 2], s, [0, 0], kernel_type="box")
+    )
     assert np.isnan(scaled(jnp.array([1.0, -1.0]))).all()
 
 
