@@ -25,6 +25,7 @@ _NAMESPACES = (
     "sparse",
     "state",
     "summary",
+    "train",
 )
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
         sparse,
         state,
         summary,
+        train,
     )
     from jaxops._core import *  # noqa: F403
 else:
@@ -235,6 +237,7 @@ __all__ = [
     "tensor_scatter_update",
     "tensor_strided_slice_update",
     "tile",
+    "train",
     "transpose",
     "truediv",
     "truncatediv",

@@ -24,7 +24,7 @@ from jaxops._src.image.decoding import (
 from jaxops._src.image.drawing import draw_bounding_boxes, draw_bounding_boxes_v2
 from jaxops._src.image.encoding import encode_jpeg, encode_jpeg_variable_quality, encode_png
 from jaxops._src.image.glimpses import extract_glimpse, extract_glimpse_v2
-from jaxops._src.image.quantized_resize import quantized_resize_bilinear
+from jaxops._src.image.quantized_resize import QuantizedResize, quantized_resize_bilinear
 from jaxops._src.image.random_crops import (
     DistortedBoundingBox,
     random_crop,
@@ -47,12 +47,11 @@ from jaxops._src.image.suppression import (
     non_max_suppression_with_overlaps,
 )
 from jaxops._src.nn.patches import extract_image_patches
-from jaxops._src.nn.quantized_windows import QuantizedImages
 
 __all__ = [
     "Detections",
     "DistortedBoundingBox",
-    "QuantizedImages",
+    "QuantizedResize",
     "ScoredSelection",
     "Selection",
     "adjust_contrast",

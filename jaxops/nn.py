@@ -1,6 +1,7 @@
 """Neural-network ops."""
 
 from jaxops._src.array.blocks import space_to_batch
+from jaxops._src.image.resized_convolution import fused_resize_and_pad_conv2d
 from jaxops._src.math.exponential import sigmoid, softplus
 from jaxops._src.math.trigonometry import tanh
 from jaxops._src.nn.activations import (
@@ -182,6 +183,7 @@ __all__ = [
     "fused_batch_norm_grad_v3",
     "fused_batch_norm_v3",
     "fused_pad_conv2d",
+    "fused_resize_and_pad_conv2d",
     "in_top_k",
     "l2_loss",
     "leaky_relu",

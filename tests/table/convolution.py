@@ -140,6 +140,30 @@ ENTRIES = [
         transformed=False,
     ),
     Entry(
+        "FusedResizeAndPadConv2D",
+        also(
+            normal(input=[1, 3, 4, 2], filter=[2, 2, 2, 3]),
+            size=[5, 3],
+            paddings=[[0, 0], [2, 1], [0, 2], [0, 0]],
+            mode="REFLECT",
+            strides=[1, 1, 2, 1],
+            padding="SAME",
+        ),
+        normal(input=[0, 3, 4, 2]),
+        [
+            Refusal(dict(size=[0, 3]), "size"),
+            Refusal(dict(paddings=[[0, 1]] * 4), "paddings must be 0 for the batch"),
+        ],
+        on_host=[
+            dict(mode="SYMMETRIC", resize_align_corners=True, padding="VALID"),
+            lambda d: dict(
+                input=d.normal(1, 3, 4, 2, dtype=np.float64),
+                filter=d.normal(2, 2, 2, 3, dtype=np.float64),
+            ),
+        ],
+        empty_differs=True,
+    ),
+    Entry(
         "QuantizedConv2D",
         lambda d: dict(
             quantized_images(d),

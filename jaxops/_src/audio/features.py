@@ -113,7 +113,7 @@ def _windows(signals: jax.Array, count: int, size: int, stride: int) -> jax.Arra
     def window(start: jax.Array) -> jax.Array:
         return lax.dynamic_slice_in_dim(signals, start, size, 1, allow_negative_indices=False)
 
-    return jax.vmap(window, out_axes=1)(np.arange(0, count * stride, stride))
+    return jax.vmap(window, out_axes=1)(jnp.arange(count) * stride)
 
 
 def _root(power: jax.Array) -> jax.Array:
@@ -135,8 +135,8 @@ def _traced_mfcc(
 ) -> jax.Array:
     bins, dtype = power.shape[2], dtypes.on_device(float)
     is_valid = _are_ordered(lower, upper) & _is_in_spectrum(upper, rate, bins)
-    limits = (number.astype(dtype) for number in (rate, lower, upper))
-    weights = _mel_weights(jnp, jnp.arange(bins, dtype=dtype), *limits, bands)
+    rate, lower, upper = (number.astype(dtype) for number in (rate, lower, upper))
+    weights = _mel_weights(jnp, jnp.arange(bins, dtype=dtype), rate, lower, upper, bands)
     used = jnp.where(weights.any(axis=1)[None, None], power, 0)
     return jnp.where(is_valid, _cepstrum(used, weights, count), jnp.nan)
 

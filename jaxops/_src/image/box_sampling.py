@@ -60,7 +60,8 @@ def _crops(
         values = corners[0]
         if method == "bilinear":
             x, y = columns.fraction[..., None], rows.fraction[..., None]
-            values = interpolated(interpolated(*corners[:2], x), interpolated(*corners[2:], x), y)
+            a, b, c, d = corners
+            values = interpolated(interpolated(a, b, x), interpolated(c, d, x), y)
         return None, _where_inside(rows, columns, values, fill)
 
     samples = _samples(_positions(boxes, image.shape, size), box_ind, image.shape, method)

@@ -78,7 +78,7 @@ def _draw(images: jax.Array, boxes: jax.Array, colors: jax.Array) -> jax.Array:
     if images.size == 0:
         return images
     _, height, width, channels = images.shape
-    last = np.float32([[[height - 1, width - 1] * 2]])
+    last = np.array([[[height - 1, width - 1] * 2]], np.float32)
     top, left, bottom, right = jnp.unstack(jnp.trunc(boxes.astype(jnp.float32) * last), axis=2)
     is_drawn = (top <= bottom) & (left <= right)
     numbers = jnp.where(is_drawn, jnp.arange(boxes.shape[1], dtype=jnp.int32)[None], -1)

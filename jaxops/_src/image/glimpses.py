@@ -101,7 +101,7 @@ def _extract(
             lambda corner, last: (corner >= 0) & (corner <= last),
             f"a glimpse leaves its image, so {noise} noise needs key=; or use noise='zero'",
             corners,
-            np.int32([images.shape[1:3]]) - np.int32(size),
+            np.subtract([images.shape[1:3]], size, dtype=np.int32),
         )
     key = None if key is None else single_key(key)
     return _windows(images, corners, key, size=size, noise=noise)
@@ -128,7 +128,7 @@ def _corners(
     is_middle: bool,
 ) -> jax.Array:
     """The top left pixel of each window. One that is far away, or NaN, is put just outside."""
-    lengths, window = np.float32([shape]), np.float32([size])
+    lengths, window = np.array([shape], np.float32), np.array([size], np.float32)
     place = offsets.astype(jnp.float32)
     if normalized:
         place = ieee.multiply(place, lengths)

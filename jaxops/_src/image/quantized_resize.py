@@ -18,7 +18,7 @@ _RESIZABLE = dtypes.kind("uint8, int32 or float32", np.uint8, np.int32, np.float
 
 
 @outputs
-class QuantizedImages(NamedTuple):
+class QuantizedResize(NamedTuple):
     """Images, and the real values that the lowest and highest of their type stand for."""
 
     resized_images: jax.Array
@@ -35,7 +35,7 @@ def quantized_resize_bilinear(
     *,
     align_corners: bool = False,
     half_pixel_centers: bool = False,
-) -> QuantizedImages:
+) -> QuantizedResize:
     """`resize_bilinear` of quantized images, which keep their type and their range.
 
     The weights have 7 bits for `uint8` and 30 for `int32`; `float32` is resized as it is. The
@@ -53,12 +53,12 @@ def quantized_resize_bilinear(
 
 
 @kernel
-def _resize(q: jax.Array, low: jax.Array, high: jax.Array, *, grid: Grid) -> QuantizedImages:
+def _resize(q: jax.Array, low: jax.Array, high: jax.Array, *, grid: Grid) -> QuantizedResize:
     if q.dtype == np.float32:
         q = resize.bilinear(q, grid=grid)
     elif q.shape[1:3] != grid.size:
         q = _in_fixed_point(q.astype(jnp.float32).astype(q.dtype), grid)
-    return QuantizedImages(q, *ranges.prepared(low, high))
+    return QuantizedResize(q, *ranges.prepared(low, high))
 
 
 def _in_fixed_point(q: jax.Array, grid: Grid) -> jax.Array:

@@ -42,7 +42,7 @@ def random_crop(key: jax.Array, image: TensorLike, size: TensorLike) -> jax.Arra
 
 @kernel
 def _random_crop(key: jax.Array, image: jax.Array, *, size: tuple[int, int]) -> jax.Array:
-    room = np.int32(image.shape[:2]) - np.int32(size)
+    room = np.subtract(image.shape[:2], size, dtype=np.int32)
     top, left = jax.random.randint(key, (2,), 0, room + 1, jnp.int32)
     return lax.dynamic_slice(image, (top, left, np.int32(0)), (*size, image.shape[2]))
 
@@ -109,7 +109,7 @@ def _objects(bounding_boxes: Any, use_image: Any) -> Tensor:
     require(lambda x: (x >= 0) & (x <= 1), "bounding_boxes must be from 0 to 1, got {}", boxes)
     if not (static.flag(use_image, "use_image_if_no_bounding_boxes") or boxes.size):
         raise ValueError("expected a bounding box, or use_image_if_no_bounding_boxes; got neither")
-    return boxes if boxes.size else np.float32([[[0, 0, 1, 1]]])
+    return boxes if boxes.size else np.array([[[0, 0, 1, 1]]], np.float32)
 
 
 @kernel
@@ -126,7 +126,7 @@ def _distorted_box(
     """Makes all attempts at once. Pixels are counted in `float32`, as pairs of `[y, x]`."""
     size_key, place_key = jax.random.split(key)
     whole = image_size[None, :2].astype(jnp.float32)
-    sizes, fits = _crop_sizes(size_key, *whole[0], aspects, areas, attempts)
+    sizes, fits = _crop_sizes(size_key, whole[0, 0], whole[0, 1], aspects, areas, attempts)
     corners = _below(place_key, whole - sizes)
     objects = jnp.floor(boxes.reshape(-1, 2, 2) * whole[None])
     succeeds = fits & _holds_an_object(corners, corners + sizes, objects, covered)

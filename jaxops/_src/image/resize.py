@@ -126,15 +126,15 @@ def interpolated(start: jax.Array, end: jax.Array, fraction: Any) -> jax.Array:
 
 
 @kernel
-def bilinear(images: jax.Array, *, grid: Grid) -> jax.Array:
+def bilinear(images: jax.Array, *, grid: Grid, dtype: np.dtype = dtypes.FLOAT32) -> jax.Array:
     """Rounds as TensorFlow does, to the last bit."""
 
     def resample(x: jax.Array, axis: int) -> jax.Array:
         before, after, fraction = neighbors(grid, x.shape[axis], axis)
         ends = pixels_at(x, before, axis), pixels_at(x, after, axis)
-        return interpolated(*ends, along(fraction, axis))
+        return interpolated(*ends, along(fraction.astype(dtype), axis))
 
-    x = images.astype(jnp.float32)
+    x = images.astype(dtype)
     if x.shape[1:3] == grid.size:
         return x
     return resampling.along_both_axes(resample, x, grid.size[0], taps=2)
@@ -158,7 +158,7 @@ def _filtered(images: jax.Array, *, grid: Grid, taps: Taps) -> jax.Array:
         if len(indices) <= _TAPS_AT_ONCE:
             return resampling.weighted_sum(x, indices, weights, axis)
 
-        def add_tap(total: jax.Array, tap: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        def add_tap(total: jax.Array, tap: tuple[Any, Any]) -> tuple[jax.Array, None]:
             return total + resampling.weighted_sum(x, *tap, axis), None
 
         first = resampling.weighted_sum(x, indices[:1], weights[:1], axis)
