@@ -70,8 +70,9 @@ def crop_with_gradients(
         return crops, *tape.gradient(crops, arrays, cotangent)
 
     args = ids(shape[0], count), normal(count, *size, shape[3]), normal(*shape), boxes(count)
-    yield jitted("jaxops", ours, *args)
-    yield from in_tensorflow(theirs, *args)
+    # TensorFlow's threads race on the image's gradient and lose terms, so it is not compared.
+    yield jitted("jaxops", ours, *args, view=lambda results: results[::2])
+    yield from in_tensorflow(theirs, *args, view=lambda results: results[::2])
 
 
 WORKLOADS = {

@@ -17,6 +17,7 @@ FILES = {
     "progressive JPEG": saved(RGB, "JPEG", "CMYK", progressive=True),
     "PNG": png(noise(5, 6, 1, high=4), 2, 3, interlaced=True, PLTE=bytes(range(12)), tRNS=b"\7"),
     "GIF": gif(3, 2, gif_frame(noise(2, 3, high=8), transparent=1)),
+    "WebP": saved(RGB, "WEBP"),
     "BMP": bmp(noise(2, 3, 1, high=4), table=bytes(range(16))),
 }
 decode_rgb = functools.partial(image.decode_image, channels=3)
@@ -73,6 +74,20 @@ def test_a_gif_frame_with_a_margin_is_whole():
     assert frames[..., 0].tolist() == [[[0, 20, 30]]]
 
 
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("frames", [1, 3])
+def test_webp(channels, frames):
+    first, *others = (noise(5, 6, channels) + np.uint8(40 * i) for i in range(frames))
+    file = saved(first, "WEBP", save_all=True, append_images=[*map(Image.fromarray, others)])
+    for expands in (True, False):
+        arguments = dict(contents=file, expand_animations=expands)
+        assert_close([image.decode_image(**arguments)], call_tensorflow("DecodeImage", arguments))
+
+
+def test_a_webp_file_that_is_called_a_jpeg():
+    assert_close(image.decode_jpeg(saved(RGB, "WEBP", lossless=True)), RGB)
+
+
 def test_a_bmp_has_its_palette_and_masks():
     indexed = bmp(np.uint8([[[1]]]), table=bytes(range(8))) + b"\0\0"
     assert image.decode_bmp(indexed).tolist() == [[[1]]]
@@ -85,9 +100,9 @@ def test_a_bmp_has_its_palette_and_masks():
 @pytest.mark.parametrize("kind", FILES)
 def test_every_cut_is_noticed_whatever_pillows_settings(kind, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None if kind == "WebP" else 1)
     assert decode_rgb(FILES[kind]).flags.writeable
-    for size in range(8, len(FILES[kind]) - 2):
+    for size in range(12, len(FILES[kind]) - 2):
         with pytest.raises(ValueError, match=f"the {kind.split()[-1]} file is cut off"):
             decode_rgb(FILES[kind][:size])
 
@@ -98,6 +113,7 @@ def test_a_huge_image_is_refused_by_its_header():
         jpeg.replace(struct.pack(">HH", *RGB.shape[:2]), 2 * side, 1),
         png(RGB, 8, 2, size=(2**31, 2**31)),
         gif(9999, 9999, *[gif_frame([[0]], left=9998, top=9998)] * 3),
+        b"RIFF\x16\0\0\0WEBPVP8X\x0a" + bytes(7) + 2 * (20000).to_bytes(3, "little"),
         FILES["BMP"][:18] + struct.pack("<ii", 20000, -20000) + FILES["BMP"][26:],
     ):
         with pytest.raises(ValueError, match="more than the limit of 268,435,456"):

@@ -20,7 +20,7 @@ _ANIMATION = gif(
 _NO_IMAGE = [
     Refusal(dict(contents=b""), "file, got 0 bytes"),
     Refusal(dict(contents=b"<!DOCTYPE html>"), "15 bytes that begin b'<!DOCTYPE"),
-    Refusal(dict(contents=b"RIFF\0\0\0\0WEBPVP8 "), "got a file in WebP format"),
+    Refusal(dict(contents=b"II*\0\x08\0\0\0"), "got a file in TIFF format"),
     Refusal(dict(contents=[_JPEG]), "contents must be a single string"),
 ]
 _JPEG_SETTINGS = [

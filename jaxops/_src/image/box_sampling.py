@@ -55,18 +55,14 @@ def _crops(
     size: tuple[int, int],
     method: str,
 ) -> jax.Array:
-    def crop(_: None, rows: _Samples, columns: _Samples, fill: jax.Array) -> tuple[None, jax.Array]:
-        corners = _corners(image, rows, columns)
-        values = corners[0]
-        if method == "bilinear":
-            x, y = columns.fraction[..., None], rows.fraction[..., None]
-            a, b, c, d = corners
-            values = interpolated(interpolated(a, b, x), interpolated(c, d, x), y)
-        return None, _where_inside(rows, columns, values, fill)
-
-    samples = _samples(_positions(boxes, image.shape, size), box_ind, image.shape, method)
+    rows, columns = _samples(_positions(boxes, image.shape, size), box_ind, image.shape, method)
+    values, *others = _corners(image, rows, columns)
+    if method == "bilinear":
+        x, y = columns.fraction[..., None], rows.fraction[..., None]
+        top, bottom = interpolated(values, others[0], x), interpolated(others[1], others[2], x)
+        values = interpolated(top, bottom, y)
     fills = jnp.where(_is_valid(image.shape, boxes, box_ind), fill, jnp.nan)[:, None, None, None]
-    return _for_boxes(crop, None, (*samples, fills), (*size, image.shape[3]))[1]
+    return _where_inside(rows, columns, values, fills)
 
 
 @_crops.defjvp

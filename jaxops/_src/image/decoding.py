@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.image import bmp, codec, gif, jpeg, png
+from jaxops._src.image import bmp, codec, gif, jpeg, png, webp
 from jaxops._src.image.jpeg_header import read_header
 
 _SIGNATURES = {
@@ -21,7 +21,8 @@ _SIGNATURES = {
     "TIFF": rb"II\*\0|MM\0\*",
     "HEIF or AVIF": rb"....ftyp(hei|mif|avi)",
 }
-_INTERCHANGEABLE = ("JPEG", "PNG", "GIF")
+_ANIMATED = ("GIF", "WebP")
+_INTERCHANGEABLE = ("JPEG", "PNG", *_ANIMATED)
 _LEVEL_OR_FLOAT = dtypes.kind("uint8, uint16 or float32", codec.LEVEL, np.float32)
 _DEFAULT_OPTIONS = jpeg.Options()
 
@@ -40,7 +41,7 @@ def decode_jpeg(
     """The `uint8` pixels of a JPEG file, of shape `(height, width, channels)`.
 
     As in TensorFlow, CMYK becomes RGB, EXIF's orientation and colour profiles are not applied, and
-    a PNG or still GIF file is decoded too. Every decoder refuses more than `2**28` pixels.
+    a PNG file or a still GIF or WebP is decoded too. Every decoder refuses over `2**28` pixels.
 
     Args:
         contents: The file's bytes.
@@ -107,7 +108,7 @@ def decode_png(contents: Any, *, channels: int = 0, dtype: DTypeLike = np.uint8)
 
     `channels` is 1 for grey, 3 for RGB, 4 for RGBA, or 0 for what the file has: a palette gives
     RGB, or RGBA if it has transparency. Alpha is dropped, not blended. Every depth is scaled to
-    fill `dtype`. As in TensorFlow, a JPEG or still GIF file is decoded too.
+    fill `dtype`. As in TensorFlow, a JPEG file or a still GIF or WebP is decoded too.
 
     >>> file = ops.image.encode_png(np.uint16([[[0x1234], [0xFFFF]]]))
     >>> ops.image.decode_png(file, channels=4)
@@ -126,8 +127,8 @@ def decode_gif(contents: Any) -> np.ndarray:
     is cleared away, whatever its disposal method, and a JPEG or PNG file gives one frame.
     """
     data, kind = _file(contents, _INTERCHANGEABLE)
-    if kind == "GIF":
-        return gif.decode(data)
+    if kind in _ANIMATED:
+        return _frames(data, kind, 3, None)
     return _as(np.uint8, *_still(data, _INTERCHANGEABLE, 3))[None]
 
 
@@ -145,17 +146,18 @@ def decode_bmp(contents: Any, *, channels: int = 0) -> np.ndarray:
 def decode_image(
     contents: Any, *, channels: int = 0, dtype: DTypeLike = np.uint8, expand_animations: bool = True
 ) -> np.ndarray:
-    """The pixels of a JPEG, PNG, GIF or BMP file, as `uint8`, `uint16`, or `float32` up to 1.
+    """The pixels of a JPEG, PNG, GIF, BMP or WebP file, as `uint8`, `uint16` or `float32` to 1.
 
-    The shape is `(height, width, channels)`. A GIF file has an axis of frames before these, or with
-    `expand_animations=False` gives its first frame. `channels` is as in each format's own op.
+    The shape is `(height, width, channels)`. A GIF or WebP file has an axis of frames before these,
+    or with `expand_animations=False` gives its first frame. `channels` is as in each format's own
+    op, and 0, 3 or 4 for WebP.
     """
     result_type = static.dtype(dtype, "dtype", _LEVEL_OR_FLOAT)
     expands = static.flag(expand_animations, "expand_animations")
     data, kind = _file(contents, (*_INTERCHANGEABLE, "BMP"))
-    if kind != "GIF":
+    if kind not in _ANIMATED:
         return _as(result_type, *_still(data, (kind,), channels))
-    frames = _frames(data, channels, None if expands else 1)
+    frames = _frames(data, kind, channels, None if expands else 1)
     return _as(result_type, frames if expands else frames[0], kind)
 
 
@@ -196,18 +198,20 @@ def _still(
         return jpeg.decode(data, int(channels), options), kind
     if options.ratio != 1:
         raise ValueError(f"only a JPEG file can shrink by a ratio, got a {kind} file")
-    if kind != "GIF":
+    if kind not in _ANIMATED:
         return (png.decode if kind == "PNG" else bmp.decode)(data, int(channels)), kind
-    frames = _frames(data, channels, 2)
+    frames = _frames(data, kind, channels, 2)
     if len(frames) > 1:
-        raise ValueError("the GIF file is an animation; use decode_gif or decode_image")
+        raise ValueError(f"the {kind} file is an animation; use decode_gif or decode_image")
     return frames[0], kind
 
 
-def _frames(data: bytes, channels: int, most: int | None) -> np.ndarray:
-    if static.integer(channels, "channels") not in (0, 3):
-        raise ValueError(f"channels must be 0 or 3 for a GIF file, got {channels}")
-    return gif.decode(data, most)
+def _frames(data: bytes, kind: str, channels: int, most: int | None) -> np.ndarray:
+    if static.integer(channels, "channels") not in ((0, 3) if kind == "GIF" else (0, 3, 4)):
+        allowed = "0 or 3" if kind == "GIF" else "0, 3 or 4"
+        raise ValueError(f"channels must be {allowed} for a {kind} file, got {channels}")
+    frames = (gif.decode if kind == "GIF" else webp.decode)(data, most)
+    return codec.with_channels(frames, int(channels))
 
 
 def _as(dtype: DTypeLike, pixels: np.ndarray, kind: str) -> np.ndarray:

@@ -51,7 +51,7 @@ def decode(data: bytes, most_frames: int | None = None) -> np.ndarray:
 
 def _frames(data: bytes, shared_palette: np.ndarray) -> Iterator[_Frame]:
     position, transparent = 13 + shared_palette.size, None
-    while position < len(data) and data[position] != _TRAILER:
+    while codec.piece("GIF", data, position, 1)[0] != _TRAILER:
         if data[position] == _EXTENSION:
             start, position = position + 1, _after_blocks(data, position + 2)
             if data.startswith(_CONTROL, start):
@@ -66,6 +66,8 @@ def _frames(data: bytes, shared_palette: np.ndarray) -> Iterator[_Frame]:
             is_interlaced, stream = bool(flags & _IS_INTERLACED), data[start:position]
             yield _Frame(left, top, width, height, is_interlaced, palette, transparent, stream)
             transparent = None
+            if position == len(data):  # Some programs write no trailer, and TensorFlow needs none.
+                return
         else:
             raise codec.damaged("GIF", f"no block begins at byte {position}")
 
