@@ -25,6 +25,7 @@ GROUPS = (
     "image",
     "suppression",
     "audio",
+    "updates",
     "lite",
     "summary",
     "logging",

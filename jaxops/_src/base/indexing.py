@@ -41,6 +41,10 @@ def max_at(array: jax.Array, index: Any, updates: Any) -> jax.Array:
     return array.at[index].max(updates, mode="drop", wrap_negative_indices=False)
 
 
+def min_at(array: jax.Array, index: Any, updates: Any) -> jax.Array:
+    return array.at[index].min(updates, mode="drop", wrap_negative_indices=False)
+
+
 def set_at(array: jax.Array, index: Any, updates: Any) -> jax.Array:
     """`array` with `updates` at `index`, where updates of one place must be equal."""
     return array.at[index].set(updates, mode="drop", wrap_negative_indices=False)

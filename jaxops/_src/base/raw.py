@@ -11,8 +11,10 @@ REQUIRED = inspect.Parameter.empty
 INERT = {
     "T": REQUIRED,
     "a_is_sparse": False,
+    "allowed_devices": [],
     "b_is_sparse": False,
     "container": "",
+    "debug_name": "",
     "deterministic": False,
     "dropout": 0,
     "grad_a": False,
@@ -27,7 +29,9 @@ INERT = {
     "shared_name": "",
     "sparse_gradient": False,
     "use_cudnn_on_gpu": True,
+    "use_locking": False,
     "validate_indices": True,
+    "var_name": "",
 }
 """TensorFlow's arguments that cannot change a result, with their defaults."""
 
@@ -74,7 +78,8 @@ class Twin:
         calls: What to call in the function's place, for the few ops whose raw form keeps repeated
             entries or their order. It must share the function's implementation.
         **sources: For each parameter that differs, TensorFlow's name for it or a `Source`. A
-            keyword-only `size` is left out without being named here.
+            keyword-only `size` is left out without being named here. For an inert argument, its
+            default where that is not the usual one.
     """
 
     def __init__(
@@ -83,7 +88,7 @@ class Twin:
         inert: tuple[str, ...] = (),
         returns: Returns | None = None,
         calls: Callable[..., Any] | None = None,
-        **sources: Source | str,
+        **sources: Source | str | bool,
     ) -> None:
         self.inert, self.returns, self.calls, self.sources = inert, returns, calls, sources
 
@@ -100,7 +105,7 @@ class Adapter:
             name: default
             for source in self._sources.values()
             for name, default in source.defaults.items()
-        } | {name: INERT[name] for name in twin.inert}
+        } | {name: twin.sources.get(name, INERT[name]) for name in twin.inert}
         self._returns = twin.returns
         if twin.returns is not None:
             named_tuple: Any = collections.namedtuple
@@ -129,4 +134,4 @@ def _source_of(parameter: inspect.Parameter, twin: Twin) -> Source:
     if is_room and "size" not in twin.sources:
         return fixed(None)
     source = twin.sources.get(parameter.name, parameter.name)
-    return keyword(source, parameter.default) if isinstance(source, str) else source
+    return source if isinstance(source, Source) else keyword(str(source), parameter.default)

@@ -1,0 +1,398 @@
+"""The optimizer rules for a dense gradient. Each returns its new variables."""
+
+import jax
+
+from jaxops._src.base import raw
+from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.declaration import alias, op, version
+from jaxops._src.train import formulas
+from jaxops._src.train.slots import (
+    Accumulated,
+    AdadeltaVariables,
+    AdamVariables,
+    AmsgradVariables,
+    CenteredRMSPropVariables,
+    DualAveragingVariables,
+    FtrlVariables,
+    RMSPropVariables,
+    SignVariables,
+)
+from jaxops._src.train.steps import step
+
+
+@version("ResourceApplyGradientDescent", inert=("use_locking",))
+@op("ApplyGradientDescent", inert=("use_locking",))
+def apply_gradient_descent(var: TensorLike, alpha: TensorLike, delta: TensorLike) -> jax.Array:
+    """`var - alpha * delta`."""
+    return step(formulas.gradient_descent, var, delta, alpha=alpha)
+
+
+@version("ResourceApplyMomentum", inert=("use_locking",))
+@op("ApplyMomentum", inert=("use_locking",))
+def apply_momentum(
+    var: TensorLike,
+    accum: TensorLike,
+    lr: TensorLike,
+    grad: TensorLike,
+    momentum: TensorLike,
+    *,
+    use_nesterov: bool = False,
+) -> Accumulated:
+    """Gradient descent with momentum: `accum` becomes `accum * momentum + grad`.
+
+    `var` moves by `-lr * accum`, or with `use_nesterov` by `-lr * (grad + momentum * accum)`.
+    """
+    return step(
+        formulas.momentum,
+        Accumulated(var, accum),
+        grad,
+        lr=lr,
+        momentum=momentum,
+        use_nesterov=use_nesterov,
+    )
+
+
+@op("ResourceApplyKerasMomentum", inert=("use_locking",))
+def resource_apply_keras_momentum(
+    var: TensorLike,
+    accum: TensorLike,
+    lr: TensorLike,
+    grad: TensorLike,
+    momentum: TensorLike,
+    *,
+    use_nesterov: bool = False,
+) -> Accumulated:
+    """Momentum that holds the learning rate: `accum` becomes `accum * momentum - lr * grad`.
+
+    `var` moves by `accum`, or with `use_nesterov` by `momentum * accum - lr * grad`.
+    """
+    return step(
+        formulas.keras_momentum,
+        Accumulated(var, accum),
+        grad,
+        lr=lr,
+        momentum=momentum,
+        use_nesterov=use_nesterov,
+    )
+
+
+@version("ResourceApplyAdagradV2", inert=("use_locking",))
+@version("ResourceApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
+@op("ApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
+def apply_adagrad(
+    var: TensorLike,
+    accum: TensorLike,
+    lr: TensorLike,
+    grad: TensorLike,
+    *,
+    update_slots: bool = True,
+    epsilon: TensorLike = 0.0,
+) -> Accumulated:
+    """Adagrad: `accum` gains `grad**2`, and `var` moves by `-lr * grad / (sqrt(accum) + epsilon)`.
+
+    Without `update_slots`, `accum` stays as it is.
+
+    >>> ops.train.apply_adagrad([1.0], [9.0], 0.5, [4.0])
+    Accumulated(var=Array([0.6], dtype=float32), accum=Array([25.], dtype=float32))
+    """
+    return step(
+        formulas.adagrad,
+        Accumulated(var, accum),
+        grad,
+        lr=lr,
+        epsilon=epsilon,
+        update_slots=update_slots,
+    )
+
+
+@version("ResourceApplyAdadelta", inert=("use_locking",))
+@op("ApplyAdadelta", inert=("use_locking",))
+def apply_adadelta(
+    var: TensorLike,
+    accum: TensorLike,
+    accum_update: TensorLike,
+    lr: TensorLike,
+    rho: TensorLike,
+    epsilon: TensorLike,
+    grad: TensorLike,
+) -> AdadeltaVariables:
+    """Adadelta. `accum` and `accum_update` are running means of the squared gradients and steps.
+
+    A step is `grad * sqrt((accum_update + epsilon) / (accum + epsilon))`, times `lr`.
+    """
+    return step(
+        formulas.adadelta,
+        AdadeltaVariables(var, accum, accum_update),
+        grad,
+        lr=lr,
+        rho=rho,
+        epsilon=epsilon,
+    )
+
+
+@version("ResourceApplyAdam", inert=("use_locking",))
+@op("ApplyAdam", inert=("use_locking",))
+def apply_adam(
+    var: TensorLike,
+    m: TensorLike,
+    v: TensorLike,
+    beta1_power: TensorLike,
+    beta2_power: TensorLike,
+    lr: TensorLike,
+    beta1: TensorLike,
+    beta2: TensorLike,
+    epsilon: TensorLike,
+    grad: TensorLike,
+    *,
+    use_nesterov: bool = False,
+) -> AdamVariables:
+    """Adam, where `beta1_power` and `beta2_power` are the betas to the power of the step, from 1.
+
+    `var` moves by `-lr * sqrt(1 - beta2_power) / (1 - beta1_power) * m / (sqrt(v) + epsilon)`.
+    Optax adds `epsilon` after it corrects the bias of `v`, so its steps differ.
+    """
+    return step(
+        formulas.adam,
+        AdamVariables(var, m, v),
+        grad,
+        beta1_power=beta1_power,
+        beta2_power=beta2_power,
+        lr=lr,
+        beta1=beta1,
+        beta2=beta2,
+        epsilon=epsilon,
+        use_nesterov=use_nesterov,
+    )
+
+
+@op("ResourceApplyAdamWithAmsgrad", inert=("use_locking",))
+def resource_apply_adam_with_amsgrad(
+    var: TensorLike,
+    m: TensorLike,
+    v: TensorLike,
+    vhat: TensorLike,
+    beta1_power: TensorLike,
+    beta2_power: TensorLike,
+    lr: TensorLike,
+    beta1: TensorLike,
+    beta2: TensorLike,
+    epsilon: TensorLike,
+    grad: TensorLike,
+) -> AmsgradVariables:
+    """`apply_adam`, which divides by the root of `vhat`, the greatest `v` so far."""
+    return step(
+        formulas.adam_with_amsgrad,
+        AmsgradVariables(var, m, v, vhat),
+        grad,
+        beta1_power=beta1_power,
+        beta2_power=beta2_power,
+        lr=lr,
+        beta1=beta1,
+        beta2=beta2,
+        epsilon=epsilon,
+    )
+
+
+@version("ResourceApplyRMSProp", inert=("use_locking",))
+@op("ApplyRMSProp", inert=("use_locking",))
+def apply_rmsprop(
+    var: TensorLike,
+    ms: TensorLike,
+    mom: TensorLike,
+    lr: TensorLike,
+    rho: TensorLike,
+    momentum: TensorLike,
+    epsilon: TensorLike,
+    grad: TensorLike,
+) -> RMSPropVariables:
+    """RMSProp. `ms` is the running mean of `grad**2`, with decay `rho`.
+
+    `mom` becomes `momentum * mom + lr * grad / sqrt(ms + epsilon)`, and `var` moves by `-mom`.
+    """
+    return step(
+        formulas.rmsprop,
+        RMSPropVariables(var, ms, mom),
+        grad,
+        lr=lr,
+        rho=rho,
+        momentum=momentum,
+        epsilon=epsilon,
+    )
+
+
+@version("ResourceApplyCenteredRMSProp", inert=("use_locking",))
+@op("ApplyCenteredRMSProp", inert=("use_locking",))
+def apply_centered_rmsprop(
+    var: TensorLike,
+    mg: TensorLike,
+    ms: TensorLike,
+    mom: TensorLike,
+    lr: TensorLike,
+    rho: TensorLike,
+    momentum: TensorLike,
+    epsilon: TensorLike,
+    grad: TensorLike,
+) -> CenteredRMSPropVariables:
+    """`apply_rmsprop` with the variance `ms - mg**2` for `ms`, where `mg` is the mean gradient."""
+    return step(
+        formulas.centered_rmsprop,
+        CenteredRMSPropVariables(var, mg, ms, mom),
+        grad,
+        lr=lr,
+        rho=rho,
+        momentum=momentum,
+        epsilon=epsilon,
+    )
+
+
+@version("ResourceApplyAddSign", inert=("use_locking",))
+@op("ApplyAddSign", inert=("use_locking",))
+def apply_add_sign(
+    var: TensorLike,
+    m: TensorLike,
+    lr: TensorLike,
+    alpha: TensorLike,
+    sign_decay: TensorLike,
+    beta: TensorLike,
+    grad: TensorLike,
+) -> SignVariables:
+    """AddSign: `var` moves by `-lr * grad * (alpha + sign_decay * sign(grad) * sign(m))`.
+
+    `m` is the running mean of the gradients, with decay `beta`.
+    """
+    return step(
+        formulas.add_sign,
+        SignVariables(var, m),
+        grad,
+        lr=lr,
+        alpha=alpha,
+        sign_decay=sign_decay,
+        beta=beta,
+    )
+
+
+@version("ResourceApplyPowerSign", inert=("use_locking",))
+@op("ApplyPowerSign", inert=("use_locking",))
+def apply_power_sign(
+    var: TensorLike,
+    m: TensorLike,
+    lr: TensorLike,
+    logbase: TensorLike,
+    sign_decay: TensorLike,
+    beta: TensorLike,
+    grad: TensorLike,
+) -> SignVariables:
+    """PowerSign: `var` moves by `-lr * grad * exp(logbase * sign_decay * sign(grad) * sign(m))`.
+
+    `m` is the running mean of the gradients, with decay `beta`.
+    """
+    return step(
+        formulas.power_sign,
+        SignVariables(var, m),
+        grad,
+        lr=lr,
+        logbase=logbase,
+        sign_decay=sign_decay,
+        beta=beta,
+    )
+
+
+@version("ResourceApplyProximalGradientDescent", inert=("use_locking",))
+@op("ApplyProximalGradientDescent", inert=("use_locking",))
+def apply_proximal_gradient_descent(
+    var: TensorLike, alpha: TensorLike, l1: TensorLike, l2: TensorLike, delta: TensorLike
+) -> jax.Array:
+    """A gradient step, shrunk toward 0 by `alpha * l1` and divided by `1 + alpha * l2`."""
+    return step(formulas.proximal_gradient_descent, var, delta, alpha=alpha, l1=l1, l2=l2)
+
+
+@version("ResourceApplyProximalAdagrad", inert=("use_locking",))
+@op("ApplyProximalAdagrad", inert=("use_locking",))
+def apply_proximal_adagrad(
+    var: TensorLike,
+    accum: TensorLike,
+    lr: TensorLike,
+    l1: TensorLike,
+    l2: TensorLike,
+    grad: TensorLike,
+) -> Accumulated:
+    """`apply_proximal_gradient_descent` at Adagrad's rate, `lr / sqrt(accum)`."""
+    return step(formulas.proximal_adagrad, Accumulated(var, accum), grad, lr=lr, l1=l1, l2=l2)
+
+
+@version("ResourceApplyAdagradDA", inert=("use_locking",))
+@op("ApplyAdagradDA", inert=("use_locking",))
+def apply_adagrad_da(
+    var: TensorLike,
+    gradient_accumulator: TensorLike,
+    gradient_squared_accumulator: TensorLike,
+    grad: TensorLike,
+    lr: TensorLike,
+    l1: TensorLike,
+    l2: TensorLike,
+    global_step: TensorLike,
+) -> DualAveragingVariables:
+    """Adagrad with dual averaging, which derives `var` from the sums of `grad` and `grad**2`.
+
+    `var` is `-lr` times the first sum, shrunk toward 0 by `l1 * global_step`, over the root of the
+    second plus `l2 * global_step * lr`.
+    """
+    return step(
+        formulas.adagrad_da,
+        DualAveragingVariables(var, gradient_accumulator, gradient_squared_accumulator),
+        grad,
+        lr=lr,
+        l1=l1,
+        l2=l2,
+        global_step=global_step,
+    )
+
+
+@version("ResourceApplyFtrlV2", inert=("use_locking",))
+@op("ApplyFtrlV2", inert=("use_locking",))
+def apply_ftrl(
+    var: TensorLike,
+    accum: TensorLike,
+    linear: TensorLike,
+    grad: TensorLike,
+    lr: TensorLike,
+    l1: TensorLike,
+    l2: TensorLike,
+    l2_shrinkage: TensorLike,
+    lr_power: TensorLike,
+    *,
+    multiply_linear_by_lr: bool = False,
+) -> FtrlVariables:
+    """FTRL-Proximal, which sets `var` to exactly 0 wherever `abs(linear) <= l1`.
+
+    The rate is `lr * accum**lr_power`. `l2` steadies the steps, while `l2_shrinkage` is a penalty
+    on `var` itself. With `multiply_linear_by_lr`, `linear` is kept times `lr`, which may then be 0.
+    """
+    return step(
+        formulas.ftrl,
+        FtrlVariables(var, accum, linear),
+        grad,
+        lr=lr,
+        l1=l1,
+        l2=l2,
+        l2_shrinkage=l2_shrinkage,
+        lr_power=lr_power,
+        multiply_linear_by_lr=multiply_linear_by_lr,
+    )
+
+
+resource_apply_gradient_descent = alias(apply_gradient_descent, "resource_apply_gradient_descent")
+resource_apply_momentum = alias(apply_momentum, "resource_apply_momentum")
+resource_apply_adagrad = alias(apply_adagrad, "resource_apply_adagrad")
+resource_apply_adadelta = alias(apply_adadelta, "resource_apply_adadelta")
+resource_apply_adam = alias(apply_adam, "resource_apply_adam")
+resource_apply_rmsprop = alias(apply_rmsprop, "resource_apply_rmsprop")
+resource_apply_centered_rmsprop = alias(apply_centered_rmsprop, "resource_apply_centered_rmsprop")
+resource_apply_add_sign = alias(apply_add_sign, "resource_apply_add_sign")
+resource_apply_power_sign = alias(apply_power_sign, "resource_apply_power_sign")
+resource_apply_proximal_gradient_descent = alias(
+    apply_proximal_gradient_descent, "resource_apply_proximal_gradient_descent"
+)
+resource_apply_proximal_adagrad = alias(apply_proximal_adagrad, "resource_apply_proximal_adagrad")
+resource_apply_adagrad_da = alias(apply_adagrad_da, "resource_apply_adagrad_da")
+resource_apply_ftrl = alias(apply_ftrl, "resource_apply_ftrl")

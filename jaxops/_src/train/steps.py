@@ -1,0 +1,78 @@
+"""Checks an optimizer rule's arguments, and runs its formula on whole variables or on rows."""
+
+import functools
+from typing import Any
+
+import jax
+
+from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base.checks import require_in_range
+from jaxops._src.base.convert import Tensor
+from jaxops._src.base.declaration import kernel
+from jaxops._src.base.varying import varying_together
+from jaxops._src.state.rows import Rows, changed_in_turn
+from jaxops._src.train.formulas import Formula
+
+_FLAGS = ("multiply_linear_by_lr", "update_slots", "use_nesterov")
+
+
+def step(formula: Formula, variables: Any, grad: Any, **settings: Any) -> Any:
+    """The new `variables`: a `NamedTuple` of a variable and its slots, or a lone variable."""
+    return _step(formula, variables, grad, None, settings)
+
+
+def step_rows(formula: Formula, variables: Any, grad: Any, indices: Any, **settings: Any) -> Any:
+    ids = convert.tensor(indices, "indices", dtypes.INTEGER, rank=1)
+    return _step(formula, variables, grad, ids, settings)
+
+
+def _step(
+    formula: Formula, variables: Any, grad: Any, ids: Tensor | None, settings: dict[str, Any]
+) -> Any:
+    has_slots = hasattr(variables, "_asdict")
+    named = variables._asdict() if has_slots else {"var": variables}
+    *arrays, grad = convert.matching(formula.kind, **named, grad=grad)
+    convert.require_same_shape(**dict(zip(named, arrays, strict=True)))
+    var = arrays[0]
+    if ids is not None:
+        convert.require_min_rank(var, "var", 1)
+        require_in_range("index", ids, len(var))
+    convert.require_shape(grad, "grad", var.shape if ids is None else ids.shape + var.shape[1:])
+    flags = {name: static.flag(settings.pop(name), name) for name in _FLAGS if name in settings}
+    numbers = {name: _number(value, name, var) for name, value in settings.items()}
+    if formula.check is not None:
+        formula.check(**numbers, **flags)
+    new = _run(tuple(arrays), grad, ids, numbers, formula=formula, flags=tuple(flags.items()))
+    return variables._make(new) if has_slots else new[0]
+
+
+def _number(value: Any, name: str, var: Tensor) -> Tensor:
+    """A setting for 16-bit variables may be `float32`: in `bfloat16`, 0.999 is 1."""
+    if name == "global_step":
+        return convert.tensor(value, name, dtypes.INTEGER, rank=0)
+    wide = dtypes.accumulator(var.dtype)
+    number = convert.tensor(value, name, dtypes.INEXACT, rank=0, hint=wide)
+    if number.dtype != wide:
+        convert.require_same_dtype(var=var, **{name: number})
+    return number
+
+
+@kernel
+def _run(
+    variables: Rows,
+    grad: jax.Array,
+    ids: jax.Array | None,
+    numbers: dict[str, jax.Array],
+    *,
+    formula: Formula,
+    flags: tuple[tuple[str, bool], ...],
+) -> Rows:
+    dtype, wide = grad.dtype, dtypes.accumulator(grad.dtype)
+    grad, *values = varying_together(grad, *(number.astype(wide) for number in numbers.values()))
+    compute = functools.partial(formula.compute, **dict(zip(numbers, values, strict=True)))
+
+    def change(parts: Rows, grad: jax.Array) -> Rows:
+        new = compute(*(part.astype(wide) for part in (*parts, grad)), **dict(flags))
+        return tuple(part.astype(dtype) for part in new)
+
+    return change(variables, grad) if ids is None else changed_in_turn(change, variables, ids, grad)
