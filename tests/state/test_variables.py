@@ -41,7 +41,7 @@ def test_only_validate_shape_keeps_the_shape():
 
 
 def test_a_traced_counter_stops_at_its_limit():
-    count, outputs = jax.lax.scan(lambda ref, _: ops.count_up_to(ref, 2), np.int32(0), length=4)
+    count, outputs = jax.lax.scan(lambda ref, _: (*ops.count_up_to(ref, 2),), np.int32(0), length=4)
     assert (count, outputs.tolist()) == (2, [0, 1, 2, 2])
 
 

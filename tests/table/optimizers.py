@@ -18,7 +18,7 @@ SETTINGS = dict(
     l2=0.1,
     l2_shrinkage=0.02,
     logbase=0.7,
-    lr=0.1,
+    lr=0.5,
     lr_power=-0.5,
     momentum=0.8,
     rho=0.9,
@@ -90,7 +90,6 @@ def entry(tf_op):
         refused,
         variants=variants,
         reference=lambda tf, **arguments: on_variables(tf, tf_op, arguments),
-        error_growth=4 if "Ftrl" in tf_op else 1,  # It subtracts two roots, and divides by `lr`.
         transformed=tf_op in TRANSFORMED,
     )
 

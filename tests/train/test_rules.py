@@ -105,7 +105,7 @@ def test_as_optax_keeps_the_trajectory_of_tensorflows_optimizer(rule, settings, 
 
     (got, _), _ = jax.lax.scan(step, (params, ours.init(params)), grads)
     held, rate = list(map(tf.Variable, jax.tree.leaves(params))), tf.Variable(0.0)
-    theirs = getattr(tf.compat.v1.train, f"{name}Optimizer")(rate.read_value, **arguments)
+    theirs = getattr(tf.compat.v1.train, f"{name}Optimizer")(rate, **arguments)
     for index in range(STEPS):
         rate.assign(0.1 / (1 + index))
         given = [tf.constant(leaf[index]) for leaf in jax.tree.leaves(grads)]

@@ -76,7 +76,7 @@ def resource_apply_keras_momentum(
     )
 
 
-@version("ResourceApplyAdagradV2", inert=("use_locking",))
+@version("ResourceApplyAdagradV2", inert=("use_locking",), epsilon=raw.keyword("epsilon"))
 @version("ResourceApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
 @op("ApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
 def apply_adagrad(

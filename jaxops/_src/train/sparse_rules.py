@@ -64,7 +64,7 @@ def resource_sparse_apply_keras_momentum(
     )
 
 
-@version("ResourceSparseApplyAdagradV2", inert=("use_locking",))
+@version("ResourceSparseApplyAdagradV2", inert=("use_locking",), epsilon=raw.keyword("epsilon"))
 @version("ResourceSparseApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
 @op("SparseApplyAdagrad", inert=("use_locking",), epsilon=raw.fixed(0.0))
 def sparse_apply_adagrad(
