@@ -3,4 +3,7 @@
 from jaxops._src.state.sparse_accumulator import SparseAccumulator
 from jaxops._src.state.tensors_map import TensorsMap
 
-__all__ = ["SparseAccumulator", "TensorsMap"]
+__all__ = [
+    "SparseAccumulator",
+    "TensorsMap",
+]
