@@ -5,7 +5,7 @@ import numpy as np
 import jaxops as ops
 from tests.table.entry import Entry, Refusal
 
-INDEX = np.array([[7, 0, 1], [9, 1, 3]]).tolist()
+INDEX = [[7, 0, 1], [9, 1, 3]]
 
 
 def plumbing(op, sample, changes, message):
@@ -22,7 +22,7 @@ def first_live(tf, inputs):
 
 def unbatched(tf, batched_tensor, **_):
     """TensorFlow's op keeps the other request's rows in a global store."""
-    return batched_tensor[1:3]
+    return tf.gather(batched_tensor, [1, 2])
 
 
 SWITCH = Entry(

@@ -57,9 +57,9 @@ def assert_that(condition: TensorLike, data: Sequence[Any] = (), *, summarize: i
 def print(input: Any, *, output_stream: str = "stderr", end: str = "\n") -> None:
     """Writes a string or an array, followed by `end`. Under a trace it does so on each run.
 
-    `output_stream` is `stdout`, `stderr`, `log(info)`, `log(warning)` or `log(error)` for the logger
-    `jaxops`, or `file://` and a path to append to. As with `jax.debug.print`, the lines of one
-    compiled program can come in any order.
+    `output_stream` is `stdout`, `stderr`, `log(info)`, `log(warning)` or `log(error)` for the
+    logger `jaxops`, or `file://` and a path to append to. As with `jax.debug.print`, the lines of
+    one compiled program can come in any order.
 
     >>> ops.print("naïve", output_stream="stdout", end="!\\n")
     naïve!
