@@ -1,5 +1,7 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +16,9 @@ from tests.support import (
 )
 from tests.table import ENTRIES
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
+
+# LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
+quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def traceable(entry, changes=None, seed=0):
@@ -103,7 +108,7 @@ def test_jit(entry):
 @for_each(TRACEABLE)
 def test_constants_under_jit(entry):
     function, arrays = traceable(entry)
-    entry.assert_close(jax.jit(lambda: function(arrays))(), function(arrays))
+    entry.assert_close(quick_jit(lambda: function(arrays))(), function(arrays))
 
 
 @for_each(TRACEABLE)
@@ -111,7 +116,7 @@ def test_vmap_and_scan(entry):
     function, first = traceable(entry)
     samples = [first, traceable(entry, seed=1)[1]]
 
-    @jax.jit
+    @quick_jit
     def both(batch):
         return jax.vmap(function)(batch), jax.lax.map(function, batch)
 
@@ -140,7 +145,7 @@ def test_shard_map(entry):
         arguments = (stacked(*shards), shared)
         loss = as_loss(lambda arguments: mapped(*arguments), arguments)
         gradient = jax.grad(loss) if entry.differentiable else lambda _: None
-        results, gradients = jax.jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
+        results, gradients = quick_jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
         return [element(results, index) for index in range(2)], gradients
 
     got, want = results_and_gradients(on_each_device), results_and_gradients(in_turn)
@@ -189,7 +194,7 @@ def test_gradient_matches_differences(entry):
         function, arrays = traceable(entry)
         point = in_precision(floats_of(arrays), dtype)
         loss = as_loss(function, arrays)
-        gradients = jax.jit(jax.grad(loss))(point)
+        gradients = quick_jit(jax.grad(loss))(point)
         for index, along in enumerate(random_like(point)):
             direction = [along if i == index else np.zeros_like(x) for i, x in enumerate(point)]
             slope = directional_difference(loss, point, direction, step)
@@ -207,7 +212,7 @@ def test_second_derivative(entry):
         direction = random_like(point)
         gradient = jax.jit(jax.grad(as_loss(function, arrays, power=2)))
 
-        @jax.jit
+        @quick_jit
         def hessian_products(point):
             forward = jax.jvp(gradient, (point,), (direction,))[1]
             return forward, jax.vjp(gradient, point)[1](direction)[0]
@@ -215,7 +220,7 @@ def test_second_derivative(entry):
         forward, reverse = hessian_products(point)
         expected = reverse
         if not entry.straight_through:
-            expected = directional_difference(gradient, point, direction, step)
+            expected = directional_difference(quick_jit(gradient), point, direction, step)
     assert any(np.asarray(part).any() for part in forward)
     for got, want in zip([*forward, *reverse], [*expected, *expected], strict=True):
         np.testing.assert_allclose(got, want, 10 * tolerance, 10 * tolerance, equal_nan=False)

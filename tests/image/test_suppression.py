@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from tests.support import assert_close, tensorflow
+from tests.support import assert_close, call_tensorflow, tensorflow
 from tests.table.entry import Data
 from tests.table.suppression import boxes
 
@@ -60,3 +60,19 @@ def test_20000_boxes_need_no_square_array(sigma):
 
     compiled = jax.jit(kept).lower(boxes(Data(0), 20_000), Data(0).normal(20_000)).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 20_000**2 / 8
+
+
+@pytest.mark.parametrize("spread", [0.01, 50], ids=["all boxes matter", "the best suffice"])
+def test_soft_suppression_of_many_more_boxes_than_picks(spread):
+    data = Data(0)
+    corners = data.uniform(0, spread, 200, 2)
+    arguments = dict(
+        boxes=np.concatenate([corners, corners + data.uniform(1, 9, 200, 2)], axis=1),
+        scores=data.uniform(0.9, 1, 200),
+        max_output_size=6,
+        iou_threshold=1.0,
+        score_threshold=0.0,
+        soft_nms_sigma=0.1,
+    )
+    ours = ops.raw_ops.NonMaxSuppressionV5(**arguments)
+    assert_close(list(ours), call_tensorflow("NonMaxSuppressionV5", arguments))

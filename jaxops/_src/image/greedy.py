@@ -5,7 +5,7 @@ comparison is ever in memory.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,11 @@ from jaxops._src.base.varying import varying_like
 Pairwise = Callable[[jax.Array, jax.Array], jax.Array]
 """From `later` and `earlier` candidates, a matrix of shape `(len(later), len(earlier))`."""
 
+Decay = Callable[[jax.Array], Callable[[jax.Array], jax.Array]]
+"""For some candidates, a function from a pick to the factors by which it lowers their scores."""
+
 _TILE = 128
+_SHORTLIST = 8
 # Few candidates are usually enough, so they are sorted a share at a time.
 _SHARES = 32
 
@@ -99,25 +103,35 @@ def _with_tile(
     return Picks(indexing.set_at(picks.indices, places, candidates), ends[-1])
 
 
-def pick_decayed(
-    scores: jax.Array, decay: Callable[[jax.Array], jax.Array], limit: int, threshold: jax.Array
-) -> Picks:
-    """Up to `limit` candidates, where each pick multiplies all the scores by `decay(pick)`."""
+def pick_decayed(scores: jax.Array, decay_of: Decay, limit: int, threshold: jax.Array) -> Picks:
+    """Up to `limit` candidates, where each pick lowers the scores of the others."""
     none = Picks(jnp.full(limit, -1, jnp.int32), jnp.int32(0))
     if not (len(scores) and limit):
         return none
+    none = Picks(*(varying_like(part, scores) for part in none))
 
-    def pick_best(state: tuple[Picks, jax.Array, jax.Array]) -> tuple[Picks, jax.Array, jax.Array]:
-        picks, left, best = state
-        numbers = jnp.arange(len(left), dtype=jnp.int32)
-        pick = jnp.where(left == best, numbers, len(left)).min()
-        # A negative score grows as it decays, and in TensorFlow keeps its place in the order.
-        left = jnp.where(left > 0, eligible(left * decay(pick), threshold), left)
-        left = jnp.where(numbers == pick, -jnp.inf, left)
-        return Picks(picks.indices.at[picks.total].set(pick), picks.total + 1), left, left.max()
+    def picks_among(candidates: jax.Array, left: jax.Array, floor: jax.Array | float) -> Picks:
+        decay = decay_of(candidates)
 
-    return lax.while_loop(
-        lambda state: (state[0].total < limit) & (state[2] > -jnp.inf),
-        pick_best,
-        (Picks(*(varying_like(part, scores) for part in none)), scores, scores.max()),
-    )[0]
+        def pick_best(state: tuple[Picks, jax.Array, jax.Array]) -> tuple[Any, ...]:
+            (indices, total), left, best = state
+            pick = jnp.where(left == best, candidates, len(scores)).min()
+            # A negative score grows as it decays, and in TensorFlow keeps its place in the order.
+            left = jnp.where(left > 0, eligible(left * decay(pick), threshold), left)
+            left = jnp.where(candidates == pick, -jnp.inf, left)
+            return Picks(indices.at[total].set(pick), total + 1), left, left.max()
+
+        def goes_on(state: tuple[Picks, jax.Array, jax.Array]) -> jax.Array:
+            return (state[0].total < limit) & (state[2] > floor)
+
+        return lax.while_loop(goes_on, pick_best, (none, left, left.max()))[0]
+
+    everyone, count = jnp.arange(len(scores), dtype=jnp.int32), _SHORTLIST * limit
+    if 2 * count > len(scores):
+        return picks_among(everyone, scores, -jnp.inf)
+    # No score rises, so a shortlist decides for as long as one on it beats all that are not.
+    best, order = lax.top_k(scores, count + 1)
+    quick = picks_among(order[:-1], best[:-1], best[-1])
+    suffices = (quick.total == limit) | (best[-1] == -jnp.inf)
+    slow = picks_among(everyone, scores, jnp.where(suffices, jnp.inf, -jnp.inf).astype(best.dtype))
+    return jax.tree.map(lambda a, b: jnp.where(suffices, a, b), quick, slow)

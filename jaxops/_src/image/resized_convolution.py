@@ -23,7 +23,7 @@ def fused_resize_and_pad_conv2d(
     *,
     resize_align_corners: bool = False,
 ) -> jax.Array:
-    """`resize_bilinear` of NHWC images to `size`, and then `fused_pad_conv2d`, in their own type."""
+    """`resize_bilinear` of NHWC images to `size`, in their type, and then `fused_pad_conv2d`."""
     x, weights = convert.matching(dtypes.FLOAT, input=input, filter=filter)
     grid = resampling.grid_of(size, resize_align_corners, False)
     resized = bilinear(resampling.image_batch(x), grid=grid, dtype=dtypes.accumulator(x.dtype))

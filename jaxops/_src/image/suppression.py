@@ -1,5 +1,6 @@
 """Non-max suppression: of boxes that overlap, the one with the best score stays."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -263,12 +264,12 @@ def _suppress(
         return greedy.pick_unsuppressed(ranked, suppresses, limit)
 
     def soft(boxes: jax.Array, ranked: jax.Array, sigma: jax.Array) -> Picks:
-        extents = _extents(boxes)  # Ahead of the loop, which can then read them in vectors.
+        def decay_of(candidates: jax.Array) -> Callable[[jax.Array], jax.Array]:
+            # Ahead of the loop, which can then read them in vectors.
+            extents = _extents(indexing.read_clamped(boxes, candidates))
+            return lambda pick: jnp.exp(_decay(_extents(boxes[pick]), extents, sigma))
 
-        def decay(pick: jax.Array) -> jax.Array:
-            return jnp.exp(_decay(_extents(boxes[pick]), extents, sigma))
-
-        return greedy.pick_decayed(ranked, decay, limit, lax.stop_gradient(score_threshold))
+        return greedy.pick_decayed(ranked, decay_of, limit, lax.stop_gradient(score_threshold))
 
     operands = lax.stop_gradient((boxes, greedy.eligible(scores, score_threshold), spread))
     picks = hard(*operands) if sigma is None else lax.cond(sigma > 0, soft, hard, *operands)
