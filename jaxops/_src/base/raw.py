@@ -15,6 +15,7 @@ INERT = {
     "b_is_sparse": False,
     "batch_timeout_micros": REQUIRED,
     "batching_queue": "",
+    "cancel_pending_enqueues": False,
     "container": "",
     "debug_name": "",
     "deterministic": False,
@@ -34,10 +35,12 @@ INERT = {
     "shared_name": "",
     "sparse_gradient": False,
     "timeout_micros": REQUIRED,
+    "timeout_ms": -1,
     "use_cudnn_on_gpu": True,
     "use_locking": False,
     "validate_indices": True,
     "var_name": "",
+    "wait_for_incomplete": False,
 }
 """TensorFlow's arguments that cannot change a result, with their defaults."""
 

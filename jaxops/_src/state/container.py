@@ -2,18 +2,26 @@
 
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxops._src.base import dtypes, pytrees, raw
+from jaxops._src.base.indexing import read, set_at
+from jaxops._src.base.tracing import as_jax, on_host, shown
 
 Container = TypeVar("Container")
+
+
+def replaced(old: Container, **fields: Any) -> Container:
+    return pytrees.made(type(old), **vars(old) | fields)
 
 
 def changed(old: Container, succeeds: Any, **fields: Any) -> Container:
     """`old` with other fields. Those that are written where it fails must be as they were."""
     failed = old.failed | ~succeeds  # type: ignore[attr-defined]
-    return pytrees.made(type(old), **vars(old) | fields | {"failed": failed})
+    return replaced(old, **fields | {"failed": failed})
 
 
 def changed_if(old: Container, succeeds: Any, **fields: Any) -> Container:
@@ -22,10 +30,50 @@ def changed_if(old: Container, succeeds: Any, **fields: Any) -> Container:
     return changed(old, succeeds, **chosen)
 
 
+def read_in_place(array: jax.Array, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`array` as it was, and its distinct `rows`, with zeros for -1.
+
+    XLA copies a whole array to write to it unless it can tell that all reads are over. So the rows
+    are written back, which later writes wait for; and on a CPU they are read in a branch, from
+    which the read cannot be fused into a later op.
+    """
+
+    def rows_read() -> jax.Array:
+        return read(array, rows, 0)
+
+    def in_branch() -> jax.Array:
+        return lax.cond((rows >= 0).any(), rows_read, lambda: jnp.zeros_like(rows_read()))
+
+    taken = lax.platform_dependent(cpu=in_branch, default=rows_read)
+    return set_at(array, rows, taken), taken
+
+
 def operand(value: Any, name: str, cls: type[Container]) -> Container:
     if not isinstance(value, cls):
         raise TypeError(f"{name} must be a {cls.__name__}, got {type(value).__name__}")
     return value
+
+
+def without(held: Any, *fields: str) -> Any:
+    """A single container with `None` for its data: the rest stays concrete under `grad`."""
+    if held.failed.ndim:
+        kind = type(held).__name__
+        raise ValueError(f"expected one {kind}, got a stack of {held.failed.shape}; use jax.vmap")
+    return replaced(held, **dict.fromkeys(fields))
+
+
+def count(mask: Any) -> jax.Array:
+    return as_jax(on_host(mask).sum(-1, np.int32))
+
+
+def described(held: Any, *counts: str, **fields: Any) -> str:
+    """A `repr` with `fields`, then the attributes named in `counts`, the capacity and the flag."""
+    # `jax.tree.map` can put anything in the place of the arrays.
+    if isinstance(held.failed, jax.Array | np.ndarray):
+        fields |= {name: shown(getattr(held, name)) for name in counts}
+    fields |= {"capacity": held.capacity, "failed": shown(held.failed)}
+    listed = ", ".join(f"{name}={value}" for name, value in fields.items())
+    return f"{type(held).__name__}({listed})"
 
 
 def with_dtype(name: str) -> raw.Source:
