@@ -26,6 +26,7 @@ GROUPS = (
     "suppression",
     "audio",
     "updates",
+    "queues",
     "lite",
     "summary",
     "logging",

@@ -41,12 +41,13 @@ def test_twin_has_tensorflows_signature(entry):
     tf = tensorflow()
     ours = inspect.signature(entry.raw).parameters
     theirs = inspect.signature(getattr(tf.raw_ops, entry.op)).parameters
-    if entry.kind == "random":
+    if entry.kind == "random" or entry.op == "RandomShuffleQueueV2":
         assert "key" in ours
         ours = {name: ours[name] for name in ours.keys() - {"key"}}
         theirs = {name: theirs[name] for name in theirs.keys() - {"seed", "seed2", "resource"}}
-    # TensorFlow finds a tensors map by its name.
-    assert ours.keys() - {"tensors_map", "capacity"} == theirs.keys()
+    # TensorFlow finds some containers by their names, and lets some grow without a limit.
+    extra = {"tensors_map", "staging_area", "staging_map", "capacity"} - theirs.keys()
+    assert ours.keys() - extra == theirs.keys()
     for name, parameter in theirs.items():
         if isinstance(parameter.default, tf.DType):
             assert to_tensorflow(np.dtype(ours[name].default), entry.quantized) == parameter.default

@@ -122,18 +122,12 @@ def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index
     values, given = components.element(handle.buffers[index], values, "values", is_batch=True)
     if given != shape:
         raise ValueError(f"expected a value for each of {shape[0]} keys, got {given[0]}")
-    words = ordinals(handle.keys, keys)
+    words, places = ordinals(handle.keys, keys), np.arange(len(keys))
     joined, rows, is_new, clashes = evaluated_if_concrete(_inserted, bare, *words, index=index)
     message = f"keys[{{}}] is repeated, or already has a value for component {index}"
-    require(lambda _, clashes: ~clashes, message, np.arange(len(keys)), clashes)
+    require(lambda _, clashes: ~clashes, message, places, clashes)
     message = "the barrier is closed, and keys[{}] is new"
-    require(
-        lambda _, new, closed: ~(new & closed),
-        message,
-        np.arange(len(keys)),
-        is_new,
-        handle.is_closed,
-    )
+    require(lambda _, new, closed: ~(new & closed), message, places, is_new, handle.is_closed)
     message = f"no room for {{}} more keys: it holds {{}} of {handle.capacity}"
     counts = on_host(is_new).sum(), on_host(handle.is_present).any(1).sum()
     require(lambda new, held: new + held <= handle.capacity, message, *counts)
@@ -164,10 +158,8 @@ def barrier_take_many(
         key. Those that bring new keys are counted, from the least integer up.
     """
     bare, n = _bare(handle), static.integer(num_elements, "num_elements", 0)
-    up_to, padded = (
-        static.flag(allow_small_batch, "allow_small_batch"),
-        static.flag(padded, "padded"),
-    )
+    up_to = static.flag(allow_small_batch, "allow_small_batch")
+    padded = static.flag(padded, "padded")
     rest, rows, succeeds = evaluated_if_concrete(_removed, bare, n=n, up_to=up_to)
     message = f"cannot take {n}: it holds {{}} complete elements"
     message += ", and gives a last smaller batch only once it is closed" * up_to

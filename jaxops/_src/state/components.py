@@ -67,7 +67,7 @@ def like(example: Any, capacity: int, *, ragged: bool = False) -> Any:
         if not hasattr(part, "dtype"):
             part = np.asarray(part)
         dtype = Wide if isinstance(part, Wide) else part.dtype
-        if ragged:
+        if ragged and part.shape:
             return ragged_buffer(dtype, (-1,) * len(part.shape), part.shape, capacity)
         return buffer(dtype, (capacity, *part.shape))
 
@@ -100,9 +100,7 @@ def chosen_indices(parts: Sequence[Any], indices: Any) -> tuple[int, ...]:
     """The places of some of `parts`, or with `None`, of all."""
     chosen = static.integers(range(len(parts)) if indices is None else indices, "indices", 0)
     if not chosen or list(chosen) != sorted(set(chosen)) or chosen[-1] >= len(parts):
-        raise ValueError(
-            f"indices must ascend and name some of {len(parts)} components, got {list(chosen)}"
-        )
+        raise ValueError(f"indices must ascend and be below {len(parts)}, got {list(chosen)}")
     return chosen
 
 
@@ -110,7 +108,7 @@ def merged(buffers: Any, indices: Sequence[int], parts: Sequence[Any]) -> Any:
     """`buffers` with other `parts` for its components at `indices`."""
     old, structure = jax.tree.flatten(buffers, _is_component)
     new = dict(zip(indices, parts, strict=True))
-    return structure.unflatten(new.get(index, part) for index, part in enumerate(old))
+    return jax.tree.unflatten(structure, [new.get(index, part) for index, part in enumerate(old)])
 
 
 def with_types(name: str) -> raw.Source:
@@ -137,7 +135,7 @@ def element(buffers: Any, given: Any, name: str, *, is_batch: bool = False) -> t
         given = type(buffers)(given)
     paths, structure = jax.tree.flatten_with_path(buffers, _is_component)
     try:
-        parts = structure.flatten_up_to(given)
+        parts = structure.flatten_up_to(given)  # type: ignore[attr-defined]
     except (TypeError, ValueError):
         found = jax.tree.structure(given, _is_component)
         raise ValueError(f"{name} must have the structure {structure}, got {found}") from None
@@ -149,7 +147,7 @@ def element(buffers: Any, given: Any, name: str, *, is_batch: bool = False) -> t
             convert.require_min_rank(array, label, 1)
             batch = array.shape[:1]
         results.append(_shaped(held, array, label, batch))
-    return structure.unflatten(results), batch or ()
+    return jax.tree.unflatten(structure, results), batch or ()
 
 
 def written(buffers: Any, rows: jax.Array, values: Any) -> Any:
@@ -182,7 +180,7 @@ def taken(buffers: Any, rows: jax.Array, succeeds: Any, *, padded: bool = False)
 
     arrays, structure = jax.tree.flatten(buffers)
     pairs = [take(held) for held in arrays]
-    buffers, values = (structure.unflatten([pair[i] for pair in pairs]) for i in range(2))
+    buffers, values = (jax.tree.unflatten(structure, side) for side in zip(*pairs, strict=True))
     return buffers, _finished(values, rows, succeeds, padded=padded)
 
 

@@ -51,7 +51,8 @@ class Shuffle:
 
     @classmethod
     def empty(cls, key: jax.Array, capacity: int) -> "Shuffle":
-        return cls(jnp.arange(capacity), jax.random.key_data(key), str(jax.random.key_impl(key)))
+        data = jax.random.key_data(key).copy()  # Donating the queue must not delete the user's key.
+        return cls(jnp.arange(capacity), data, str(jax.random.key_impl(key)))
 
     def rows_at(self, positions: jax.Array) -> jax.Array:
         return read_clamped(self.rows, positions)

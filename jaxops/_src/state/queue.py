@@ -118,9 +118,7 @@ class Queue:
         _require_fifo(self, "peek")
         index = convert.scalar(index, "index", dtypes.INDEX)
         message = "index {} is out of range: it holds {} elements"
-        require(
-            lambda index, size: in_range(index.astype(size.dtype), size), message, index, self.size
-        )
+        require(lambda at, size: in_range(at.astype(size.dtype), size), message, index, self.size)
         return components.read(self.buffers, *evaluated_if_concrete(_located, _bare(self), index))
 
     @op()
@@ -223,7 +221,7 @@ def _require_fifo(queue: Queue, name: str) -> None:
 
 
 def _require_priority(buffers: Any) -> None:
-    first = buffers[0] if isinstance(buffers, list | tuple) else None
+    first: Any = buffers[0] if isinstance(buffers, list | tuple) else None
     if getattr(first, "ndim", None) != 1 or first.dtype not in dtypes.REAL.dtypes:
         raise TypeError("an element must be a list or tuple whose first entry is a real priority")
 

@@ -264,6 +264,15 @@ def _mask(held: StagingMap, chosen: tuple[int, ...]) -> np.ndarray:
     return np.isin(np.arange(held.is_present.shape[1]), chosen)
 
 
+def _marked(held: StagingMap, row: jax.Array, present: jax.Array, complete: jax.Array) -> Any:
+    return container.changed(
+        held,
+        row >= 0,
+        is_present=set_at(held.is_present, row, present),
+        is_complete=set_at(held.is_complete, row, complete),
+    )
+
+
 def _first(mask: jax.Array) -> jax.Array:
     return jnp.where(mask.any(), mask.argmax(), -1)
 
@@ -293,20 +302,11 @@ def _staged(held: StagingMap, matches: jax.Array, *, chosen: tuple[int, ...]) ->
     fits = row >= 0
     is_new = ~(fits & (held.is_complete[row] | (held.is_present[row] & mask).any()))
     row, now = jnp.where(is_new, row, -1), held.is_present[row] | mask
-    is_present, is_complete = (
-        set_at(held.is_present, row, now),
-        set_at(held.is_complete, row, now.all()),
-    )
-    staged = container.changed(held, row >= 0, is_present=is_present, is_complete=is_complete)
-    return staged, row, is_new, fits
+    return _marked(held, row, now, now.all()), row, is_new, fits
 
 
 @kernel
 def _removed(held: StagingMap, row: jax.Array, *, chosen: tuple[int, ...]) -> tuple[Any, jax.Array]:
     before, mask = held.is_present[row], _mask(held, chosen)
     row, now = jnp.where((before | ~mask).all(), row, -1), before & ~mask
-    is_present, is_complete = (
-        set_at(held.is_present, row, now),
-        set_at(held.is_complete, row, now.any()),
-    )
-    return container.changed(held, row >= 0, is_present=is_present, is_complete=is_complete), row
+    return _marked(held, row, now, now.any()), row
