@@ -12,7 +12,7 @@ from benchmarks.harness import median_seconds, print_header, print_row, tf
 from benchmarks.sparse import normal
 from jaxops.state import Queue
 
-STEPS, WIDTH, CAPACITIES = 1000, 64, (10**3, 10**6)
+STEPS, WIDTH, CAPACITIES = 1000, 64, (10**3, 10**5, 10**6)
 ORDERS = ("fifo", "priority", "random")
 
 

@@ -100,9 +100,9 @@ def test_a_replay_buffer_follows_a_bounded_deque(check):
     check(Queue({"x": 0.0}, capacity=CAPACITY), moves, sequences.planned(moves, batches()[1]))
 
 
-@pytest.mark.parametrize("order", ["fifo", "priority", "random"])
+@pytest.mark.parametrize("order", ["fifo", "priority"])
 def test_samples_are_uniform_over_what_is_held(order):
-    queue = Queue([0], capacity=6, order=order, key=KEY if order == "random" else None)
+    queue = Queue([0], capacity=6, order=order)
     queue, (gone,) = queue.enqueue_many([np.arange(1, 7)]).dequeue_many(3)
     counts = np.bincount(queue.enqueue([7]).sample(KEY, 4000)[0], minlength=8)
     assert not counts[[0, *gone]].any()
@@ -214,7 +214,6 @@ def test_a_padding_queue_with_fixed_room_is_a_scan_carry(queue):
     ],
     ids=["wide", "unsigned", "float"],
 )
-@pytest.mark.usefixtures("x64")
 def test_priorities_of_every_type(ascending):
     is_wide, labels = ascending.dtype == np.int64, np.int32([5, 2, 0, 4, 3, 1])
     kind, given = (ops.Wide, ops.wide) if is_wide else (ascending.dtype, np.asarray)

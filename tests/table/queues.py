@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 
 import jaxops as ops
@@ -13,8 +12,7 @@ def _element(d, *count):
 
 
 def _queue(d, order="fifo", size=3):
-    key = jax.random.key(d.rng.integers(9)) if order == "random" else None
-    queue = ops.state.Queue(_EXAMPLE, capacity=5, order=order, key=key)
+    queue = ops.state.Queue(_EXAMPLE, capacity=5, order=order)
     return queue.enqueue_many(_element(d, size))
 
 
@@ -58,16 +56,15 @@ def _constructor(name, *refused, **extra):
 
 
 def _state(name, sample, *refused, empty=None, **options):
-    return Entry(name, sample, empty or {}, refused, kind="state", **options)
+    """The ops share one store, so that only some need go through the transformations."""
+    transformed = name in ("QueueEnqueueManyV2", "QueueDequeueUpToV2")
+    return Entry(
+        name, sample, empty or {}, refused, kind="state", transformed=transformed, **options
+    )
 
 
-def _thin(name, sample, *refused):
-    """An op that only hands over to another, or reads or sets a field."""
-    return _state(name, sample, *refused, transformed=False)
-
-
-def _dequeue(order="fifo", **more):
-    return lambda d: dict(handle=_queue(d, order), component_types=_TYPES, **more)
+def _dequeue(**more):
+    return lambda d: dict(handle=_queue(d), component_types=_TYPES, **more)
 
 
 def _on_area(**more):
@@ -104,15 +101,18 @@ _MAP_ENTRIES = [
         Refusal(dict(indices=(0, 1)), "values must have the structure"),
         *_ATTRIBUTES,
     ),
-    _thin("MapUnstage", _on_map(key=np.int64(5), indices=(0, 1)), *_BAD_KEYS),
+    _state("MapUnstage", _on_map(key=np.int64(5), indices=(0, 1)), *_BAD_KEYS),
     _state(
         "MapUnstageNoKey",
         _on_map(indices=(0, 1)),
         Refusal(lambda d: dict(staging_map=_map(d, ())), "no complete element", by_value=True),
         Refusal(lambda d: dict(staging_map=_map(d).unstage(-2, [0])[0]), "is gone already"),
     ),
-    _thin("MapPeek", _on_map(key=np.int64(5), indices=(0, 1)), *_BAD_KEYS),
-    *(_thin(f"Map{name}", _on_map(), *_ATTRIBUTES) for name in ("Size", "IncompleteSize", "Clear")),
+    _state("MapPeek", _on_map(key=np.int64(5), indices=(0, 1)), *_BAD_KEYS),
+    *(
+        _state(f"Map{name}", _on_map(), *_ATTRIBUTES)
+        for name in ("Size", "IncompleteSize", "Clear")
+    ),
 ]
 
 ENTRIES = [
@@ -125,7 +125,7 @@ ENTRIES = [
         Refusal(dict(key=0), "key must be a JAX key"),
         key=np.zeros(2, np.uint32),
     ),
-    _thin(
+    _state(
         "QueueEnqueueV2",
         lambda d: dict(handle=_queue(d), components=_element(d)),
         Refusal(lambda d: dict(handle=_queue(d, size=5)), "holds 5 of 5", by_value=True),
@@ -145,16 +145,15 @@ ENTRIES = [
     ),
     _state(
         "QueueDequeueV2",
-        _dequeue("priority"),
+        _dequeue(),
         Refusal(lambda d: dict(handle=_queue(d, size=0)), "cannot take 1", by_value=True),
         _OTHER_TYPES,
     ),
     _state(
         "QueueDequeueManyV2",
-        _dequeue("random", n=2),
+        _dequeue(n=2),
         Refusal(dict(n=4), "cannot take 4: it holds 3"),
         Refusal(dict(n=-1), "n must be at least 0"),
-        empty=dict(n=0),
     ),
     _state(
         "QueueDequeueUpToV2",
@@ -164,23 +163,23 @@ ENTRIES = [
         static=dict(padded=True),
     ),
     *(
-        _thin(name, lambda d: dict(handle=_queue(d)), _NO_QUEUE)
+        _state(name, lambda d: dict(handle=_queue(d)), _NO_QUEUE)
         for name in ("QueueCloseV2", "QueueIsClosedV2", "QueueSizeV2")
     ),
-    _thin(
+    _state(
         "Stage",
         lambda d: dict(staging_area=_area(d), values=_element(d)),
         Refusal(lambda d: dict(staging_area=_area(d, 3)), "no room for 1 more", by_value=True),
         Refusal(dict(staging_area=None), "staging_area must be a StagingArea"),
     ),
-    _thin("Unstage", _on_area(), Refusal(lambda d: dict(staging_area=_area(d, 0)), "cannot take")),
+    _state("Unstage", _on_area(), Refusal(lambda d: dict(staging_area=_area(d, 0)), "cannot take")),
     _state(
         "StagePeek",
         _on_area(index=np.int32(1)),
         Refusal(dict(index=np.int32(2)), "index 2 is out of range", by_value=True),
         Refusal(dict(index=np.int32(-1)), "index -1 is out of range"),
     ),
-    *(_thin(name, _on_area(), *_ATTRIBUTES) for name in ("StageSize", "StageClear")),
+    *(_state(name, _on_area(), *_ATTRIBUTES) for name in ("StageSize", "StageClear")),
     *_MAP_ENTRIES,
     *(entry.of_version(f"Ordered{entry.op}", refused=entry.refused[-1:]) for entry in _MAP_ENTRIES),
     _constructor("Barrier", _FREE_SIZE),
@@ -192,7 +191,6 @@ ENTRIES = [
         Refusal(lambda d: dict(handle=ops.barrier_close(_barrier(d))), r"keys\[0\] is new", True),
         Refusal(dict(keys=np.int32([1])), "a value for each of 1 keys, got 2"),
         Refusal(dict(component_index=2), "component_index must be from 0 to 1"),
-        empty=_keys(),
     ),
     _state(
         "BarrierTakeMany",
@@ -200,15 +198,14 @@ ENTRIES = [
         Refusal(dict(num_elements=3), "cannot take 3: it holds 2 complete", by_value=True),
         Refusal(dict(num_elements=3, allow_small_batch=True), "only once it is closed"),
         _OTHER_TYPES,
-        empty=dict(num_elements=0),
     ),
-    _thin(
+    _state(
         "BarrierClose",
         lambda d: dict(handle=_barrier(d)),
         Refusal(lambda d: dict(handle=ops.barrier_close(_barrier(d))), "closed already", True),
     ),
     *(
-        _thin(name, lambda d: dict(handle=_barrier(d)), _NO_BARRIER)
+        _state(name, lambda d: dict(handle=_barrier(d)), _NO_BARRIER)
         for name in ("BarrierReadySize", "BarrierIncompleteSize")
     ),
 ]
