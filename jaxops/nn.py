@@ -14,7 +14,7 @@ from jaxops._src.nn.activations import (
     softmax,
     softsign,
 )
-from jaxops._src.nn.average_pooling import avg_pool, avg_pool3d, avg_pool3d_grad
+from jaxops._src.nn.average_pooling import avg_pool, avg_pool3d, avg_pool3d_grad, avg_pool_grad
 from jaxops._src.nn.batch_norm import (
     BatchNorm,
     BatchNormGradients,
@@ -145,6 +145,7 @@ __all__ = [
     "avg_pool",
     "avg_pool3d",
     "avg_pool3d_grad",
+    "avg_pool_grad",
     "batch_norm_with_global_normalization",
     "batch_norm_with_global_normalization_grad",
     "bias_add",
