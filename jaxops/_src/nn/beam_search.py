@@ -13,7 +13,6 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 from jaxops._src.nn.ctc import log_add
 
-_BATCH = "ctc_batch"
 _NONE = -1
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
@@ -40,7 +39,7 @@ def best_paths(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Labels as `(batch, time, paths)` with gaps of -1, their scores, and each beam's size."""
     search = functools.partial(_search, width=width, paths=paths, merge=merge)
-    return jax.vmap(search, 1, axis_name=_BATCH)(log_probabilities, counts)
+    return jax.vmap(search, 1)(log_probabilities, counts)
 
 
 def _search(
@@ -147,12 +146,17 @@ def _is_barren(
         is_out = ahead + jnp.where(is_barren[:, None], 0, better).sum(0, jnp.int32) >= width
         return is_at_risk & is_out & ~read_clamped(is_barren, parent), is_barren
 
-    def is_unsettled(state: Any) -> jax.Array:
-        # `checkify` refuses a loop whose length differs within a batch.
-        return lax.pmax((state[0] != state[1]).any(), _BATCH)
-
     start = revised((varying_like(jnp.zeros(width, bool), stayed), None))
-    return lax.while_loop(is_unsettled, revised, start)[0]
+    return lax.while_loop(lambda state: _any_in_batch(state[0] != state[1]), revised, start)[0]
+
+
+@jax.custom_batching.custom_vmap
+def _any_in_batch(flags: jax.Array) -> jax.Array:
+    """One answer for all examples, since `checkify` refuses a loop whose length differs by them."""
+    return flags.any()
+
+
+_any_in_batch.def_vmap(lambda _size, _is_batched, flags: (_any_in_batch(flags), False))
 
 
 def _extended(name: Wide, label: jax.Array) -> Wide:
