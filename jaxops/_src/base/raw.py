@@ -38,6 +38,7 @@ INERT = {
     "timeout_ms": -1,
     "use_cudnn_on_gpu": True,
     "use_locking": False,
+    "use_node_name_sharing": False,
     "validate_indices": True,
     "var_name": "",
     "wait_for_incomplete": False,
