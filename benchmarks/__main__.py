@@ -27,6 +27,7 @@ GROUPS = (
     "audio",
     "updates",
     "queues",
+    "tables",
     "lite",
     "summary",
     "logging",

@@ -1,4 +1,4 @@
-"""What the graph examples' training loops share."""
+"""What the examples' training loops share."""
 
 import contextlib
 import sys

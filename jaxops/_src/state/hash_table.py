@@ -26,7 +26,7 @@ _FIRST_CAPACITY = 64
 
 
 @outputs
-class Entries(NamedTuple):
+class TableEntries(NamedTuple):
     """A table's keys and their values."""
 
     keys: Any
@@ -34,7 +34,7 @@ class Entries(NamedTuple):
 
 
 @outputs
-class Assigned(NamedTuple):
+class AssignedRows(NamedTuple):
     """The table that knows some keys, and their row numbers."""
 
     table: "HashTable"
@@ -163,7 +163,7 @@ class HashTable:
         return table._written(added.rows, new, added.succeeds)
 
     @op()
-    def find_or_assign(self, keys: Any, *, where: Any = None) -> Assigned:
+    def find_or_assign(self, keys: Any, *, where: Any = None) -> AssignedRows:
         """Gives ids their rows of an embedding table, in a table of integer values.
 
         New keys get the next numbers after the greatest value that it has held, from 0, in the
@@ -183,7 +183,7 @@ class HashTable:
         table, added = self._with_keys(flat, wanted, on_host(self.greatest_value) <= last)
         numbers = self.greatest_value + 1 + added.ranks.astype(self.dtype)
         table = table._written(added.rows, numbers, added.ranks >= 0)
-        return Assigned(table, table._read(added.rows.reshape(shape), self.dtype.type(-1)))
+        return AssignedRows(table, table._read(added.rows.reshape(shape), self.dtype.type(-1)))
 
     @op()
     def remove(self, keys: Any, *, where: Any = None) -> "HashTable":
@@ -194,11 +194,11 @@ class HashTable:
         return replaced(self, keys=evaluated_if_concrete(method, self.keys, flat, wanted))
 
     @op()
-    def export(self, *, size: int | None = None) -> Entries | Padded:
+    def export(self, *, size: int | None = None) -> TableEntries | Padded:
         """The keys and values: in the order of insertion, unless keys have been removed.
 
         Keys of `int64` on the device come as `ops.wide` while 64-bit types are off. Under a trace
-        it needs `size=`, and gives `Padded(Entries, count)`.
+        it needs `size=`, and gives `Padded(TableEntries, count)`.
         """
         self._require_initialized()
         size = sizes.optional_size(size)
@@ -208,7 +208,7 @@ class HashTable:
         values = self._read(rows, np.asarray(blank(self.dtype), self.dtype))
         if size is not None and is_traced(self.size):
             values = sizes.spoiled_if(self.size > size, values)
-        entries = Entries(arguments.exported(keys, self.key_dtype), values)
+        entries = TableEntries(arguments.exported(keys, self.key_dtype), values)
         return entries if size is None else Padded(entries, self.size)
 
     @op()

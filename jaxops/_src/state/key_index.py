@@ -89,7 +89,7 @@ class KeyIndex:
         rows = self.rows_of(keys)
         is_new = wanted & (rows < 0)
         firsts = _first_places(keys, is_new)
-        is_first = firsts == jnp.arange(len(keys))
+        is_first = firsts == jnp.arange(len(keys), dtype=jnp.int32)
         ranks = jnp.where(
             is_new, read_clamped(running(is_first.astype(int), exclusive=True), firsts), -1
         )
@@ -109,7 +109,8 @@ class KeyIndex:
     @kernel
     def without_keys(self, keys: Wide, wanted: jax.Array) -> "KeyIndex":
         rows = self.rows_of(keys)
-        leaves = _first_places(keys, wanted & (rows >= 0)) == jnp.arange(len(keys))
+        firsts = _first_places(keys, wanted & (rows >= 0))
+        leaves = firsts == jnp.arange(len(keys), dtype=jnp.int32)
         places = jnp.where(leaves, self.count - running(leaves.astype(int)), -1)
         return KeyIndex(
             _in_blocks(functools.partial(self._take_out, keys, rows), self.buckets, leaves),

@@ -17,7 +17,7 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import is_traced, on_host
 from jaxops._src.state import container
 from jaxops._src.state import table_arguments as arguments
-from jaxops._src.state.hash_table import Entries, HashTable, replaced
+from jaxops._src.state.hash_table import TableEntries, HashTable, replaced
 
 _INERT = ("container", "shared_name", "use_node_name_sharing")
 
@@ -153,7 +153,7 @@ def _with_types(table: Any, key_dtype: Any, value_dtype: Any) -> Any:
     "LookupTableExportV2",
     table_handle=raw.keywords("table_handle", "Tkeys", "Tvalues", build=_with_types),
 )
-def lookup_table_export(table_handle: HashTable, *, size: int | None = None) -> Entries | Padded:
+def lookup_table_export(table_handle: HashTable, *, size: int | None = None) -> TableEntries | Padded:
     """All the keys and their values: `HashTable.export`."""
     return container.operand(table_handle, "table_handle", HashTable).export(size=size)
 
