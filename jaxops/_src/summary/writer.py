@@ -50,6 +50,7 @@ class SummaryWriter:
         self._file = EventFile(Path(logdir).expanduser().absolute())
         self._tags_warned_of: set[str] = set()
         atexit.register(self.close)
+        is_tracing()  # Its import changes `jit`'s cache keys: a first step would compile twice.
 
     @op()
     def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
