@@ -45,6 +45,11 @@ class Batch(NamedTuple):
     history: SparseTensor
     liked: jax.Array
 
+    def all_movies(self) -> tuple[ops.Wide, jax.Array]:
+        """The rated movies and then those of the histories, and which of them are no padding."""
+        ids = jax.tree.map(jnp.append, self.movies, self.history.values)
+        return ids, jnp.arange(len(ids)) < len(self.movies) + self.history.nnz
+
 
 class Model(NamedTuple):
     """The tables give ids their rows. Each variable comes with its optimizer's slots."""
@@ -64,7 +69,7 @@ class Features(NamedTuple):
 
     @property
     def weights(self) -> list[jax.Array]:
-        return [jnp.where(is_entry(cross), cross.values, -1) for cross in self.crosses]
+        return [jnp.where(jnp.arange(a.capacity) < a.nnz, a.values, -1) for a in self.crosses]
 
 
 def generate_ratings(users: int = 1000, movies: int = 300, each: int = 60) -> Ratings:
@@ -155,18 +160,9 @@ def initial_model(users: int, movies: int, rng: np.random.Generator) -> Model:
     )
 
 
-def is_entry(a: SparseTensor) -> jax.Array:
-    return jnp.arange(a.capacity) < a.nnz
-
-
-def features_of(model: Model, batch: Batch) -> Features:
-    rows = {
-        "user": model.users.find(batch.users, -1),
-        "movie": model.movies.find(batch.movies, -1),
-        "history": jnp.where(
-            is_entry(batch.history), model.movies.find(batch.history.values, -1), -1
-        ),
-    }
+def features_of(batch: Batch, users: jax.Array, movies: jax.Array) -> Features:
+    """`users` and `movies` are the rows of `batch.users` and of `batch.all_movies()`."""
+    rows = {"user": users, "movie": movies[: len(users)], "history": movies[len(users) :]}
     user, movie = batch.users[:, None], batch.movies[:, None]
     crosses = [
         sparse_cross(inputs, hashed_output=True, num_buckets=CROSS_BUCKETS, hash_key=number)
@@ -204,11 +200,10 @@ def train(
 ) -> Model:
     @functools.partial(jax.jit, donate_argnums=0)
     def step(model: Model, batch: Batch, i: int) -> tuple[Model, jax.Array]:
-        users, _ = model.users.find_or_assign(batch.users)
-        movies, _ = model.movies.find_or_assign(batch.movies)
-        movies, _ = movies.find_or_assign(batch.history.values, where=is_entry(batch.history))
-        model = model._replace(users=users, movies=movies)
-        features = features_of(model, batch)
+        movie_ids, is_real = batch.all_movies()
+        users, user_rows = model.users.find_or_assign(batch.users)
+        movies, movie_rows = model.movies.find_or_assign(movie_ids, where=is_real)
+        features = features_of(batch, user_rows, movie_rows)
 
         def loss(
             embeddings: dict[str, jax.Array], weights: list[jax.Array]
@@ -242,7 +237,9 @@ def train(
 
 @jax.jit
 def predict(model: Model, batch: Batch) -> jax.Array:
-    features = features_of(model, batch)
+    movie_ids, is_real = batch.all_movies()
+    movie_rows = jnp.where(is_real, model.movies.find(movie_ids, -1), -1)
+    features = features_of(batch, model.users.find(batch.users, -1), movie_rows)
     return logits_of(*gathered(model, features), features)
 
 

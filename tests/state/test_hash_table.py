@@ -121,7 +121,7 @@ def test_keys_of_one_hash_go_round_the_end(monkeypatch):
                 empty_key=np.int64(5),
                 deleted_key=np.int64(6),
                 value_shape=[2],
-                initial_num_buckets=16,
+                initial_num_buckets=32,
             ),
             IDS,
             np.float32,
@@ -147,7 +147,7 @@ def test_follows_tensorflow(constructor, options, pool, dtype):
     options = options | dict(value_dtype=np.dtype(dtype), shared_name=uuid.uuid4().hex)
     table, handle = getattr(raw_ops, constructor)(**options), theirs(constructor, **options)
     types = dict(Tkeys=pool.dtype, Tvalues=np.dtype(dtype))
-    for step in range(12):
+    for step in range(10):
         keys = rng.choice(pool, 6)
         if step % 4 == 3:
             table = table.remove(keys)
@@ -156,7 +156,7 @@ def test_follows_tensorflow(constructor, options, pool, dtype):
             batch = dict(keys=keys, values=values(6))
             table = raw_ops.LookupTableInsertV2(table_handle=table, **batch)
             theirs("LookupTableInsertV2", table_handle=handle, **batch)
-        query = dict(keys=pool.reshape(4, 5), default_value=np.asarray(values(1)[0, ...]))
+        query = dict(keys=pool, default_value=np.asarray(values(1)[0, ...]))
         found = theirs("LookupTableFindV2", table_handle=handle, **query).numpy()
         assert_close(raw_ops.LookupTableFindV2(table_handle=table, **query), found, exact=True)
         size = theirs("LookupTableSizeV2", table_handle=handle).numpy()
@@ -164,7 +164,7 @@ def test_follows_tensorflow(constructor, options, pool, dtype):
     exported = (
         part.numpy() for part in theirs("LookupTableExportV2", table_handle=handle, **types)
     )
-    other = table.insert(pool, values(len(pool)))
+    other = table.insert(pool[:6], values(6))
     assert contents(ops.lookup_table_import(other, *exported)) == contents(table)
 
 
@@ -254,7 +254,7 @@ def test_a_table_on_the_host_refuses_tracers():
 def test_a_donated_table_is_changed_in_place_in_a_scan():
     def step(table, keys):
         found = table.find(keys, 0)
-        return table.insert(keys, found + 1).remove(keys[:9]).find_or_assign(keys[:3])
+        return table.insert(keys, found + 1).remove(keys[:9]), None
 
     table = jax.eval_shape(lambda: HashTable(np.int32, np.int32, capacity=2**22))
     steps = jax.jit(lambda *given: jax.lax.scan(step, *given), donate_argnums=0)

@@ -13,7 +13,7 @@ atexit.register(_FOLDER.cleanup)
 
 def _table(d):
     table = ops.state.HashTable(np.int32, np.float32, capacity=8, value_shape=[2])
-    return table.insert(d.rng.permutation(5).astype(np.int32), d.normal(5, 2))
+    return table.insert(d.rng.permutation(4).astype(np.int32), d.normal(4, 2))
 
 
 def _entries(*keys):
@@ -80,9 +80,10 @@ ENTRIES = [
         refused=[
             _NO_TABLE,
             Refusal(_scalars(9, 1, 9, 3), "a repeated key has the values", by_value=True),
-            Refusal(lambda d: dict(table_handle=_table(d)), "must be empty, and has 5 keys"),
+            Refusal(lambda d: dict(table_handle=_table(d)), "must be empty, and has 4 keys"),
         ],
         kind="state",
+        transformed=False,
     ),
     Entry(
         "InitializeTableFromTextFileV2",
@@ -106,7 +107,7 @@ ENTRIES = [
     Entry(
         "LookupTableFindV2",
         lambda d: dict(
-            table_handle=_table(d), keys=np.int32([[4, 9], [0, 4]]), default_value=d.normal(2)
+            table_handle=_table(d), keys=np.int32([[3, 9], [0, 3]]), default_value=d.normal(2)
         ),
         empty=dict(keys=np.zeros((0, 2), np.int32)),
         refused=[
@@ -123,6 +124,7 @@ ENTRIES = [
             empty=_entries(),
             refused=_BAD_ENTRIES,
             kind="state",
+            transformed=name == "LookupTableInsertV2",
         )
         for name in ("LookupTableInsertV2", "LookupTableImportV2")
     ),

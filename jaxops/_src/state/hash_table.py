@@ -1,7 +1,6 @@
 """A hash table as a value: each change returns the new table."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -189,7 +188,7 @@ class HashTable:
     def remove(self, keys: Any, *, where: Any = None) -> "HashTable":
         """The table without these keys, which it need not hold. Their room can be used again."""
         self._require_mutable()
-        flat, wanted, shape = self._checked(keys, where)
+        flat, wanted, _ = self._checked(keys, where)
         method = type(self.keys).without_keys
         return replaced(self, keys=evaluated_if_concrete(method, self.keys, flat, wanted))
 

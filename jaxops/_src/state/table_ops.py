@@ -17,7 +17,7 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import is_traced, on_host
 from jaxops._src.state import container
 from jaxops._src.state import table_arguments as arguments
-from jaxops._src.state.hash_table import TableEntries, HashTable, replaced
+from jaxops._src.state.hash_table import HashTable, TableEntries, replaced
 
 _INERT = ("container", "shared_name", "use_node_name_sharing")
 
@@ -106,7 +106,7 @@ def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> 
     kept = filled.find(keys, values)
     agrees = _are_equal(on_host(kept), on_host(values))
     message = "a repeated key has the values {} and {}"
-    require(lambda first, last, agrees: agrees, message, values, kept, agrees)
+    require(lambda _first, _last, agrees: agrees, message, values, kept, agrees)
     return replaced(_if(agrees.all() & (on_host(table.size) == 0), filled, table), stage=stage)
 
 
@@ -120,7 +120,8 @@ def lookup_table_find(table_handle: HashTable, keys: Any, default_value: TensorL
 def lookup_table_insert(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
     """The table with more entries, the last of a repeated key: `HashTable.insert`.
 
-    >>> table = ops.lookup_table_insert(ops.mutable_hash_table(np.int64, bool), [3, 3], [False, True])
+    >>> table = ops.mutable_hash_table(np.int64, bool)
+    >>> table = ops.lookup_table_insert(table, [3, 3], [False, True])
     >>> ops.lookup_table_find(table, [3, 4], False)
     Array([ True, False], dtype=bool)
     """
@@ -153,7 +154,9 @@ def _with_types(table: Any, key_dtype: Any, value_dtype: Any) -> Any:
     "LookupTableExportV2",
     table_handle=raw.keywords("table_handle", "Tkeys", "Tvalues", build=_with_types),
 )
-def lookup_table_export(table_handle: HashTable, *, size: int | None = None) -> TableEntries | Padded:
+def lookup_table_export(
+    table_handle: HashTable, *, size: int | None = None
+) -> TableEntries | Padded:
     """All the keys and their values: `HashTable.export`."""
     return container.operand(table_handle, "table_handle", HashTable).export(size=size)
 
