@@ -2,12 +2,13 @@
 
 import argparse
 import array
+import contextlib
 import csv
 import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -86,6 +87,15 @@ def generate_ratings(users: int = 1000, movies: int = 300, each: int = 60) -> Ra
     return Ratings(user_ids[user], movie_ids[movie], stars.round().clip(1, 5))
 
 
+def number(text: str, column: str, kind: type) -> Any:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(value := kind(text)):
+            return value
+    raise ValueError(
+        f"{column} must be {'an integer' if kind is int else 'a number'}, got {text!r}"
+    )
+
+
 def read_ratings(path: Path) -> Ratings:
     users, movies, stars = array.array("q"), array.array("q"), array.array("d")
     with path.open(encoding="utf-8-sig", newline="") as file:
@@ -99,11 +109,9 @@ def read_ratings(path: Path) -> Ratings:
             for row in rows:
                 if len(row) != len(header):
                     raise ValueError(f"expected {len(header)} fields, got {row}")
-                users.append(int(row[user]))
-                movies.append(int(row[movie]))
-                stars.append(float(row[rating]))
-                if not math.isfinite(stars[-1]):
-                    raise ValueError(f"the rating is {row[rating]}")
+                users.append(number(row[user], "userId", int))
+                movies.append(number(row[movie], "movieId", int))
+                stars.append(number(row[rating], "rating", float))
         except UnicodeDecodeError as error:
             raise ValueError(f"it is not UTF-8 text ({error})") from error
         except OverflowError as error:

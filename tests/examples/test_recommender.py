@@ -54,8 +54,8 @@ def test_a_spreadsheets_file_is_read(tmp_path):
     [
         ("1,2,4.0,0\n", "line 1: expected a header with userId,movieId,rating"),
         (HEADER + "1,2,4.0,0\n1,2,4,5,0\n", "line 3: expected 4 fields"),
-        (HEADER + "1,9.0E+15,4.0,0\n", r"line 2: .*9\.0E\+15"),
-        (HEADER + "1,2,nan,0\n", "line 2: the rating is nan"),
+        (HEADER + "1,9.0E+15,4.0,0\n", r"line 2: movieId must be an integer, got '9\.0E\+15"),
+        (HEADER + "1,2,nan,0\n", "line 2: rating must be a number, got 'nan'"),
         (HEADER + f"{2**63},2,4.0,0\n", "line 2: an id does not fit int64"),
         (HEADER + "1,2,4.0,0\n", "of its 1 ratings, too few"),
     ],
