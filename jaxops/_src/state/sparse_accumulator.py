@@ -16,7 +16,7 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, in_range, set_at
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, shown
 from jaxops._src.sparse.layout import Shape, sorted_layout
-from jaxops._src.state import container
+from jaxops._src.state import accumulation, container
 
 
 @pytrees.pytree
@@ -102,11 +102,8 @@ def sparse_conditional_accumulator(
         rows=jnp.full(capacity, -1, int),
         sums=jnp.zeros((capacity, *row_shape), dtype),
         counts=jnp.zeros(capacity, int),
-        num_accumulated=jnp.zeros((), int),
-        global_step=jnp.zeros((), int),
-        failed=jnp.zeros((), bool),
         shape=(length, *row_shape),
-        reduction_type=static.choice(reduction_type, "reduction_type", ("MEAN", "SUM")),
+        **accumulation.initial_fields(reduction_type),
     )
 
 
@@ -163,12 +160,7 @@ def sparse_accumulator_take_gradient(
     zeros. If a traced call finds too few gradients, it is all padding, and `failed` is set.
     """
     container.operand(handle, "handle", SparseAccumulator)
-    least = convert.tensor(num_required, "num_required", dtypes.INTEGER, rank=0)
-    require(lambda least: least >= 1, "num_required must be at least 1, got {}", least)
-    message = "{} gradients are required, and the accumulator has {}"
-    require(
-        lambda least, held: least.astype(held.dtype) <= held, message, least, handle.num_accumulated
-    )
+    least = accumulation.required_count(handle, num_required)
     emptied, rows, values = evaluated_if_concrete(_taken, handle, least)
     if not (static.flag(padded, "padded") or is_traced(rows)):
         count = int((np.asarray(rows) >= 0).sum())
@@ -186,11 +178,8 @@ def _row_limit(handle: SparseAccumulator) -> int:
 def _applied(
     handle: SparseAccumulator, step: jax.Array, rows: jax.Array, values: jax.Array
 ) -> tuple[SparseAccumulator, jax.Array]:
-    is_fresh, rows, limit = (
-        step.astype(int) >= handle.global_step,
-        rows.astype(int),
-        _row_limit(handle),
-    )
+    is_fresh = accumulation.is_fresh(handle, step)
+    rows, limit = rows.astype(int), _row_limit(handle)
     all_rows = jnp.concatenate([handle.rows, jnp.where(is_fresh, rows, -1)])
     layout = sorted_layout(all_rows[:, None], (limit,))
     old, new = layout.positions[: handle.capacity], layout.positions[handle.capacity :]
@@ -210,18 +199,5 @@ def _applied(
 def _taken(
     handle: SparseAccumulator, least: jax.Array
 ) -> tuple[SparseAccumulator, jax.Array, jax.Array]:
-    succeeds = (least >= 1) & (least.astype(int) <= handle.num_accumulated)
-    values = handle.sums
-    if handle.reduction_type == "MEAN":
-        counts = jnp.maximum(handle.counts, 1).astype(values.dtype)
-        values = values / jnp.expand_dims(counts, range(1, values.ndim))
-    emptied = container.changed_if(
-        handle,
-        succeeds,
-        rows=-1,
-        sums=0,
-        counts=0,
-        num_accumulated=0,
-        global_step=handle.global_step + 1,
-    )
+    emptied, values, succeeds = accumulation.taken(handle, least, handle.counts, rows=-1, counts=0)
     return emptied, jnp.where(succeeds, handle.rows, -1), jnp.where(succeeds, values, 0)
