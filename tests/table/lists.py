@@ -1,4 +1,4 @@
-"""The thin names go through no transformation of their own: the op that they call does."""
+"""An op that shares its kernels with another goes through no transformation of its own."""
 
 import numpy as np
 
@@ -89,16 +89,12 @@ _LISTS = [
         _with(lambda _: dict(indices=(3, 0), element_shape=-1, num_elements=4), tensor=(2, 2)),
         Refusal(dict(num_elements=3, capacity=9), "index 3 is out of range"),
     ),
-    Entry(
+    _thin(
         "TensorListSplit",
         _with(lambda _: dict(element_shape=-1, lengths=(2, 0, 3)), tensor=(5, 2)),
-        empty=_with(lambda _: dict(lengths=()), tensor=(0, 2)),
-        refused=[
-            Refusal(dict(lengths=(2, 2)), "add up to 4, but there are 5 rows"),
-            Refusal(dict(lengths=(6, -1)), "must be at least 0"),
-            Refusal(dict(element_shape=(2, 2)), r"must have shape \[2, 2\]"),
-        ],
-        kind="state",
+        Refusal(dict(lengths=(2, 2)), "add up to 4, but there are 5 rows"),
+        Refusal(dict(lengths=(6, -1)), "must be at least 0"),
+        Refusal(dict(element_shape=(2, 2)), r"must have shape \[2, 2\]"),
     ),
     Entry(
         "TensorListPushBack",
@@ -194,7 +190,7 @@ _LISTS = [
     ),
     _thin(
         "TensorListResize",
-        _of_list(size=np.int32(1)),
+        lambda d: dict(input_handle=_list(d), size=np.int32(1)),
         _at("size", 6, "from 0 to the capacity of 5, got 6"),
         Refusal(lambda _: dict(input_handle=ops.tensor_array(2, _FLOAT)), "keeps its size"),
     ),
@@ -322,9 +318,7 @@ _OPTIONALS = [
     ),
     Entry(
         "OptionalGetValue",
-        lambda d: dict(
-            optional=_optional(d), output_types=(_FLOAT, np.int32), output_shapes=((None,), ())
-        ),
+        lambda d: dict(optional=_optional(d), output_types=None, output_shapes=((None,), ())),
         empty={},
         refused=[
             Refusal(
