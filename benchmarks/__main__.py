@@ -28,6 +28,7 @@ GROUPS = (
     "updates",
     "queues",
     "tables",
+    "lists",
     "lite",
     "summary",
     "logging",

@@ -50,6 +50,14 @@ def straight_through(smooth: jax.Array, exact: jax.Array) -> jax.Array:
     return _second_value(*varying_together(smooth, lax.stop_gradient(exact)))
 
 
+def differentiated_as(cheaper: jax.Array, exact: jax.Array) -> jax.Array:
+    """`exact`, differentiated by way of another formula that has the same derivatives.
+
+    No gradient is stopped, since JAX 0.10 forgets custom rules in a loop's second derivative.
+    """
+    return _second_value(*varying_together(cheaper, exact))
+
+
 @jax.custom_jvp
 def _second_value(_: jax.Array, exact: jax.Array) -> jax.Array:
     return exact

@@ -40,7 +40,7 @@ def written(elements: jax.Array, slots: jax.Array, values: jax.Array, *, writes:
     if writes == "replace" or values.dtype not in dtypes.INEXACT.dtypes:
         return replaced
     # To fill an empty slot is to add to it, whose backward pass leaves the cotangent as it is.
-    return ieee.straight_through(add_at(elements, slots, values), replaced)
+    return ieee.differentiated_as(add_at(elements, slots, values), replaced)
 
 
 @kernel
@@ -155,7 +155,7 @@ def _read_first(
             varying_like(read(buffer[:0], indices, fill), buffer),
             -jnp.ones_like(indices),
         ),
-        lax.stop_gradient(buffer),
+        buffer,
         indices,
     )
-    return ieee.straight_through(plain, values), indices
+    return ieee.differentiated_as(plain, values), indices

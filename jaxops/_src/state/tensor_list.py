@@ -209,7 +209,7 @@ class TensorList:
         require(lambda _, length: length >= 0, message, np.arange(self.capacity), lengths)
         elements, total = self.elements, on_host(lengths).sum()
         if _is_blank(self):
-            elements = list_buffer.fitted(elements, (0, *shape[1:]))
+            elements = list_buffer.fitted(elements, (1, *shape[1:]))
         if size is not None:
             sizes.require_room(total, size)
             values, total = list_buffer.concatenated(elements, lengths, count=size)
