@@ -135,12 +135,11 @@ _LISTS = [
         _at("index", 3, "index 3 is out of range"),
         Refusal(dict(index=5, resize_if_index_out_of_bounds=True), "for a capacity of 5"),
     ),
-    Entry(
+    _thin(
         "TensorListGather",
         _of_list(indices=np.array([2, 0, 2]), **_READ),
-        empty=dict(indices=np.zeros(0, int)),
-        refused=[_at("indices", [2, -1, 0], "index -1 is out of range"), _OTHER_SHAPE],
-        kind="state",
+        _at("indices", [2, -1, 0], "index -1 is out of range"),
+        _OTHER_SHAPE,
     ),
     Entry(
         "TensorListScatterIntoExistingList",
