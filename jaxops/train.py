@@ -1,5 +1,13 @@
 """Train ops."""
 
+from jaxops._src.state.dense_accumulator import (
+    TakenAverage,
+    accumulator_apply_gradient,
+    accumulator_num_accumulated,
+    accumulator_set_global_step,
+    accumulator_take_gradient,
+    conditional_accumulator,
+)
 from jaxops._src.train.dense_rules import (
     apply_adadelta,
     apply_adagrad,
@@ -72,6 +80,11 @@ __all__ = [
     "RMSPropVariables",
     "RuleState",
     "SignVariables",
+    "TakenAverage",
+    "accumulator_apply_gradient",
+    "accumulator_num_accumulated",
+    "accumulator_set_global_step",
+    "accumulator_take_gradient",
     "apply_adadelta",
     "apply_adagrad",
     "apply_adagrad_da",
@@ -86,6 +99,7 @@ __all__ = [
     "apply_proximal_gradient_descent",
     "apply_rmsprop",
     "as_optax",
+    "conditional_accumulator",
     "prevent_gradient",
     "resource_apply_adadelta",
     "resource_apply_adagrad",

@@ -18,6 +18,7 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host, shown
 from jaxops._src.state import container
 from jaxops._src.state import table_arguments as arguments
+from jaxops._src.state.container import replaced
 from jaxops._src.state.host_index import HostIndex, blank
 from jaxops._src.state.key_index import LARGEST_CAPACITY, Addition, KeyIndex
 
@@ -303,10 +304,6 @@ class HashTable:
             write, self.values, self.greatest_value, rows, new, chosen
         )
         return replaced(self, values=values, greatest_value=greatest)
-
-
-def replaced(table: HashTable, **fields: Any) -> HashTable:
-    return pytrees.made(HashTable, **vars(table) | fields)
 
 
 @kernel

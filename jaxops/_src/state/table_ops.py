@@ -17,7 +17,8 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import is_traced, on_host
 from jaxops._src.state import container
 from jaxops._src.state import table_arguments as arguments
-from jaxops._src.state.hash_table import HashTable, TableEntries, replaced
+from jaxops._src.state.container import replaced
+from jaxops._src.state.hash_table import HashTable, TableEntries
 
 _INERT = ("container", "shared_name", "use_node_name_sharing")
 

@@ -80,7 +80,7 @@ def tensor_array(
     if is_fixed != (capacity is None):
         raise ValueError("dynamic_size=True and capacity= need each other")
     room = static.integer(size, "size", 0) if capacity is None else capacity
-    return tensor_list.replaced(
+    return container.replaced(
         TensorList(element_shape, dtype, capacity=room).resize(size),
         writes="once",
         is_fixed=is_fixed,
@@ -175,13 +175,13 @@ def tensor_array_grad_with_shape(handle: TensorList, shape_to_prepend: Sequence[
     front, common = static.shape(shape_to_prepend, "shape_to_prepend"), _array(handle).common_shape
     static.dtype(handle.dtype, "the array's dtype", dtypes.NUMBER)
     if not front:
-        return tensor_list.replaced(handle, elements=jnp.zeros_like(handle.elements), writes="add")
+        return container.replaced(handle, elements=jnp.zeros_like(handle.elements), writes="add")
     if handle.elements.ndim > 1 and not partial_shapes.is_full(common):
         raise ValueError("the elements differ in their first size, which must stay the first")
     zeros = TensorList(
         None if common is None else front + common, handle.dtype, capacity=handle.capacity
     )
-    return tensor_list.replaced(
+    return container.replaced(
         zeros, size=handle.size, failed=handle.failed, writes="add", is_fixed=handle.is_fixed
     )
 

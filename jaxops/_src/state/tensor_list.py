@@ -23,6 +23,7 @@ from jaxops._src.base.tracing import (
     shown,
 )
 from jaxops._src.state import container, list_buffer, partial_shapes
+from jaxops._src.state.container import replaced
 from jaxops._src.state.partial_shapes import PartialShape, described, is_full, merged, of_any_length
 
 ElementShape: TypeAlias = Sequence[int | None] | int | None
@@ -264,10 +265,6 @@ class TensorList:
             size=as_jax(on_host(self.size) + on_host(other.size)),
             common_shape=common,
         )
-
-
-def replaced(items: TensorList, **fields: Any) -> TensorList:
-    return pytrees.made(TensorList, **vars(items) | fields)
 
 
 def as_elements(items: TensorList, value: Any, name: str) -> Tensor:
