@@ -69,7 +69,7 @@ def test_import_loads_nothing_beyond_jax():
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
-    assert result.stdout.split() == [b"jaxops"]
+    assert set(result.stdout.split()) - {b"jax"} == {b"jaxops"}
 
 
 def test_an_alias_has_its_own_name_in_errors_and_further_keywords():

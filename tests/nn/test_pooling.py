@@ -121,3 +121,11 @@ def test_fractional_grids_are_tensorflows(pseudo_random):
 def test_same_padding_never_moves_a_window_inwards():
     x = np.arange(6, dtype=np.float32).reshape(1, 1, 1, 6, 1)
     assert ops.nn.max_pool3d(x, 1, 3, "SAME").ravel().tolist() == [0, 3]
+
+
+def test_second_derivative_inside_a_loop():
+    def step(total, x):
+        return total + (ops.nn.max_pool(x.reshape(1, 1, 2, 1), 2, 2, "SAME") ** 3).sum(), None
+
+    hessian = jax.hessian(lambda x: jax.lax.scan(step, 0.0, x[None])[0])(jnp.array([1.0, 2.0]))
+    assert hessian.tolist() == [[0, 0], [0, 12]]

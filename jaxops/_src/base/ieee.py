@@ -47,14 +47,11 @@ def with_gradient_of(smooth: jax.Array, exact: jax.Array) -> jax.Array:
 
 def straight_through(smooth: jax.Array, exact: jax.Array) -> jax.Array:
     """`exact` with the derivatives of `smooth`, whose value compiled code never works out."""
-    return _second_value(*varying_together(smooth, lax.stop_gradient(exact)))
+    return _detached_value(*varying_together(smooth, lax.stop_gradient(exact)))
 
 
 def differentiated_as(cheaper: jax.Array, exact: jax.Array) -> jax.Array:
-    """`exact`, differentiated by way of another formula that has the same derivatives.
-
-    No gradient is stopped, since JAX 0.10 forgets custom rules in a loop's second derivative.
-    """
+    """`exact`, differentiated by way of another formula that has the same derivatives."""
     return _second_value(*varying_together(cheaper, exact))
 
 
@@ -64,3 +61,18 @@ def _second_value(_: jax.Array, exact: jax.Array) -> jax.Array:
 
 
 _second_value.defjvp(lambda primals, tangents: (_second_value(*primals), tangents[0]))
+
+
+@jax.custom_jvp
+def _detached_value(_: jax.Array, exact: jax.Array) -> jax.Array:
+    return exact
+
+
+@_detached_value.defjvp
+def _detached_value_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    smooth, exact = primals
+    if jax.__version_info__ < (0, 12) and jnp.issubdtype(exact.dtype, jnp.inexact):
+        # In a loop's second derivative JAX forgets this rule, and finds the slope of a zero.
+        finite = jnp.where(jnp.isfinite(smooth), smooth, 0)
+        exact -= lax.stop_gradient(finite) - finite
+    return _detached_value(smooth, exact), tangents[0]
