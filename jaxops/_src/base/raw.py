@@ -21,6 +21,7 @@ INERT = {
     "debug_name": "",
     "deterministic": False,
     "dropout": 0,
+    "external_state_policy": 0,
     "grad_a": False,
     "grad_b": False,
     "grad_timeout_micros": REQUIRED,

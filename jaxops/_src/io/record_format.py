@@ -1,43 +1,85 @@
 """TFRecord framing: a length, its checksum, the data, and the data's checksum."""
 
-import os
 import struct
-from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxops._src.io.streams import BadRecord, Stream
 
 Checksum = Callable[[bytes], int]
 """CRC-32C. Callers import it, because each feature names its own extra when it is missing."""
 
+MOST_INFLATED_BYTES = 2**30
+"""The longest record in a compressed file, whose true size cannot be known ahead."""
 
-class BadRecord(ValueError):
-    """The record at `offset` cannot be read, and so neither can those after it."""
+_HEADER = struct.Struct("<QI")
+_FRAME = _HEADER.size + 4
+_MASK_DELTA = 0xA282EAD8
 
-    def __init__(self, reason: str, offset: int) -> None:
-        super().__init__(reason)
-        self.offset = offset
+
+class Run(NamedTuple):
+    """Records that follow one another, where each begins, and where the last one ends."""
+
+    values: list[bytes]
+    offsets: Sequence[int]
 
 
 def framed(data: bytes, crc32c: Checksum) -> bytes:
-    length = struct.pack("<Q", len(data))
-    return b"".join((length, _masked(crc32c(length)), data, _masked(crc32c(data))))
+    header = _HEADER.pack(len(data), masked(crc32c(len(data).to_bytes(8, "little"))))
+    return b"".join((header, data, masked(crc32c(data)).to_bytes(4, "little")))
 
 
-def records(file: BinaryIO, crc32c: Checksum) -> Iterator[tuple[int, bytes]]:
-    """The offset and data of each record that the file has when this is called."""
-    offset, size = 0, os.fstat(file.fileno()).st_size
-    while offset < size:
-        length, checksum = file.read(8), file.read(4)
-        if len(checksum) == 4 and checksum != _masked(crc32c(length)):
-            raise BadRecord("a record's length is damaged", offset)
-        end = offset + 16 + int.from_bytes(length, "little")
-        if end > size:
-            raise BadRecord("its last record is cut off", offset)
-        data = file.read(end - offset - 16)
-        if file.read(4) != _masked(crc32c(data)):
-            raise BadRecord("a record's data is damaged", offset)
-        yield offset, data
-        offset = end
+def masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
 
-def _masked(crc: int) -> bytes:
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+def runs(stream: Stream, crc32c: Checksum) -> Iterator[Run]:
+    """The records of a stream, as many at a time as one piece of it holds."""
+    while stream.fill(1):
+        if not (stream.fill(_HEADER.size) and stream.fill(_checked_size(stream, crc32c))):
+            raise BadRecord("its last record is cut off", stream.offset)
+        values, bounds = _whole_records(stream.data, crc32c)
+        sums = np.fromiter(map(crc32c, values), np.uint32, len(values))
+        stored = np.ndarray(len(stream.data) - 3, "<u4", stream.data, strides=1)[bounds[1:] - 4]
+        is_bad = (sums >> 15 | sums << 17) + np.uint32(_MASK_DELTA) != stored
+        good = int(is_bad.argmax()) if is_bad.any() else len(values)
+        if not good:
+            raise BadRecord("a record's data is damaged", stream.offset)
+        offsets = (bounds[: good + 1] + stream.offset).tolist()
+        stream.skip(int(bounds[good]))
+        yield Run(values[:good], offsets)
+
+
+def _checked_size(stream: Stream, crc32c: Checksum) -> int:
+    """The size of the first record with its frame, once it is known to be safe to read."""
+    if (length := _length(stream.data[: _HEADER.size], crc32c)) is None:
+        raise BadRecord("a record's length is damaged", stream.offset)
+    if stream.size is None and length > MOST_INFLATED_BYTES:
+        reason = f"a record has {length:,} bytes, more than the limit of {MOST_INFLATED_BYTES:,}"
+        raise BadRecord(reason, stream.offset)
+    if stream.size is not None and stream.offset + length + _FRAME > stream.size:
+        raise BadRecord("its last record is cut off", stream.offset)
+    return length + _FRAME
+
+
+def _length(header: bytes, crc32c: Checksum) -> int | None:
+    if len(header) < _HEADER.size:
+        return None
+    length, checksum = _HEADER.unpack(header)
+    return length if checksum == masked(crc32c(header[:8])) else None
+
+
+def _whole_records(data: bytes, crc32c: Checksum) -> tuple[list[bytes], np.ndarray]:
+    """Those before the first that is incomplete or has a bad length, and their bounds."""
+    values, bounds, start, size = [], [0], 0, len(data)
+    lengths: dict[bytes, int | None] = {}  # Few lengths occur, and each is checked once.
+    while True:
+        first = start + 12
+        if (header := data[start:first]) not in lengths:
+            lengths[header] = _length(header, crc32c)
+        if (length := lengths[header]) is None or (start := first + length + 4) > size:
+            return values, np.array(bounds)
+        values.append(data[first : start - 4])
+        bounds.append(start)

@@ -1,5 +1,6 @@
 """Reads event files back, whichever library wrote them."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import record_format, tensor_proto
+from jaxops._src.io.streams import BadRecord, Stream
 from jaxops._src.summary import media, protos
 
 
@@ -71,7 +73,7 @@ def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
         run = "." if path == root else path.parent.relative_to(root).as_posix()
         try:
             events.extend(_events_in(path, run))
-        except record_format.BadRecord as error:
+        except BadRecord as error:
             message = f"read_events: {path} is read only up to byte {error.offset}: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
     return events
@@ -82,11 +84,12 @@ def _events_in(path: Path, run: str) -> Iterator[Event]:
     # TensorFlow 2 may name a tag's plugin only with its first value.
     plugins: dict[str, str] = {}
     with path.open("rb") as file:
-        for offset, record in record_format.records(file, crc32c):
+        runs = record_format.runs(Stream(file), crc32c)
+        for record, offset in itertools.chain.from_iterable(zip(*r, strict=False) for r in runs):
             try:
                 event = protos.parsed("Event", record, "the next record")
             except ValueError as error:
-                raise record_format.BadRecord(str(error), offset) from error
+                raise BadRecord(str(error), offset) from error
             for value in event.summary.value:
                 tag = value.tag or value.node_name
                 plugins[tag] = value.metadata.plugin_data.plugin_name or plugins.get(tag, "")

@@ -1,0 +1,104 @@
+"""How each kind of reader splits a file into records."""
+
+import codecs
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from os import fsencode
+
+from jaxops._src.base.extras import import_extra
+from jaxops._src.io import record_format, streams
+from jaxops._src.io.record_format import Run
+from jaxops._src.io.streams import BadRecord
+
+
+@dataclasses.dataclass(frozen=True)
+class TFRecords:
+    compression: str
+
+    def runs(self, path: str, offset: int, _number: int) -> Iterator[Run]:
+        crc32c = import_extra("google_crc32c", "io").value
+        with streams.opened(path, self.compression, offset) as stream:
+            try:
+                yield from record_format.runs(stream, crc32c)
+            except BadRecord as error:
+                if error.offset:
+                    raise
+                hint = f"; is it a TFRecord file with compression_type={self.compression!r}?"
+                raise BadRecord(f"{error}{hint}", 0) from None
+
+    def key(self, path: str, offset: int, _number: int) -> bytes:
+        return b"%s:%d" % (fsencode(path), offset)
+
+
+@dataclasses.dataclass(frozen=True)
+class Lines:
+    header_lines: int
+
+    def runs(self, path: str, offset: int, _number: int) -> Iterator[Run]:
+        with streams.opened(path, "", offset) as stream:
+            unwanted = 0 if offset else self.header_lines
+            if not offset and stream.fill(3) and stream.data.startswith(codecs.BOM_UTF8):
+                stream.skip(3)
+            while (goes_on := stream.fill(2 * len(stream.data) + 1)) or stream.data:
+                lines = stream.data.splitlines(keepends=True)
+                if goes_on and not lines[-1].endswith(b"\n"):
+                    lines.pop()
+                offsets = list(itertools.accumulate(map(len, lines), initial=stream.offset))
+                values = stream.data.splitlines()[unwanted : len(lines)]
+                stream.skip(offsets[-1] - stream.offset)
+                if values:
+                    yield Run(values, offsets[unwanted:])
+                unwanted = max(unwanted - len(lines), 0)
+
+    def key(self, path: str, _offset: int, number: int) -> bytes:
+        return b"%s:%d" % (fsencode(path), self.header_lines + number + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedLengths:
+    size: int
+    header: int
+    footer: int
+    hop: int
+    compression: str
+
+    def runs(self, path: str, offset: int, number: int) -> Iterator[Run]:
+        # A gap after the last record may be missing, so a position leaves it out.
+        step = min(self.hop, self.size)
+        with streams.opened(path, self.compression, offset) as stream:
+            if not (number or (stream.skip(self.header) and stream.fill(self.footer))):
+                raise BadRecord("it is shorter than its header and footer", stream.offset)
+            while stream.skip(self.header + number * self.hop - stream.offset):
+                if not stream.fill(self.size + self.footer):
+                    break
+                data, first = stream.data, stream.offset
+                starts = range(0, len(data) - self.size - self.footer + 1, self.hop)
+                starts = starts[: len(data) // self.size]  # Overlaps would multiply the memory.
+                number += len(starts)
+                offsets = [first, *(first + start + step for start in starts)]
+                yield Run([data[start : start + self.size] for start in starts], offsets)
+            if self.hop == self.size and (extra := len(stream.data) - self.footer):
+                reason = f"its last record is cut off, at {extra} of {self.size} bytes"
+                raise BadRecord(reason, stream.offset)
+
+    def key(self, path: str, _offset: int, number: int) -> bytes:
+        return b"%s:%d" % (fsencode(path), number)
+
+
+@dataclasses.dataclass(frozen=True)
+class WholeFiles:
+    """One record for each name: the file's contents, or with `are_read` false, the name itself."""
+
+    are_read: bool
+
+    def runs(self, path: str, _offset: int, number: int) -> Iterator[Run]:
+        if not number:
+            yield Run([Path(path).read_bytes() if self.are_read else fsencode(path)], [0, 0])
+
+    def key(self, path: str, _offset: int, _number: int) -> bytes:
+        return fsencode(path)
+
+
+Format = TFRecords | Lines | FixedLengths | WholeFiles
