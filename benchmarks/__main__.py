@@ -29,6 +29,7 @@ GROUPS = (
     "queues",
     "tables",
     "lists",
+    "records",
     "lite",
     "summary",
     "logging",

@@ -25,6 +25,7 @@ _NAMESPACES = (
     "signal",
     "sparse",
     "state",
+    "strings",
     "summary",
     "train",
 )
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         signal,
         sparse,
         state,
+        strings,
         summary,
         train,
     )
@@ -334,6 +336,7 @@ __all__ = [
     "strided_slice",
     "strided_slice_assign",
     "strided_slice_grad",
+    "strings",
     "subtract",
     "sum",
     "summary",

@@ -1,5 +1,6 @@
 """Samplers: keyed ones, and stateless ones that give TensorFlow's own numbers."""
 
+from jaxops._src.io.record_input import record_input
 from jaxops._src.random.candidates import (
     Candidates,
     all_candidate_sampler,
@@ -53,6 +54,7 @@ __all__ = [
     "random_standard_normal",
     "random_uniform",
     "random_uniform_int",
+    "record_input",
     "shuffle",
     "stateful_random_binomial",
     "stateful_standard_normal",

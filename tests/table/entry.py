@@ -86,6 +86,7 @@ class Entry:
         kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
             graph, so that `tests/state` compares it; `constructor`, of an empty container;
             `constant`, which takes no array; `graph`, which `tests/graph` covers;
+            `object`, of a reader or an iterator;
             `layer`, which `tests/lite` compares with LiteRT; or `random`, which takes a `key` and
             shares only its shapes and dtypes with TensorFlow.
         view: Turns an output into what is compared with TensorFlow's.

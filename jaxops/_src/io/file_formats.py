@@ -4,8 +4,8 @@ import codecs
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 from os import fsencode
+from pathlib import Path
 
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import record_format, streams

@@ -66,6 +66,12 @@ class Reader:
 
         return generate()
 
+    def as_grain_dataset(self) -> Any:
+        """A `grain.IterDataset` of its remaining records, whose checkpoints hold its position."""
+        from jaxops._src.io.grain_dataset import ReaderDataset
+
+        return ReaderDataset(self)
+
     @property
     def num_records_produced(self) -> int:
         """How many records it has given."""
@@ -87,7 +93,9 @@ class Reader:
         """Goes back or on to a saved position. A compressed file is read again up to there."""
         position, names = _parsed(host.string(state, "state"), self._options()), self._names
         if names and position.current is not None:
-            there = path_of(names[position.files], "a name") if position.files < len(names) else None
+            there = (
+                path_of(names[position.files], "a name") if position.files < len(names) else None
+            )
             if there is None or os.path.basename(there) != os.path.basename(position.current):
                 raise ValueError(f"the state is in {position.current}, and the reader has {there}")
             position.current = there
@@ -224,7 +232,9 @@ def _parsed(state: bytes, options: list[Any]) -> _Position:
     if reader != options:
         raise ValueError(f"expected the state of a reader of {options}, got one of {reader}")
     counts = [value for name, value in fields.items() if name != "current"]
-    is_whole = fields.keys() == vars(_Position()).keys() and isinstance(fields["current"], str | None)
+    is_whole = fields.keys() == vars(_Position()).keys() and isinstance(
+        fields["current"], str | None
+    )
     if not is_whole or not all(type(count) is int and count >= 0 for count in counts):
         raise ValueError(f"expected a whole position, got {fields}")
     return _Position(**fields)

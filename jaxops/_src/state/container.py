@@ -50,7 +50,8 @@ def read_in_place(array: jax.Array, rows: jax.Array) -> tuple[jax.Array, jax.Arr
 
 def operand(value: Any, name: str, cls: type[Container]) -> Container:
     if not isinstance(value, cls):
-        raise TypeError(f"{name} must be a {cls.__name__}, got {type(value).__name__}")
+        article = "an" if cls.__name__[0] in "AEIOU" else "a"
+        raise TypeError(f"{name} must be {article} {cls.__name__}, got {type(value).__name__}")
     return value
 
 

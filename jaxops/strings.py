@@ -1,0 +1,3 @@
+"""Strings ops."""
+
+__all__ = []
