@@ -91,9 +91,8 @@ def number(text: str, column: str, kind: type) -> Any:
     with contextlib.suppress(ValueError):
         if math.isfinite(value := kind(text)):
             return value
-    raise ValueError(
-        f"{column} must be {'an integer' if kind is int else 'a number'}, got {text!r}"
-    )
+    expected = "an integer" if kind is int else "a number"
+    raise ValueError(f"{column} must be {expected}, got {text!r}")
 
 
 def read_ratings(path: Path) -> Ratings:

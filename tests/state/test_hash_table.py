@@ -149,7 +149,8 @@ def test_follows_tensorflow(constructor, options, pool, dtype):
     types = dict(Tkeys=pool.dtype, Tvalues=np.dtype(dtype))
     for step in range(10):
         keys = rng.choice(pool, 6)
-        if step % 4 == 3:
+        # After a removal, TensorFlow's dense table can store a key twice.
+        if step == 9 or (step % 3 == 2 and "Dense" not in constructor):
             table = table.remove(keys)
             theirs("LookupTableRemoveV2", table_handle=handle, keys=keys)
         else:
@@ -192,41 +193,44 @@ def test_all_integer_types_name_the_same_key():
 @pytest.mark.parametrize("dtype", [np.int64, bytes])
 def test_grows(dtype):
     keys = np.arange(200).astype(dtype)
-    table = ops.mutable_hash_table(dtype, np.int32).find_or_assign(keys[:50]).table
+    table, _ = ops.mutable_hash_table(dtype, np.int32).find_or_assign(
+        keys, where=np.arange(200) < 50
+    )
     table, rows = table.remove(keys[49]).find_or_assign(keys)
     assert rows.tolist() == [*range(49), *range(50, 201)]
-    larger = table.with_capacity(300)
-    assert (larger.capacity, contents(larger)) == (300, contents(table))
+    fixed = table.with_capacity(200)
+    assert (fixed.capacity, contents(fixed)) == (200, contents(table))
     with pytest.raises(ValueError, match="200 keys do not fit a capacity of 199"):
         table.with_capacity(199)
 
 
 def test_a_traced_failure_leaves_the_contents_and_sticks():
-    table = HashTable(np.int32, np.int32, capacity=2).insert([1], [10])
+    table = HashTable(np.int32, np.int32, capacity=2).insert([1] * 3, [10] * 3)
     keys = np.int32([1, 2, 3])
     assigned, rows = jax.jit(HashTable.find_or_assign)(table, keys)
     assert rows.tolist() == [10, -1, -1]
-    dense = ops.mutable_dense_hash_table(3, 4, np.int32, initial_num_buckets=8).insert([1], [10])
+    dense = ops.mutable_dense_hash_table(3, 4, np.int32, initial_num_buckets=4, max_load_factor=0.5)
+    dense = dense.insert([1] * 3, [10] * 3)
     for failed in [
         assigned,
         jax.jit(ops.lookup_table_insert)(table, keys, keys),
         jax.jit(ops.lookup_table_import)(table, keys, keys),
-        jax.jit(ops.lookup_table_insert)(dense, keys, keys),
-        jax.jit(ops.initialize_table)(table, keys[1:2], keys[1:2]),
+        jax.jit(ops.lookup_table_insert)(dense, np.int32([1, 3, 3]), keys),
+        jax.jit(ops.initialize_table)(table, keys * 0, keys * 0),
     ]:
         assert contents(failed) == {1: 10}
-        assert ops.lookup_table_import(failed, [5], [5]).failed
+        assert ops.lookup_table_import(failed, [5] * 3, [5] * 3).failed
     assert repr(assigned) == "HashTable(int32 -> int32[], size=1, capacity=2, failed=True)"
     with pytest.raises(ValueError, match=r"deleted_key \(3, 4\) cannot be keys"):
         dense.find([4], 0)
     with pytest.raises(ValueError, match="no row numbers are left"):
-        table.insert([1], [2**31 - 1]).find_or_assign([2])
+        table.insert([1] * 3, [2**31 - 1] * 3).find_or_assign([2])
 
 
-def test_a_hash_table_is_initialized_once(run):
+def test_a_hash_table_is_initialized_once():
     keys = np.arange(100, dtype=np.int32) % 90
     values = np.where(keys == 3, np.nan, keys).astype(np.float32)
-    table = run(ops.initialize_table, ops.hash_table(np.int32, np.float32), keys, values)
+    table = jax.jit(ops.initialize_table)(ops.hash_table(np.int32, np.float32), keys, values)
     assert (table.size, table.failed) == (90, False)
     assert_close(table.find(keys, 0), values)
     with pytest.raises(TypeError, match="use a mutable_hash_table"):
