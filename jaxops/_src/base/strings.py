@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -31,7 +32,10 @@ def as_text(value: Any, name: str) -> np.ndarray:
     if is_traced(*jax.tree.leaves(value)):
         raise TypeError(f"{name} must hold strings, got a traced value")
     given = np.asarray(value, object)
-    items = [item.encode() if isinstance(item, str) else item for item in given.ravel().tolist()]
+    items = given.ravel().tolist()
+    if operator.countOf(map(type, items), bytes) == len(items):
+        return given.copy()
+    items = [item.encode() if isinstance(item, str) else item for item in items]
     for item in items:
         if not isinstance(item, bytes):
             raise TypeError(f"{name} must hold strings, got {type(item).__name__}")

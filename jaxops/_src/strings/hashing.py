@@ -1,0 +1,113 @@
+"""Hash buckets and fingerprints, bit for bit as in TensorFlow."""
+
+import functools
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxops._src.base import convert, host, static, strings
+from jaxops._src.base.declaration import op
+from jaxops._src.base.extras import import_extra
+from jaxops._src.strings.elements import collected, mapped, text_vector
+
+_MURMUR_SEED = np.uint64(0xDECAFCAFFE)
+_MURMUR_MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
+_WORD = np.dtype("<u8")
+_LOW_BYTES = np.array([256**count - 1 for count in range(8)], np.uint64)
+
+
+@op("StringToHashBucketFast")
+def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
+    """Each string's FarmHash fingerprint modulo `num_buckets`, as `int64`.
+
+    Collisions are easy to construct: see `to_hash_bucket_strong` for input that is not trusted.
+
+    >>> ops.strings.to_hash_bucket_fast(["red", "green", "blue"], 1000)
+    array([910, 704, 345])
+    """
+    return _buckets(_fingerprints(host.text(input, "input")), num_buckets)
+
+
+@op("StringToHashBucketStrong")
+def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> np.ndarray:
+    """Each string's SipHash-2-4 modulo `num_buckets`, under a `key` of two 64-bit integers."""
+    texts, halves = host.text(input, "input"), static.integers(key, "key")
+    if len(halves) != 2 or not all(-(2**63) <= half < 2**64 for half in halves):
+        raise ValueError("key must be two integers of 64 bits")
+    secret = struct.pack("<2Q", *(half % 2**64 for half in halves))
+    keyed = functools.partial(import_extra("siphashc", "strings").siphash, secret)
+    return _buckets(mapped(keyed, texts, np.uint64), num_buckets)
+
+
+@op("StringToHashBucket")
+def to_hash_bucket(string_tensor: Any, num_buckets: int) -> np.ndarray:
+    """Each string's MurmurHash64A modulo `num_buckets`: TensorFlow's oldest buckets."""
+    texts = host.text(string_tensor, "string_tensor")
+    return _buckets(_murmur(texts.ravel().tolist()).reshape(texts.shape), num_buckets)
+
+
+@op("Fingerprint")
+def fingerprint(data: Any, method: str | bytes = "farmhash64") -> np.ndarray:
+    """A FarmHash fingerprint of each `data[i]`, as `uint8` of shape `(len(data), 8)`.
+
+    Numbers are hashed as their bytes, so their dtype matters and their shape does not. Several
+    strings are hashed one by one, and then their fingerprints together.
+
+    >>> ops.fingerprint(["red"])
+    array([[246, 97, 229, 134, 156, 17, 193, 13]], dtype=uint8)
+    """
+    array = host.array(data, "data")
+    static.choice(host.string(method, "method"), "method", ["farmhash64"])
+    if not (strings.holds_text(data) or convert.has_dtype(data)):
+        raise TypeError("data must be strings or an array with a dtype, got Python numbers")
+    convert.require_min_rank(array, "data", 1)
+    rows = array.reshape(len(array), math.prod(array.shape[1:]))
+    if rows.dtype == object and rows.shape[1] == 1:
+        return _fingerprints(rows).view(np.uint8)
+    numbers = _fingerprints(rows) if rows.dtype == object else rows
+    return _fingerprints(collected(map(np.ndarray.tobytes, numbers), (len(rows), 1))).view(np.uint8)
+
+
+@op("SdcaFprint")
+def sdca_fprint(input: Any) -> np.ndarray:
+    """The 128-bit FarmHash fingerprints of a vector of strings, as `int64` pairs (low, high)."""
+    texts = text_vector(input, "input")
+    halves = map(import_extra("farmhash", "strings").fingerprint128, texts.tolist())
+    pairs = np.array(list(halves), np.uint64).reshape(-1, 2).view(np.int64)
+    # The solver's hash table keeps the low halves 0 and 1 for itself.
+    pairs[np.isin(pairs[:, 0], (0, 1)), 0] -= 2
+    return pairs
+
+
+def _fingerprints(texts: np.ndarray) -> np.ndarray:
+    return mapped(import_extra("farmhash", "strings").fingerprint64, texts, _WORD)
+
+
+def _buckets(hashes: np.ndarray, num_buckets: Any) -> np.ndarray:
+    hashes %= np.uint64(static.integer(num_buckets, "num_buckets", 1, 2**63 - 1))
+    return hashes.view(np.int64)
+
+
+def _murmur(texts: list[bytes]) -> np.ndarray:
+    """All strings advance together, eight bytes at a time."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    ends, buffer = np.cumsum(lengths), b"".join(texts) + bytes(8)
+    word_at = np.ndarray(len(buffer) - 7, _WORD, buffer, strides=(1,))
+    state = _MURMUR_SEED ^ lengths.astype(np.uint64) * _MURMUR_MULTIPLIER
+    starts, active, offset = ends - lengths, np.flatnonzero(lengths >= 8), 0
+    while active.size:
+        word = _folded(word_at[starts[active] + offset] * _MURMUR_MULTIPLIER) * _MURMUR_MULTIPLIER
+        state[active] = (state[active] ^ word) * _MURMUR_MULTIPLIER
+        offset += 8
+        active = active[lengths[active] >= offset + 8]
+    rest = lengths & 7
+    tail = word_at[ends - rest] & _LOW_BYTES[rest]
+    state = np.where(rest > 0, (state ^ tail) * _MURMUR_MULTIPLIER, state)
+    return _folded(_folded(state) * _MURMUR_MULTIPLIER)
+
+
+def _folded(words: np.ndarray) -> np.ndarray:
+    return words ^ (words >> np.uint64(47))
