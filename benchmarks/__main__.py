@@ -25,6 +25,7 @@ GROUPS = (
     "image",
     "suppression",
     "audio",
+    "strings",
     "updates",
     "queues",
     "tables",

@@ -16,10 +16,7 @@ from jaxops._src.strings.elements import array_list, collected, excerpt
 _LINE_ENDS = b"\r\n"
 
 
-@op(
-    "DecodeCSV",
-    select_cols=raw.keyword("select_cols", [], lambda cols: () if cols is None else cols),
-)
+@op("DecodeCSV", select_cols=raw.keyword("select_cols", []))
 def decode_csv(
     records: Any,
     record_defaults: Sequence[Any],
@@ -27,7 +24,7 @@ def decode_csv(
     field_delim: str | bytes = ",",
     use_quote_delim: bool = True,
     na_value: str | bytes = "",
-    select_cols: Sequence[int] = (),
+    select_cols: Sequence[int] | None = None,
 ) -> list[np.ndarray]:
     """Reads CSV records (RFC 4180) into a list of columns, each in the shape of `records`.
 
@@ -54,7 +51,7 @@ def decode_csv(
         host.string(field_delim, "field_delim"), static.flag(use_quote_delim, "use_quote_delim")
     )
     blanks = {b"", host.string(na_value, "na_value")}
-    selected = static.integers(select_cols, "select_cols", 0)
+    selected = () if select_cols is None else static.integers(select_cols, "select_cols", 0)
     if not defaults:
         raise ValueError("record_defaults must have an entry for each column, got none")
     if any(earlier >= later for earlier, later in itertools.pairwise(selected)):
@@ -77,7 +74,7 @@ class _Dialect:
         self._special = _LINE_ENDS + b'"' * has_quotes
         if len(delimiter) != 1 or delimiter in self._special:
             raise ValueError(
-                f"field_delim must be one byte, no quote or line end; got {delimiter!r}"
+                f"field_delim must be one byte that is no quote or line end, got {delimiter!r}"
             )
         self._delimiter = delimiter
         quoted = rb'"((?:[^"]++|"")*+)"' if has_quotes else rb"(?!)()"

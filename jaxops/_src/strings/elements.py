@@ -1,5 +1,6 @@
 """Loops over arrays of strings."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,7 +10,7 @@ from jaxops._src.base import dtypes, host
 
 
 def collected(items: Iterable[Any], shape: tuple[int, ...], dtype: Any = dtypes.STRING) -> Any:
-    return np.fromiter(items, dtype, int(np.prod(shape))).reshape(shape)
+    return np.fromiter(items, dtype, math.prod(shape)).reshape(shape)
 
 
 def mapped(function: Callable[[Any], Any], array: np.ndarray, dtype: Any = dtypes.STRING) -> Any:

@@ -56,9 +56,8 @@ def as_string(
     if array.dtype == object:
         return mapped(_printf(flag, width, digits + b"s").__mod__, array) if width else array.copy()
     if array.dtype in dtypes.INEXACT.dtypes:
-        write = _float_writer(
-            flag, width, digits + (b"g" if shortest else b"e" if scientific else b"f")
-        )
+        notation = b"g" if shortest else b"e" if scientific else b"f"
+        write = _float_writer(flag, width, digits + notation)
         return mapped(_by_parts(write) if array.dtype.kind == "c" else write, array)
     if scientific or shortest or digits:
         raise ValueError(f"precision, scientific and shortest are for floats, got {array.dtype}")
@@ -91,7 +90,7 @@ def string_format(
     first, *rest = host.string(template, "template").split(mark)
     if len(rest) != len(arrays):
         raise ValueError(f"template has {len(rest)} placeholders for {len(arrays)} inputs")
-    printed = (_printed(array, array.size if edge < 0 else edge, 1) for array in arrays)
+    printed = (_printed(x, x.size if edge < 0 else min(edge, x.size), 1) for x in arrays)
     return np.array(first + b"".join(map(bytes.__add__, printed, rest)), object)
 
 
@@ -118,7 +117,7 @@ def _by_parts(write: Callable[[float], bytes]) -> Callable[[complex], bytes]:
 
 def _printed(array: np.ndarray, edge: int, indent: int) -> bytes:
     if not array.ndim:
-        return _printed_element(array.item(), array.dtype)
+        return _printed_element(array.item(), array.dtype) if edge else b"..."
     size, gap = len(array), b"\n" * (array.ndim - 1) + b" " * indent if array.ndim > 1 else b" "
     shown = range(size) if size <= 2 * edge else [*range(edge), *range(size - edge, size)]
     items = [_printed(array[i, ...], edge, indent + 1) for i in shown]
