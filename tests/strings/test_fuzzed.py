@@ -120,7 +120,7 @@ def as_string(f):
 
 
 def string_format(f):
-    dtype, shape = f.pick(*REALS, *INTEGERS, bool, object, object), random_shape(f)
+    dtype, shape = f.pick(*REALS, *INTEGERS, object, object), random_shape(f)
     pieces = [*LETTERS, *MALFORMED, b'"', b"'", b"\\", b"\r", b"\x7f", b"1"]
     array = f.strings(*shape, pieces=pieces) if dtype is object else numbers(f, dtype, *shape)
     return dict(inputs=[np.asarray(array)], template="<%s>", summarize=f.integer(-1, 2))

@@ -203,7 +203,10 @@ ENTRIES = [
         "StringFormat",
         lambda d: dict(inputs=[d.normal(7, 8), words(d, 2)], template="%s and %s."),
         empty=dict(inputs=[], template="nothing"),
-        variants=[dict(template="%s{}{}", placeholder="{}", summarize=-1)],
+        variants=[
+            dict(template="%s{}{}", placeholder="{}", summarize=-1),
+            dict(inputs=[np.array(True), np.eye(2, dtype=bool)]),
+        ],
         refused=[
             Refusal(dict(template="%s"), "1 placeholders for 2 inputs"),
             Refusal(dict(placeholder=""), "placeholder must not be empty"),
