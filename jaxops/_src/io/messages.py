@@ -1,0 +1,59 @@
+"""Declares the protocol buffers of TensorFlow that TensorBoard does not ship."""
+
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from jaxops._src.base.extras import import_extra
+
+
+def declared(**messages: Mapping[str, tuple[int, str]]) -> Any:
+    """A namespace with a proto3 class for each message, given as `{field: (number, type)}`.
+
+    A type is a scalar such as `int64` or another of the messages, alone or after `repeated`,
+    `oneof` (a message has one such group, `kind`) or `map` (from strings). Each call has a
+    descriptor pool to itself, so its names cannot clash with those of another library.
+    """
+    file = _protobuf("descriptor_pb2").FileDescriptorProto(name="jaxops.proto", syntax="proto3")
+    for name, fields in messages.items():
+        message = file.message_type.add(name=name)
+        for field, (number, declaration) in fields.items():
+            _add_field(message, field, number, declaration)
+    pool = _protobuf("descriptor_pool").DescriptorPool()
+    pool.Add(file)
+    class_of = _protobuf("message_factory").GetMessageClass
+    return types.SimpleNamespace(
+        **{name: class_of(pool.FindMessageTypeByName(name)) for name in messages}
+    )
+
+
+def parsed(message_type: Any, data: bytes, name: str) -> Any:
+    try:
+        return message_type.FromString(data)
+    except _protobuf("message").DecodeError as error:
+        expected = message_type.DESCRIPTOR.name
+        raise ValueError(f"{name} is damaged: expected a serialized {expected}") from error
+
+
+def _add_field(message: Any, name: str, number: int, declaration: str) -> None:
+    label, _, type_name = declaration.rpartition(" ")
+    if label == "map":
+        entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
+        entry.options.map_entry = True
+        _add_field(entry, "key", 1, "string")
+        _add_field(entry, "value", 2, type_name)
+        label, type_name = "repeated", entry.name
+    field = message.field.add(name=name, number=number)
+    field.label = field.LABEL_REPEATED if label == "repeated" else field.LABEL_OPTIONAL
+    if type_name.islower():
+        field.type = field.Type.Value(f"TYPE_{type_name.upper()}")
+    else:
+        field.type, field.type_name = field.TYPE_MESSAGE, type_name
+    if label == "oneof":
+        field.oneof_index = 0
+        if not message.oneof_decl:
+            message.oneof_decl.add(name="kind")
+
+
+def _protobuf(module: str) -> Any:
+    return import_extra(f"google.protobuf.{module}", "io")
