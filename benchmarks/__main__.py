@@ -32,6 +32,7 @@ GROUPS = (
     "lists",
     "records",
     "lite",
+    "examples",
     "summary",
     "logging",
     "overhead",

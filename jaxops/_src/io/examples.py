@@ -1,0 +1,138 @@
+"""Parses `Example` records."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import numpy as np
+
+from jaxops._src.base import dtypes, host, raw, static
+from jaxops._src.base.declaration import op, version
+from jaxops._src.io import feature_arrays
+from jaxops._src.io.example_format import Place, feature_place, parsed_columns
+from jaxops._src.io.example_scan import scanned_columns
+from jaxops._src.io.feature_arrays import by_key, raw_outputs, unbatched
+from jaxops._src.io.features import (
+    Feature,
+    Wanted,
+    checked,
+    raw_dense,
+    raw_sparse,
+    require_count,
+    zipped,
+)
+
+OUTPUTS = ("sparse_indices", "sparse_values", "sparse_shapes", "dense_values")
+_KEYWORDS = ("sparse_keys", "sparse_types", "dense_keys", "dense_defaults", "dense_shapes")
+_RAGGED = ("ragged_keys", "ragged_value_types", "ragged_split_types")
+
+
+def records_of(serialized: Any, example_names: Any) -> tuple[np.ndarray, Place]:
+    """A string or a vector of them, and what errors call each."""
+    records = host.text(serialized, "serialized")
+    if records.ndim > 1:
+        raise ValueError(f"serialized must be a string or a vector, got shape {records.shape}")
+    names = host.text([] if example_names is None else example_names, "example_names").ravel()
+    if len(names) not in (0, records.size):
+        raise ValueError(f"there are {len(names)} names for {records.size} examples")
+
+    def place(row: int) -> str:
+        label = f"example {row}" if records.ndim else "the example"
+        return f"{label} ({repr(names[row])[1:]})" if len(names) else label
+
+    return records, place
+
+
+def single(serialized: Any) -> np.ndarray:
+    return np.array(host.string(serialized, "serialized"), object)
+
+
+def _parsed(serialized: Any, features: Wanted, example_names: Any = None) -> list[Any]:
+    given, place = records_of(serialized, example_names)
+    records, typed = given.ravel().tolist(), [(key, feature.dtype) for key, feature in features]
+    columns = scanned_columns(records, typed) or parsed_columns(records, typed, place)
+    results = [
+        feature_arrays.laid_out(column, feature, feature_place(key, place))
+        for (key, feature), column in zip(features, columns, strict=True)
+    ]
+    return results if given.ndim else list(map(unbatched, results))
+
+
+def _raw_features(sparse_keys: Any, sparse_types: Any, *dense: Any) -> Wanted:
+    return raw_sparse(sparse_keys, sparse_types) + raw_dense(*dense)
+
+
+def _counted_features(num_sparse: Any, sparse_keys: Any, *rest: Any) -> Wanted:
+    host.require_untraced(sparse_keys, "sparse_keys")
+    require_count(num_sparse, "num_sparse", sparse_keys)
+    return _raw_features(sparse_keys, *rest)
+
+
+def _with_ragged(keys: Any, types: Any, splits: Any, *rest: Any) -> tuple[Wanted, list[np.dtype]]:
+    """The ragged features come last, one for each type of row splits."""
+    ragged = raw_sparse(keys, types, "ragged")
+    pairs = zipped(ragged_keys=ragged, ragged_split_types=splits)
+    split_types = [static.dtype(dtype, "each split type", dtypes.INDEX) for _, dtype in pairs]
+    return _counted_features(*rest) + ragged, split_types
+
+
+def _parsed_with_ragged(
+    serialized: Any, features: tuple[Wanted, list[np.dtype]], example_names: Any
+) -> tuple[Any, ...]:
+    wanted, split_types = features
+    results, end = _parsed(serialized, wanted, example_names), len(wanted) - len(split_types)
+    splits = [
+        np.searchsorted(indices[:, 0], np.arange(shape[0] + 1) if len(shape) == 2 else [])
+        for indices, _, shape in results[end:]
+    ]
+    values = [ragged.values for ragged in results[end:]]
+    return *raw_outputs(results[:end]), values, list(map(np.astype, splits, split_types))
+
+
+@version(
+    "ParseExampleV2",
+    features=raw.keywords(*_RAGGED, "num_sparse", *_KEYWORDS, build=_with_ragged),
+    example_names=raw.keyword("names"),
+    calls=_parsed_with_ragged,
+    returns=raw.Returns((*OUTPUTS, "ragged_values", "ragged_row_splits"), tuple),
+)
+@op(
+    "ParseExample",
+    features=raw.keywords(*_KEYWORDS, build=_raw_features),
+    example_names=raw.keyword("names"),
+    calls=_parsed,
+    returns=raw.Returns(OUTPUTS, raw_outputs),
+)
+def parse_example(
+    serialized: Any, features: Mapping[str, Feature], *, example_names: Any = None
+) -> dict[str, Any]:
+    """Reads features from a batch of serialized `Example`s, as arrays and sparse tensors.
+
+    A dense feature is a NumPy array, whose integers are `int64`: wrap 64-bit ids in `ops.wide`
+    before `jit`. Batches of hundreds are parsed many times faster than single records.
+
+    Args:
+        serialized: A vector of records, which gives each result a first axis, or a single one.
+        features: For each key, a `FixedLenFeature`, `FixedLenSequenceFeature` or `VarLenFeature`.
+        example_names: What errors call each record.
+
+    >>> rows = [{"age": 31, "tags": [4, 7]}, {"tags": [9]}]
+    >>> batch = ops.io.parse_example(
+    ...     [ops.io.serialize_example(row) for row in rows],
+    ...     {"age": ops.io.FixedLenFeature([], np.int64, -1), "tags": ops.io.VarLenFeature(np.int64)},
+    ... )
+    >>> batch["age"], batch["tags"].to_dense().tolist()
+    (array([31, -1]), [[4, 7], [9, 0]])
+    """
+    wanted = checked(features, "features", *get_args(Feature))
+    return by_key(wanted, _parsed(serialized, wanted, example_names))
+
+
+@op(
+    "ParseSingleExample",
+    features=raw.keywords("num_sparse", *_KEYWORDS, build=_counted_features),
+    calls=lambda serialized, features: _parsed(single(serialized), features),
+    returns=raw.Returns(OUTPUTS, raw_outputs),
+)
+def parse_single_example(serialized: Any, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """`parse_example` for one record: the results have no axis for the batch."""
+    return parse_example(single(serialized), features)

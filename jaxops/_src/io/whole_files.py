@@ -1,0 +1,117 @@
+"""Reads, writes, finds and names local files."""
+
+import glob
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxops._src.base import dtypes, files, host, static
+from jaxops._src.base.declaration import op
+
+_URL = re.compile(r"[a-z][a-z0-9+]+://")
+_ESCAPE_OR_SET = re.compile(r"\\(.)|\[([!^]?)(.[^]]*)]", re.DOTALL)
+
+
+@op("ReadFile")
+def read_file(filename: Any) -> np.ndarray:
+    """A file's bytes, as a scalar string array.
+
+    >>> ops.io.write_file(logdir / "notes" / "a.txt", "hello")
+    >>> ops.io.read_file(logdir / "notes" / "a.txt").item()
+    b'hello'
+    """
+    return np.array(Path(_local(filename, "filename")).read_bytes(), object)
+
+
+@op("WriteFile")
+def write_file(filename: Any, contents: Any) -> None:
+    """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
+    path, data = Path(_local(filename, "filename")), host.string(contents, "contents")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+        path.write_bytes(data)
+    else:
+        files.write_whole(path, data)
+
+
+@op("MatchingFiles")
+def matching_files(pattern: Any) -> np.ndarray:
+    """The sorted paths of the files and folders that match a pattern, or each of several.
+
+    `*`, `?`, `[a-z]` and `[^a-z]` match within one name, hidden ones included, and a backslash
+    makes the next character plain.
+    """
+    host.require_untraced(pattern, "pattern")
+    patterns = np.asarray(pattern, object)
+    if patterns.ndim > 1:
+        raise ValueError(f"pattern must be a string or a vector, got shape {patterns.shape}")
+    paths = (path for each in patterns.flat for path in _matches(_local(each, "pattern")))
+    return np.array(sorted(map(os.fsencode, paths)), object)
+
+
+@op("ShardedFilename")
+def sharded_filename(basename: Any, shard: int, num_shards: int) -> np.ndarray:
+    """The name of one shard of a file, as a scalar string array.
+
+    >>> ops.io.sharded_filename("train", 3, 128).item()
+    b'train-00003-of-00128'
+    """
+    return _sharded(basename, b"%05d" % _number(shard, "shard"), num_shards)
+
+
+@op("ShardedFilespec")
+def sharded_filespec(basename: Any, num_shards: int) -> np.ndarray:
+    """The pattern that matches each `sharded_filename`, such as `train-?????-of-00128`."""
+    return _sharded(basename, b"?????", num_shards)
+
+
+@op("ImmutableConst")
+def immutable_const(dtype: DTypeLike, shape: Sequence[int], memory_region_name: Any) -> np.ndarray:
+    """A read-only NumPy array that is mapped onto the first bytes of a file, and not loaded.
+
+    The file, which `memory_region_name` names, must not change while the array is in use.
+    """
+    element, sizes = static.dtype(dtype, "dtype", dtypes.ANY), static.integers(shape, "shape", 0)
+    path = _local(memory_region_name, "memory_region_name")
+    needed, size = math.prod(sizes) * element.itemsize, os.path.getsize(path)
+    if size < needed:
+        raise ValueError(f"{element} of shape {sizes} needs {needed} bytes, and {path} has {size}")
+    data = np.memmap(path, mode="r", shape=needed).data if needed else b""
+    return np.frombuffer(data, element).reshape(sizes)
+
+
+def _name(path: Any, name: str) -> bytes:
+    return os.fsencode(path) if isinstance(path, os.PathLike | str) else host.string(path, name)
+
+
+def _local(path: Any, name: str) -> str:
+    text = os.fsdecode(_name(path, name))
+    if _URL.match(text):
+        raise ValueError(f"{name} must be a local path, got the URL {text!r}")
+    return text
+
+
+def _matches(pattern: str) -> list[str]:
+    def respelled(match: re.Match[str]) -> str:
+        plain, negation, members = match.groups()
+        return glob.escape(plain) if plain else f"[{'!' * len(negation)}{members}]"
+
+    # TensorFlow names the current folder where the search begins in it.
+    start = "./" if re.match(r"[^/]*[*?[\\]", pattern) else ""
+    return glob.glob(start + _ESCAPE_OR_SET.sub(respelled, pattern), include_hidden=True)
+
+
+def _number(value: Any, name: str) -> int:
+    host.require_untraced(value, name)
+    return static.integer(value, name)
+
+
+def _sharded(basename: Any, shard: bytes, num_shards: Any) -> np.ndarray:
+    parts = (_name(basename, "basename"), shard, _number(num_shards, "num_shards"))
+    return np.array(b"%s-%s-of-%05d" % parts, object)
