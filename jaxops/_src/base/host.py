@@ -1,5 +1,6 @@
 """Arguments of host ops, which are NumPy arrays and keep their 64-bit types."""
 
+import os
 from typing import Any
 
 import jax
@@ -35,3 +36,7 @@ def string(value: Any, name: str) -> bytes:
     if given.ndim:
         raise ValueError(f"{name} must be a single string, got shape {given.shape}")
     return given.item()
+
+
+def path(value: Any, name: str) -> str:
+    return os.fsdecode(value if isinstance(value, str | os.PathLike) else string(value, name))

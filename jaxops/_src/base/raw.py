@@ -30,6 +30,7 @@ INERT = {
     "init": False,
     "internal_type": REQUIRED,
     "max_enqueued_batches": 10,
+    "max_rows_in_memory": -1,
     "num_batch_threads": REQUIRED,
     "reserve_space_3": REQUIRED,
     "seed": 0,

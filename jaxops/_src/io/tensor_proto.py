@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._src.base.extras import import_extra
+from jaxops._src.io import varints
 
 # TensorFlow's number for each type, and the field that holds its elements one by one.
 _TYPES: dict[int, tuple[Any, str]] = {
@@ -37,6 +38,32 @@ def message_type(extra: str) -> Any:
     return import_extra("tensorboard.compat.proto.tensor_pb2", extra).TensorProto
 
 
+def type_number(dtype: np.dtype) -> int:
+    return _NUMBERS[dtype]
+
+
+def numbered_type(number: int) -> np.dtype | None:
+    """`None` for a type that NumPy lacks, such as `variant`."""
+    number = _UNQUANTIZED.get(number, number)
+    return np.dtype(_TYPES[number][0]) if number in _TYPES else None
+
+
+def listing_of(array: np.ndarray) -> dict[str, list[Any]]:
+    """The field that holds the elements one by one."""
+    flat, field = array.ravel(), _TYPES[_NUMBERS[array.dtype]][1]
+    if field == "half_val":
+        flat = flat.view(np.uint16)
+    elif flat.dtype.kind == "c":
+        flat = flat.view(flat.real.dtype)
+    return {field: flat.tolist()}
+
+
+def listed_elements(message: Any, dtype: np.dtype) -> np.ndarray:
+    field = _TYPES[_NUMBERS[dtype]][1]
+    items = getattr(message, field)
+    return _listed(list(items) if field == "string_val" else items, dtype, field)
+
+
 def fields_of(array: np.ndarray, *, packs_strings: bool) -> dict[str, Any]:
     """The fields of the message. TensorBoard reads only strings that are not packed."""
     if array.dtype not in _NUMBERS:
@@ -50,7 +77,7 @@ def fields_of(array: np.ndarray, *, packs_strings: bool) -> dict[str, Any]:
     items = array.ravel().tolist()
     if not packs_strings:
         return fields | {"string_val": items}
-    return fields | {"tensor_content": b"".join([*(_varint(len(item)) for item in items), *items])}
+    return fields | {"tensor_content": b"".join([varints.encoded(*map(len, items)), *items])}
 
 
 def array_of(message: Any) -> np.ndarray:
@@ -58,14 +85,14 @@ def array_of(message: Any) -> np.ndarray:
     shape = tuple(dim.size for dim in message.tensor_shape.dim)
     if number not in _TYPES or min(shape, default=0) < 0:
         raise ValueError(f"a tensor has the unknown type {number} or the bad shape {shape}")
-    (dtype, field), size, content = _TYPES[number], math.prod(shape), message.tensor_content
+    dtype, size, content = _TYPES[number][0], math.prod(shape), message.tensor_content
     if content and dtype is object:
         return _unpacked_strings(content, size).reshape(shape)
     if content:
         if len(content) != size * np.dtype(dtype).itemsize:
             raise ValueError(f"a tensor of shape {shape} cannot have {len(content)} bytes")
         return np.frombuffer(content, dtype).reshape(shape).copy()
-    listed = _listed(list(getattr(message, field)), np.dtype(dtype), field)
+    listed = listed_elements(message, np.dtype(dtype))
     if len(listed) >= size:
         return listed[:size].reshape(shape)
     # The last element that is listed stands for all the rest.
@@ -75,7 +102,7 @@ def array_of(message: Any) -> np.ndarray:
     return np.concatenate([listed, last.repeat(size - len(listed))]).reshape(shape)
 
 
-def _listed(items: list[Any], dtype: np.dtype, field: str) -> np.ndarray:
+def _listed(items: Any, dtype: np.dtype, field: str) -> np.ndarray:
     if field == "half_val":
         return np.array(items, np.int32).astype(np.uint16).view(dtype)
     if dtype.kind == "c":
@@ -83,22 +110,9 @@ def _listed(items: list[Any], dtype: np.dtype, field: str) -> np.ndarray:
     return np.array(items, np.int32 if field == "int_val" else dtype).astype(dtype)
 
 
-def _varint(number: int) -> bytes:
-    *low, high = (number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7))
-    return bytes([*(digit | 0x80 for digit in low), high])
-
-
 def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
     """Packed strings are all their lengths, as varints, and then all their bytes."""
-    lengths: list[int] = []
-    length = shift = start = 0
-    while len(lengths) < count and start < len(content) and shift < 64:
-        length |= (content[start] & 0x7F) << shift
-        shift += 7
-        if content[start] < 0x80:
-            lengths.append(length)
-            length = shift = 0
-        start += 1
+    lengths, start = varints.decoded(content, 0, count)
     if len(lengths) != count or start + sum(lengths) != len(content):
         raise ValueError(f"a tensor of {count} strings has lengths that do not match its bytes")
     bounds = itertools.pairwise(itertools.accumulate(lengths, initial=start))

@@ -1,0 +1,86 @@
+"""Writes and merges TensorFlow's V2 checkpoints."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from jaxops._src.base import dtypes
+from jaxops._src.io import varints
+from jaxops._src.io.record_format import masked
+from jaxops._src.io.sorted_table import crc32c
+from jaxops._src.io.tensor_proto import type_number
+from jaxops._src.train import checkpoint_messages as schema
+from jaxops._src.train.bundle import Bundle, index_path, lengths_checksum
+from jaxops._src.train.bundle_commit import Replacement
+from jaxops._src.train.slices import require_disjoint, slice_key
+from jaxops._src.train.stored_tensor import Parts, joined
+
+
+def write_bundle(prefix: str, tensors: Parts) -> None:
+    entries = {}
+    with Replacement(prefix) as replacement:
+        with replacement.new_shard() as file:
+            for name, parts in tensors.items():
+                first, values = parts[0]
+                if first.shape == first.full_shape:
+                    entries[name] = _append(file, values)
+                    continue
+                slices = [schema.slice_fields(part) for part, _ in parts]
+                entries[name] = _entry(values.dtype, first.full_shape, slices=slices)
+                entries |= {slice_key(name, part): _append(file, piece) for part, piece in parts}
+        replacement.commit(entries)
+
+
+def merge_bundles(bundles: Sequence[Bundle], prefix: str) -> None:
+    """The inputs are removed only once the result is whole."""
+    _require_compatible(bundles)
+    entries: dict[bytes, Any] = {}
+    numbers: dict[str, int] = {}
+    with Replacement(prefix) as replacement:
+        for bundle in bundles:
+            for key, entry in bundle.entries.items():
+                if not entry.slices:
+                    bundle.require_present(key, entry)
+                    if (shard := bundle.shard_of(entry)) not in numbers:
+                        numbers[shard] = replacement.adopt_shard(shard)
+                    entries[key] = type(entry)()
+                    entries[key].CopyFrom(entry)
+                    entries[key].shard_id = numbers[shard]
+                elif key in entries:
+                    entries[key].slices.extend(entry.slices)
+                else:
+                    entries[key] = entry
+        replacement.commit(entries)
+    for bundle in bundles:
+        if not os.path.samefile(bundle.path, index_path(prefix)):
+            shards = {bundle.shard_of(e) for e in bundle.entries.values() if not e.slices}
+            for path in (bundle.path, *shards):
+                Path(path).unlink(missing_ok=True)
+
+
+def _require_compatible(bundles: Sequence[Bundle]) -> None:
+    for tensor in joined(bundle.tensors() for bundle in bundles).values():
+        require_disjoint([piece.part for piece in tensor.pieces], tensor.label)
+
+
+def _append(file: BinaryIO, values: np.ndarray) -> Any:
+    offset, flat = file.tell(), values.ravel()
+    if flat.dtype == dtypes.STRING:
+        lengths = [len(item) for item in flat]
+        file.write(varints.encoded(*lengths))
+        crc = lengths_checksum(lengths)
+        data = memoryview(b"".join([masked(crc), *flat]))
+    else:
+        data, crc = flat.view(np.uint8).data, 0
+    file.write(data)
+    checksum = int.from_bytes(masked(crc32c(data, crc)), "little")
+    size = file.tell() - offset
+    return _entry(values.dtype, values.shape, offset=offset, size=size, crc32c=checksum)
+
+
+def _entry(dtype: np.dtype, shape: tuple[int, ...], **fields: Any) -> Any:
+    described = dict(dtype=type_number(dtype), shape=schema.shape_fields(shape))
+    return schema.messages().BundleEntry(**described, **fields)

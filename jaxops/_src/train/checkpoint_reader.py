@@ -1,0 +1,130 @@
+"""Finds a checkpoint of either format, and reads its tensors by name."""
+
+import errno
+import glob
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxops._src.base import host
+from jaxops._src.base.declaration import op
+from jaxops._src.base.extras import import_extra
+from jaxops._src.train.bundle import Bundle, index_path
+from jaxops._src.train.checkpoint_messages import messages
+from jaxops._src.train.slice_file import slice_file_tensors
+from jaxops._src.train.slices import whole
+from jaxops._src.train.stored_tensor import StoredTensor, joined, shown
+
+PathLike = str | bytes | os.PathLike[str]
+
+
+class CheckpointReader:
+    """The tensors of a checkpoint, each read when it is asked for. `load_checkpoint` makes one.
+
+    It holds no file open. If the checkpoint is replaced meanwhile, a tensor that changed no longer
+    matches its checksum, and the checkpoint must be loaded again.
+    """
+
+    def __init__(self, prefix: str, tensors: dict[bytes, StoredTensor]) -> None:
+        self._prefix, self._tensors = prefix, tensors
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """The shape of each tensor, by its name."""
+        return {shown(name): list(tensor.shape) for name, tensor in self._tensors.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, np.dtype | None]:
+        """The dtype of each tensor: `object` for strings, and `None` if it cannot be read."""
+        return {shown(name): tensor.dtype for name, tensor in self._tensors.items()}
+
+    @op()
+    def has_tensor(self, name: str | bytes) -> bool:
+        """Whether there is a tensor of this name."""
+        return _encoded(name) in self._tensors
+
+    @op()
+    def get_tensor(self, name: str | bytes) -> np.ndarray:
+        """Reads a tensor. One that was saved in slices is put together."""
+        tensor = named(self._tensors, _encoded(name), self._prefix)
+        return tensor.read(whole(tensor.shape))
+
+    def __repr__(self) -> str:
+        return f"<CheckpointReader of {len(self._tensors)} tensors at {self._prefix!r}>"
+
+
+@op()
+def load_checkpoint(prefix: PathLike) -> CheckpointReader:
+    """Opens a TensorFlow checkpoint, to list its tensors and read them one at a time.
+
+    Args:
+        prefix: What stands before `.index` in the name of a V2 checkpoint, sharded or not; the
+            folder of a `tf.train.Checkpoint`, for its latest one; that of a SavedModel or of its
+            `variables`; or a V1 file, or a pattern that matches several.
+
+    >>> ops.train.save(logdir / "model", ["w", "step"], None, [np.ones((2, 3), "f"), 7])
+    >>> reader = ops.train.load_checkpoint(logdir / "model")
+    >>> reader.get_variable_to_shape_map()
+    {'step': [], 'w': [2, 3]}
+    >>> reader.get_tensor("step")
+    array(7)
+    """
+    path = host.path(prefix, "prefix")
+    return CheckpointReader(path, stored_tensors(path))
+
+
+def stored_tensors(prefix: str) -> dict[bytes, StoredTensor]:
+    if os.path.isdir(prefix) and not os.path.exists(index_path(prefix)):
+        prefix = _prefix_in(prefix)
+    if os.path.exists(index_path(prefix)):
+        return Bundle(prefix).tensors()
+    return joined(map(slice_file_tensors, matching_files(prefix)))
+
+
+def matching_files(pattern: str) -> list[str]:
+    paths = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(pattern))
+    if not paths:
+        raise no_checkpoint(pattern)
+    return paths
+
+
+def no_checkpoint(prefix: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, "No checkpoint was found", prefix)
+
+
+def named(tensors: dict[bytes, StoredTensor], name: bytes, prefix: str) -> StoredTensor:
+    if name not in tensors:
+        some = ", ".join(repr(shown(known)) for known in list(tensors)[:3])
+        raise ValueError(
+            f"{prefix} has no tensor {shown(name)!r}; "
+            f"expected one of its {len(tensors)} names, such as {some}"
+        )
+    return tensors[name]
+
+
+def _prefix_in(folder: str) -> str:
+    if os.path.isfile(state := os.path.join(folder, "checkpoint")):
+        return os.path.join(folder, _latest(state))
+    for prefix in (os.path.join(folder, *["variables"] * depth) for depth in (2, 1)):
+        if os.path.exists(index_path(prefix)):
+            return prefix
+    raise no_checkpoint(folder)
+
+
+def _latest(path: str) -> str:
+    """The prefix that a `checkpoint` file names, which may be relative to its folder."""
+    text_format = import_extra("google.protobuf.text_format", "io")
+    state = messages().CheckpointState()
+    try:
+        text_format.Parse(Path(path).read_text("utf-8-sig"), state, allow_unknown_field=True)
+    except (text_format.ParseError, UnicodeError) as error:
+        raise ValueError(f"the file {path} is damaged: {error}") from error
+    if not state.model_checkpoint_path or b"\0" in state.model_checkpoint_path:
+        raise ValueError(f"the file {path} names no checkpoint")
+    return os.fsdecode(state.model_checkpoint_path)
+
+
+def _encoded(name: Any) -> bytes:
+    if isinstance(name, str):
+        return name.encode(errors="surrogateescape")
+    return host.string(name, "name")
