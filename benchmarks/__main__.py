@@ -33,6 +33,7 @@ GROUPS = (
     "records",
     "lite",
     "examples",
+    "checkpoints",
     "summary",
     "logging",
     "overhead",
