@@ -1,12 +1,10 @@
 """Trains a wide and deep recommender on 64-bit ids. A step touches only the rows in its batch."""
 
 import argparse
-import array
-import contextlib
-import csv
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from rating_data import Ratings, generate_ratings, read_ratings, read_records, write_records
 from sklearn.metrics import roc_auc_score
-from tqdm import trange
+from tqdm import tqdm
 from training import logging_to
 
 import jaxops as ops
@@ -29,13 +28,7 @@ WIDTH = 16
 CROSS_BUCKETS = 2**20
 ADAGRAD_RATE, WEIGHT_DECAY = 0.2, 0.05
 FTRL = dict(lr=0.1, l1=1.0, l2=1.0, l2_shrinkage=0.0, lr_power=-0.5)
-COLUMNS = ("userId", "movieId", "rating")
-
-
-class Ratings(NamedTuple):
-    users: np.ndarray
-    movies: np.ndarray
-    stars: np.ndarray
+STEPS_PER_SAVE = 500
 
 
 class Batch(NamedTuple):
@@ -73,53 +66,6 @@ class Features(NamedTuple):
         return [jnp.where(jnp.arange(a.capacity) < a.nnz, a.values, -1) for a in self.crosses]
 
 
-def generate_ratings(users: int = 1000, movies: int = 300, each: int = 60) -> Ratings:
-    """A rating is a movie's quality, plus how well it suits the user's taste, plus noise."""
-    rng = np.random.default_rng(0)
-    tastes, styles = rng.normal(size=(users, 3)), rng.normal(size=(movies, 3))
-    quality = rng.normal(size=movies)
-    user = np.repeat(np.arange(users), each)
-    movie = rng.gumbel(-np.log(np.arange(movies) + 20), size=(users, movies)).argsort()[:, -each:]
-    movie = movie.ravel()
-    suits = (tastes[user] * styles[movie]).sum(axis=1)
-    stars = 3.5 + 0.5 * quality[movie] + 0.6 * suits + rng.normal(0, 0.4, len(user))
-    user_ids, movie_ids = (rng.integers(2**63, size=count) for count in (users, movies))
-    return Ratings(user_ids[user], movie_ids[movie], stars.round().clip(1, 5))
-
-
-def number(text: str, column: str, kind: type) -> Any:
-    with contextlib.suppress(ValueError):
-        if math.isfinite(value := kind(text)):
-            return value
-    expected = "an integer" if kind is int else "a number"
-    raise ValueError(f"{column} must be {expected}, got {text!r}")
-
-
-def read_ratings(path: Path) -> Ratings:
-    users, movies, stars = array.array("q"), array.array("q"), array.array("d")
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, strict=True)
-        rows = (row for row in reader if "".join(row).strip())
-        try:
-            header = [name.strip().lower() for name in next(rows, [])]
-            if any(header.count(name.lower()) != 1 for name in COLUMNS):
-                raise ValueError(f"expected a header with {','.join(COLUMNS)}, got {header}")
-            user, movie, rating = (header.index(name.lower()) for name in COLUMNS)
-            for row in rows:
-                if len(row) != len(header):
-                    raise ValueError(f"expected {len(header)} fields, got {row}")
-                users.append(number(row[user], "userId", int))
-                movies.append(number(row[movie], "movieId", int))
-                stars.append(number(row[rating], "rating", float))
-        except UnicodeDecodeError as error:
-            raise ValueError(f"it is not UTF-8 text ({error})") from error
-        except OverflowError as error:
-            raise ValueError(f"line {reader.line_num}: an id does not fit int64") from error
-        except (ValueError, csv.Error) as error:
-            raise ValueError(f"line {max(reader.line_num, 1)}: {error}") from error
-    return Ratings(np.asarray(users), np.asarray(movies), np.asarray(stars))
-
-
 class Examples:
     """The ratings, split. No history has a held-out rating in it, or the one that it goes with."""
 
@@ -146,12 +92,15 @@ class Examples:
         history = SparseTensor(np.argwhere(is_own), ids, is_own.shape).pad_to(is_own.size)
         return Batch(users, movies, history, self.liked[chosen].astype(np.float32))
 
-    def epochs(self, rng: np.random.Generator) -> Iterator[Batch]:
+    def batches(self, seed: int, first: int) -> Iterator[Batch]:
+        """The batches from step `first` on, which are the same whenever training starts."""
         size = min(BATCH, len(self.train))
-        while True:
-            shuffled = rng.permutation(self.train)
-            for start in range(0, len(shuffled) - size + 1, size):
+        first_epoch, skipped = divmod(first, len(self.train) // size)
+        for epoch in itertools.count(first_epoch):
+            shuffled = np.random.default_rng([seed, epoch + 1]).permutation(self.train)
+            for start in range(skipped * size, len(shuffled) - size + 1, size):
                 yield self.batch(shuffled[start : start + size])
+            skipped = 0
 
 
 def initial_model(users: int, movies: int, rng: np.random.Generator) -> Model:
@@ -165,6 +114,37 @@ def initial_model(users: int, movies: int, rng: np.random.Generator) -> Model:
         {"user": with_slot(users), "movie": with_slot(movies), "history": with_slot(movies)},
         tuple(jnp.full(CROSS_BUCKETS, start, jnp.float32) for start in (0, 0.1, 0)),
     )
+
+
+def named(model: Model) -> dict[str, Any]:
+    """The model's variables and slots, by their names in a checkpoint."""
+    groups = model.embeddings | {"wide": model.weights}
+    return {f"{name}/{i}": part for name, parts in groups.items() for i, part in enumerate(parts)}
+
+
+def save(prefix: Path, model: Model, step: int, run: np.ndarray) -> None:
+    """`run` identifies the data and its split, which a resumed run must share."""
+    tensors = named(model) | {"step": step, "run": run}
+    for name in ("users", "movies"):
+        tensors[f"{name}/ids"], tensors[f"{name}/rows"] = getattr(model, name).export()
+    ops.train.save(prefix, list(tensors), None, list(tensors.values()))
+
+
+def restored(prefix: Path, model: Model, run: np.ndarray) -> tuple[Model, int]:
+    """`model`, which is new, with the checkpoint's values, and the number of steps done."""
+    read = ops.train.load_checkpoint(prefix).get_tensor
+    if not np.array_equal(read("run"), run):
+        raise ValueError("it was trained on other ratings, or with another --seed or --liked")
+
+    def table(name: str) -> HashTable:
+        return getattr(model, name).insert(ops.wide(read(f"{name}/ids")), read(f"{name}/rows"))
+
+    def variables(name: str, count: int) -> tuple[jax.Array, ...]:
+        return tuple(jnp.array(read(f"{name}/{i}")) for i in range(count))
+
+    embeddings = {name: variables(name, len(parts)) for name, parts in model.embeddings.items()}
+    weights = variables("wide", len(model.weights))
+    return Model(table("users"), table("movies"), embeddings, weights), int(read("step"))
 
 
 def features_of(batch: Batch, users: jax.Array, movies: jax.Array) -> Features:
@@ -203,7 +183,11 @@ def logits_of(
 
 
 def train(
-    model: Model, batches: Iterator[Batch], writer: ops.summary.SummaryWriter, steps: int
+    model: Model,
+    batches: Iterator[Batch],
+    writer: ops.summary.SummaryWriter,
+    steps: range,
+    save: Callable[[Model, int], None],
 ) -> Model:
     @functools.partial(jax.jit, donate_argnums=0)
     def step(model: Model, batch: Batch, i: int) -> tuple[Model, jax.Array]:
@@ -235,10 +219,12 @@ def train(
         writer.scalar("train", {"loss": value, "users": users.size, "movies": movies.size}, i)
         return Model(users, movies, embeddings, tuple(weights)), value
 
-    with trange(steps, desc="training", unit="step") as progress:
+    with tqdm(steps, desc="training", unit="step") as progress:
         for i in progress:
             model, value = step(model, next(batches), i)
             progress.set_postfix(loss=f"{value:.3f}", refresh=False)
+            if (i + 1) % STEPS_PER_SAVE == 0 or i == steps[-1]:
+                save(model, i + 1)
     return model
 
 
@@ -264,13 +250,30 @@ def popularity(examples: Examples) -> np.ndarray:
     return ((likes + 5 * liked.mean()) / (ratings + 5))[movies[examples.test]]
 
 
-def main() -> None:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
         "--data",
         type=Path,
         metavar="FILE.csv",
         help="ratings under the header userId,movieId,rating, as in MovieLens (default: generated)",
+    )
+    source.add_argument(
+        "--records",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="TFRecord files of Examples with those three features; a .gz file is compressed",
+    )
+    parser.add_argument(
+        "--write-records", type=Path, metavar="FILE", help="also write the ratings as TFRecords"
+    )
+    parser.add_argument(
+        "--checkpoint",
+        type=Path,
+        metavar="PREFIX",
+        help=f"save here every {STEPS_PER_SAVE} steps and at the end, and resume from here",
     )
     parser.add_argument(
         "--liked", type=float, default=4, help="the least rating of a liked movie (default: 4)"
@@ -282,25 +285,50 @@ def main() -> None:
         default=Path("runs", "recommender"),
         help="where TensorBoard's logs go (default: %(default)s)",
     )
-    parser.add_argument("--steps", type=int, default=600, help="default: %(default)s")
+    parser.add_argument("--steps", type=int, default=600, help="in all (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    return parser
+
+
+def ratings_of(options: argparse.Namespace) -> Ratings:
+    if options.records:
+        return read_records(options.records)
+    return read_ratings(options.data) if options.data else generate_ratings()
+
+
+def main() -> None:
+    parser = argument_parser()
     options = parser.parse_args()
     if options.steps < 1 or options.seed < 0:
         parser.error("--steps must be at least 1, and --seed at least 0")
     rng = np.random.default_rng(options.seed)
     try:
-        ratings = read_ratings(options.data) if options.data else generate_ratings()
+        ratings = ratings_of(options)
         examples = Examples(ratings, options.liked, rng)
+        if options.write_records:
+            write_records(options.write_records, ratings)
     except (OSError, ValueError) as error:
-        parser.error(f"cannot use {options.data or 'the generated data'}: {error}")
+        parser.error(f"cannot use {options.data or 'the ratings'}: {error}")
     users, movies = len(np.unique(ratings.users)), len(np.unique(ratings.movies))
     print(
         f"{len(ratings.stars)} ratings of {movies} movies by {users} users; "
         f"{examples.liked.sum()} liked, {len(examples.test)} held out"
     )
+    model, done, prefix = initial_model(users, movies, rng), 0, options.checkpoint
+    run = ops.fingerprint(np.hstack([examples.movies, examples.liked, examples.test])[None])
+    if prefix and Path(f"{prefix}.index").exists():
+        try:
+            model, done = restored(prefix, model, run)
+        except (OSError, ValueError) as error:
+            parser.error(f"cannot resume from {prefix}: {error}")
+        print(f"resuming after step {done}")
     with logging_to(options.logdir) as writer:
         model = train(
-            initial_model(users, movies, rng), examples.epochs(rng), writer, options.steps
+            model,
+            examples.batches(options.seed, done),
+            writer,
+            range(done, options.steps),
+            lambda model, step: prefix and save(prefix, model, step, run),
         )
     liked = examples.liked[examples.test]
     print(f"popularity held-out AUC {roc_auc_score(liked, popularity(examples)):.3f}")

@@ -98,6 +98,8 @@ from jaxops._src.image.suppression import (
     combined_non_max_suppression,
     non_max_suppression_v5,
 )
+from jaxops._src.io.raw_bytes import decode_padded_raw
+from jaxops._src.io.whole_files import immutable_const
 from jaxops._src.linalg.diagonals import matrix_diag_part_v2, matrix_diag_v2, matrix_set_diag_v2
 from jaxops._src.linalg.einsum import einsum
 from jaxops._src.linalg.factorizations import Lu, lu
@@ -301,6 +303,9 @@ from jaxops._src.state.variables import (
     variable_shape,
 )
 from jaxops._src.state.vocabulary import initialize_table_from_text_file
+from jaxops._src.strings.characters import string_lower, string_upper
+from jaxops._src.strings.hashing import fingerprint
+from jaxops._src.strings.joining import NGrams, string_ngrams, unsorted_segment_join
 from jaxops._src.train.dense_rules import (
     resource_apply_adam_with_amsgrad,
     resource_apply_keras_momentum,
@@ -323,6 +328,7 @@ __all__ = [
     "ListDiff",
     "Lu",
     "Merged",
+    "NGrams",
     "PoppedElement",
     "Quantized",
     "ScoredSelection",
@@ -375,6 +381,7 @@ __all__ = [
     "cudnn_rnn_canonical_to_params_v2",
     "cudnn_rnn_params_to_canonical_v2",
     "cumsum",
+    "decode_padded_raw",
     "deep_copy",
     "delete_session_tensor",
     "destroy_resource_op",
@@ -394,6 +401,7 @@ __all__ = [
     "expand_dims",
     "extract_volume_patches",
     "fill",
+    "fingerprint",
     "floor",
     "fused_batch_norm_grad_v3",
     "fused_batch_norm_v3",
@@ -409,6 +417,7 @@ __all__ = [
     "histogram_fixed_width",
     "identity",
     "identity_n",
+    "immutable_const",
     "initialize_table",
     "initialize_table_from_text_file",
     "inplace_add",
@@ -555,6 +564,9 @@ __all__ = [
     "strided_slice",
     "strided_slice_assign",
     "strided_slice_grad",
+    "string_lower",
+    "string_ngrams",
+    "string_upper",
     "subtract",
     "sum",
     "switch_cond",
@@ -611,6 +623,7 @@ __all__ = [
     "unique",
     "unique_with_counts",
     "unravel_index",
+    "unsorted_segment_join",
     "unstack",
     "unstage",
     "var_handle_op",

@@ -58,6 +58,7 @@ from jaxops._src.linalg.spectral import (
 from jaxops._src.linalg.square_root import sqrtm
 from jaxops._src.linalg.transposition import conjugate_transpose, transpose
 from jaxops._src.quantization.arithmetic import QuantizedProduct, quantized_matmul
+from jaxops._src.train.remapping import load_and_remap_matrix
 
 __all__ = [
     "Eig",
@@ -93,6 +94,7 @@ __all__ = [
     "eigvalsh",
     "einsum",
     "inv",
+    "load_and_remap_matrix",
     "log_matrix_determinant",
     "lstsq",
     "lu",

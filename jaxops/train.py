@@ -8,6 +8,15 @@ from jaxops._src.state.dense_accumulator import (
     accumulator_take_gradient,
     conditional_accumulator,
 )
+from jaxops._src.strings.hashing import sdca_fprint
+from jaxops._src.train.checkpoint_reader import CheckpointReader, load_checkpoint
+from jaxops._src.train.checkpoints import (
+    merge_v2_checkpoints,
+    restore,
+    restore_slice,
+    save,
+    save_slices,
+)
 from jaxops._src.train.dense_rules import (
     apply_adadelta,
     apply_adagrad,
@@ -38,6 +47,7 @@ from jaxops._src.train.dense_rules import (
 )
 from jaxops._src.train.gradients import prevent_gradient, tile_grad
 from jaxops._src.train.optax_adapter import RuleState, as_optax
+from jaxops._src.train.remapping import VocabRemapping, generate_vocab_remapping
 from jaxops._src.train.sdca import sdca_shrink_l1
 from jaxops._src.train.slots import (
     Accumulated,
@@ -75,12 +85,14 @@ __all__ = [
     "AdadeltaVariables",
     "AdamVariables",
     "CenteredRMSPropVariables",
+    "CheckpointReader",
     "DualAveragingVariables",
     "FtrlVariables",
     "RMSPropVariables",
     "RuleState",
     "SignVariables",
     "TakenAverage",
+    "VocabRemapping",
     "accumulator_apply_gradient",
     "accumulator_num_accumulated",
     "accumulator_set_global_step",
@@ -100,6 +112,9 @@ __all__ = [
     "apply_rmsprop",
     "as_optax",
     "conditional_accumulator",
+    "generate_vocab_remapping",
+    "load_checkpoint",
+    "merge_v2_checkpoints",
     "prevent_gradient",
     "resource_apply_adadelta",
     "resource_apply_adagrad",
@@ -123,6 +138,11 @@ __all__ = [
     "resource_sparse_apply_proximal_adagrad",
     "resource_sparse_apply_proximal_gradient_descent",
     "resource_sparse_apply_rmsprop",
+    "restore",
+    "restore_slice",
+    "save",
+    "save_slices",
+    "sdca_fprint",
     "sdca_shrink_l1",
     "sparse_apply_adadelta",
     "sparse_apply_adagrad",

@@ -2,16 +2,19 @@ import re
 
 import numpy as np
 import pytest
+import rating_data
 import recommender
 
+import jaxops as ops
 from tests.examples.test_scripts import run_example
 from tests.summary.loading import logged
+from tests.support import assert_close
 
 HEADER = "userId,movieId,rating,timestamp\n"
 
 
 def test_it_beats_popularity_on_a_ratings_file_and_logs(tmp_path):
-    ratings = recommender.generate_ratings(users=300, movies=100, each=50)
+    ratings = rating_data.generate_ratings(users=300, movies=100, each=50)
     rows = (
         f"{user},{movie},{stars},964982703\n" for user, movie, stars in zip(*ratings, strict=True)
     )
@@ -30,8 +33,36 @@ def test_it_beats_popularity_on_a_ratings_file_and_logs(tmp_path):
     assert [step for step, _ in events] == list(range(150))
 
 
+def test_a_run_on_records_resumes_as_if_it_had_not_stopped(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "ratings é.tfrecord.gz"
+    rating_data.write_records(path, rating_data.generate_ratings(users=80, movies=50, each=30))
+
+    def run(name, steps, *more):
+        words = ["--records", path, "--checkpoint", tmp_path / name, "--logdir", tmp_path / "log"]
+        monkeypatch.setattr("sys.argv", list(map(str, ["", *words, "--steps", steps, *more])))
+        recommender.main()
+        reader = ops.train.load_checkpoint(tmp_path / name)
+        return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+    run("stopped", 4)
+    assert_close(run("stopped", 8), run("whole", 8), exact=True)
+    assert capsys.readouterr().out.count("resuming after step 4") == 1
+    with pytest.raises(SystemExit):
+        run("whole", 9, "--seed", 1)
+    assert "with another --seed" in capsys.readouterr().err
+
+
+def test_a_record_without_a_rating_is_named(tmp_path):
+    with ops.io.TFRecordWriter(tmp_path / "ratings") as writer:
+        writer.write(ops.io.serialize_example({"userId": 1, "movieId": 2}))
+    with pytest.raises(
+        ValueError, match="ratings, counting from record 0: .*'rating' of example 0"
+    ):
+        rating_data.read_records([tmp_path / "ratings"])
+
+
 def test_a_history_holds_only_other_liked_training_ratings_of_its_user():
-    ratings = recommender.generate_ratings(users=5, movies=40, each=30)
+    ratings = rating_data.generate_ratings(users=5, movies=40, each=30)
     examples = recommender.Examples(ratings, 4, np.random.default_rng(0))
     pairs = list(zip(examples.users, examples.movies, strict=True))
     allowed = {pairs[place] for place in examples.train if examples.liked[place]}
@@ -46,7 +77,7 @@ def test_a_spreadsheets_file_is_read(tmp_path):
     path.write_bytes(
         b'\xef\xbb\xbfRating, movieId,userId\r\n"4.5",9007199254740993,1\r\n,,\r\n\r\n'
     )
-    assert [part.tolist() for part in recommender.read_ratings(path)] == [[1], [2**53 + 1], [4.5]]
+    assert [part.tolist() for part in rating_data.read_ratings(path)] == [[1], [2**53 + 1], [4.5]]
 
 
 @pytest.mark.parametrize(
@@ -64,4 +95,4 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
     path = tmp_path / "ratings.csv"
     path.write_text(text)
     with pytest.raises(ValueError, match=message):
-        recommender.Examples(recommender.read_ratings(path), 4, np.random.default_rng(0))
+        recommender.Examples(rating_data.read_ratings(path), 4, np.random.default_rng(0))

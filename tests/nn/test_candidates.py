@@ -38,10 +38,10 @@ def test_fixed_weights_are_sharded_and_distorted_as_in_tensorflow():
 
 def test_weights_from_a_file(tmp_path):
     path = tmp_path / "vocabulary.csv"
-    path.write_bytes(b"the,5\r\n\xff,a,b,2.5\n\n1\nrare,0")
+    path.write_bytes(b"\xef\xbb\xbf5\r\n\xff,a,b,2.5\n\n1\nrare,0")
     assert_follows(fixed(vocab_file=path), [5, 2.5, 1, 0])
     path.write_text("the,often")
-    with pytest.raises(ValueError, match="must end in a weight, got b'the,often'"):
+    with pytest.raises(ValueError, match="line 1: it must end in a weight, got b'the,often'"):
         fixed(vocab_file=path)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from jaxops import train
 from jaxops._src.io import sorted_table
-from jaxops._src.io.record_format import masked
+from jaxops._src.io.record_format import stored
 from jaxops._src.io.sorted_table import SortedTable, crc32c, table_of
 from jaxops._src.train import bundle
 from jaxops._src.train.checkpoint_messages import messages
@@ -58,7 +58,7 @@ def test_mutations_that_pass_the_checksums(folder, name, monkeypatch):
             return False
 
     for module in (sorted_table, bundle):
-        monkeypatch.setattr(module, "masked", lambda _: AnyChecksum())
+        monkeypatch.setattr(module, "stored", lambda _: AnyChecksum())
     files = mutated((folder / name).read_bytes(), 800)
     assert_decoded_or_refused(lambda file: read_with(folder / name, file), files)
 
@@ -137,4 +137,4 @@ def test_a_compressed_block_is_named(tmp_path):
     file = table_of({b"": b""})
     block, rest = file[:11], file[16:]
     with pytest.raises(ValueError, match="compressed block at offset 0"):
-        read_with(tmp_path / INDEX, block + b"\1" + masked(crc32c(block + b"\1")) + rest)
+        read_with(tmp_path / INDEX, block + b"\1" + stored(crc32c(block + b"\1")) + rest)

@@ -1,6 +1,7 @@
 """Arguments of host ops, which are NumPy arrays and keep their 64-bit types."""
 
 import os
+import re
 from typing import Any
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 
 from jaxops._src.base import dtypes, strings
 from jaxops._src.base.tracing import is_traced
+
+_URL = re.compile(r"[a-z][a-z0-9+]+://")
 
 
 def require_untraced(value: Any, name: str) -> None:
@@ -39,4 +42,7 @@ def string(value: Any, name: str) -> bytes:
 
 
 def path(value: Any, name: str) -> str:
-    return os.fsdecode(value if isinstance(value, str | os.PathLike) else string(value, name))
+    text = os.fsdecode(value if isinstance(value, str | os.PathLike) else string(value, name))
+    if _URL.match(text):
+        raise ValueError(f"{name} must be a local path, got the URL {text!r}")
+    return text

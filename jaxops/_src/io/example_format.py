@@ -68,7 +68,7 @@ class ColumnBuilder:
             raise ValueError(f"{self._place(len(self._counts))} is a {kind}, expected {self._list}")
 
     def column(self) -> Column:
-        if self._dtype == object:
+        if self._dtype == dtypes.STRING:
             values = np.fromiter(itertools.chain.from_iterable(self._parts), object)
         else:
             values = np.concatenate([np.zeros(0, self._dtype), *self._parts])

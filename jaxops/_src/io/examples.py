@@ -116,10 +116,9 @@ def parse_example(
         example_names: What errors call each record.
 
     >>> rows = [{"age": 31, "tags": [4, 7]}, {"tags": [9]}]
-    >>> batch = ops.io.parse_example(
-    ...     [ops.io.serialize_example(row) for row in rows],
-    ...     {"age": ops.io.FixedLenFeature([], np.int64, -1), "tags": ops.io.VarLenFeature(np.int64)},
-    ... )
+    >>> age, tags = ops.io.FixedLenFeature([], np.int64, -1), ops.io.VarLenFeature(np.int64)
+    >>> records = [ops.io.serialize_example(row) for row in rows]
+    >>> batch = ops.io.parse_example(records, {"age": age, "tags": tags})
     >>> batch["age"], batch["tags"].to_dense().tolist()
     (array([31, -1]), [[4, 7], [9, 0]])
     """

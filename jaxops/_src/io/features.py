@@ -167,7 +167,7 @@ def _stored_type(dtype: Any) -> np.dtype:
 
 
 def _default(value: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    if dtype == object:
+    if dtype == dtypes.STRING:
         array = host.text(value, "default_value")
     else:
         array = host.array(

@@ -12,7 +12,7 @@ from jaxops._src.base import host, static
 from jaxops._src.base.declaration import op
 from jaxops._src.io.file_formats import Format, WholeFiles
 from jaxops._src.io.record_format import Run
-from jaxops._src.io.streams import BadRecord, path_of
+from jaxops._src.io.streams import BadRecord
 from jaxops._src.state.queue import Queue
 
 STATE_VERSION = 1
@@ -94,7 +94,7 @@ class Reader:
         position, names = _parsed(host.string(state, "state"), self._options()), self._names
         if names and position.current is not None:
             there = (
-                path_of(names[position.files], "a name") if position.files < len(names) else None
+                host.path(names[position.files], "a name") if position.files < len(names) else None
             )
             if there is None or os.path.basename(there) != os.path.basename(position.current):
                 raise ValueError(f"the state is in {position.current}, and the reader has {there}")
@@ -207,7 +207,7 @@ def names_of(filenames: Any, name: str) -> Sequence[str]:
     if isinstance(filenames, str | bytes | os.PathLike):
         filenames = [filenames]
     given = filenames.flat if isinstance(filenames, np.ndarray) else filenames
-    return [path_of(each, f"each of {name}") for each in given]
+    return [host.path(each, f"each of {name}") for each in given]
 
 
 def _name_at(names: Any, number: int) -> str | None:
@@ -218,7 +218,7 @@ def _name_at(names: Any, number: int) -> str | None:
         name = (element[0] if isinstance(element, list | tuple) else element)[-1]
     else:
         name = names[number] if number < len(names) else None
-    return None if name is None else path_of(name, "each name in queue_handle")
+    return None if name is None else host.path(name, "each name in queue_handle")
 
 
 def _parsed(state: bytes, options: list[Any]) -> _Position:

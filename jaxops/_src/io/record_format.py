@@ -28,11 +28,15 @@ class Run(NamedTuple):
 
 def framed(data: bytes, crc32c: Checksum) -> bytes:
     header = _HEADER.pack(len(data), masked(crc32c(len(data).to_bytes(8, "little"))))
-    return b"".join((header, data, masked(crc32c(data)).to_bytes(4, "little")))
+    return b"".join((header, data, stored(crc32c(data))))
 
 
 def masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
+
+
+def stored(crc: int) -> bytes:
+    return masked(crc).to_bytes(4, "little")
 
 
 def runs(stream: Stream, crc32c: Checksum) -> Iterator[Run]:
@@ -42,8 +46,8 @@ def runs(stream: Stream, crc32c: Checksum) -> Iterator[Run]:
             raise BadRecord("its last record is cut off", stream.offset)
         values, bounds = _whole_records(stream.data, crc32c)
         sums = np.fromiter(map(crc32c, values), np.uint32, len(values))
-        stored = np.ndarray(len(stream.data) - 3, "<u4", stream.data, strides=1)[bounds[1:] - 4]
-        is_bad = (sums >> 15 | sums << 17) + np.uint32(_MASK_DELTA) != stored
+        written = np.ndarray(len(stream.data) - 3, "<u4", stream.data, strides=1)[bounds[1:] - 4]
+        is_bad = (sums >> 15 | sums << 17) + np.uint32(_MASK_DELTA) != written
         good = int(is_bad.argmax()) if is_bad.any() else len(values)
         if not good:
             raise BadRecord("a record's data is damaged", stream.offset)
@@ -73,7 +77,8 @@ def _length(header: bytes, crc32c: Checksum) -> int | None:
 
 def _whole_records(data: bytes, crc32c: Checksum) -> tuple[list[bytes], np.ndarray]:
     """Those before the first that is incomplete or has a bad length, and their bounds."""
-    values, bounds, start, size = [], [0], 0, len(data)
+    values: list[bytes] = []
+    bounds, start, size = [0], 0, len(data)
     lengths: dict[bytes, int | None] = {}  # Few lengths occur, and each is checked once.
     while True:
         first = start + 12

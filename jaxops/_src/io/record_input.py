@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxops._src.base import raw, static
+from jaxops._src.base import host, raw, static
 from jaxops._src.base.declaration import op
 from jaxops._src.io.reader_ops import tfrecord_reader
-from jaxops._src.io.streams import compression_of, path_of
+from jaxops._src.io.streams import compression_of
 
 
 @op("RecordInput", returns=raw.Returns(("records",), lambda batches: (next(batches),)))
@@ -40,7 +40,7 @@ def record_input(
         batch_size: The length of each batch, which is an object array of `bytes`.
         compression_type: `""`, `"ZLIB"` or `"GZIP"`.
     """
-    pattern = path_of(file_pattern, "file_pattern")
+    pattern = host.path(file_pattern, "file_pattern")
     seed = static.integer(file_random_seed, "file_random_seed") % 2**64
     ratio = static.real(file_shuffle_shift_ratio, "file_shuffle_shift_ratio")
     if not 0 <= ratio < 1:

@@ -20,7 +20,7 @@ class TFRecordWriter:
         bits = streams.WINDOW_BITS[streams.compression_of(compression_type, "compression_type")]
         self._crc32c = import_extra("google_crc32c", "io").value
         self._deflater = zlib.compressobj(wbits=bits) if bits else None
-        self._file = open(streams.path_of(path, "path"), "wb")  # noqa: SIM115
+        self._file = open(host.path(path, "path"), "wb")  # noqa: SIM115
 
     @op()
     def write(self, record: Any) -> None:

@@ -121,8 +121,8 @@ def _raw_sequences(
 
 def _source(prefix: str, required: str, optional: tuple[str, ...], build: Any) -> raw.Source:
     names = (f"{prefix}_sparse_keys", f"{prefix}_dense_keys", f"{prefix}_{required}")
-    defaults = dict.fromkeys(names, raw.REQUIRED) | {f"{prefix}_{name}": [] for name in optional}
-    return raw.Source(defaults, build)
+    empty: dict[str, Any] = {f"{prefix}_{name}": [] for name in optional}
+    return raw.Source(dict.fromkeys(names, raw.REQUIRED) | empty, build)
 
 
 def _counted(source: raw.Source, prefix: str) -> raw.Source:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import varints
-from jaxops._src.io.record_format import masked
+from jaxops._src.io.record_format import stored
 
 _MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_SIZE = 48
@@ -78,7 +78,7 @@ class SortedTable:
         with open(self.path, "rb") as file:
             file.seek(start)
             block, compression, checksum = file.read(size), file.read(1), file.read(4)
-        if checksum != masked(crc32c(compression, crc32c(block))):
+        if checksum != stored(crc32c(compression, crc32c(block))):
             raise damage(self.path, start, "a block does not match its checksum")
         if compression != _UNCOMPRESSED:
             raise ValueError(
@@ -115,7 +115,7 @@ def table_of(values: Mapping[bytes, bytes]) -> bytes:
         block = _block_of(rows)
         place = varints.encoded(len(file), len(block))
         file.extend(block)
-        file.extend(_UNCOMPRESSED + masked(crc32c(_UNCOMPRESSED, crc32c(block))))
+        file.extend(_UNCOMPRESSED + stored(crc32c(_UNCOMPRESSED, crc32c(block))))
         return place
 
     index = [(rows[-1][0], append(rows)) for rows in _in_blocks(values)]

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from jaxops._src.base import host, static
+from jaxops._src.base import static
 
 WINDOW_BITS = {"": 0, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 
@@ -75,10 +75,6 @@ def opened(path: str, compression: str, offset: int) -> Iterator[Stream]:
 
 def compression_of(value: Any, name: str) -> str:
     return static.choice(value or "", name, WINDOW_BITS)
-
-
-def path_of(value: Any, name: str) -> str:
-    return os.fsdecode(value if isinstance(value, os.PathLike) else host.string(value, name))
 
 
 def _inflated(file: BinaryIO, window_bits: int) -> Iterator[bytes]:

@@ -14,7 +14,6 @@ from jax.typing import DTypeLike
 from jaxops._src.base import dtypes, files, host, static
 from jaxops._src.base.declaration import op
 
-_URL = re.compile(r"[a-z][a-z0-9+]+://")
 _ESCAPE_OR_SET = re.compile(r"\\(.)|\[([!^]?)(.[^]]*)]", re.DOTALL)
 
 
@@ -26,13 +25,13 @@ def read_file(filename: Any) -> np.ndarray:
     >>> ops.io.read_file(logdir / "notes" / "a.txt").item()
     b'hello'
     """
-    return np.array(Path(_local(filename, "filename")).read_bytes(), object)
+    return np.array(Path(host.path(filename, "filename")).read_bytes(), object)
 
 
 @op("WriteFile")
 def write_file(filename: Any, contents: Any) -> None:
     """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
-    path, data = Path(_local(filename, "filename")), host.string(contents, "contents")
+    path, data = Path(host.path(filename, "filename")), host.string(contents, "contents")
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
         path.write_bytes(data)
@@ -51,7 +50,7 @@ def matching_files(pattern: Any) -> np.ndarray:
     patterns = np.asarray(pattern, object)
     if patterns.ndim > 1:
         raise ValueError(f"pattern must be a string or a vector, got shape {patterns.shape}")
-    paths = (path for each in patterns.flat for path in _matches(_local(each, "pattern")))
+    paths = (path for each in patterns.flat for path in _matches(host.path(each, "pattern")))
     return np.array(sorted(map(os.fsencode, paths)), object)
 
 
@@ -78,23 +77,12 @@ def immutable_const(dtype: DTypeLike, shape: Sequence[int], memory_region_name: 
     The file, which `memory_region_name` names, must not change while the array is in use.
     """
     element, sizes = static.dtype(dtype, "dtype", dtypes.ANY), static.integers(shape, "shape", 0)
-    path = _local(memory_region_name, "memory_region_name")
+    path = host.path(memory_region_name, "memory_region_name")
     needed, size = math.prod(sizes) * element.itemsize, os.path.getsize(path)
     if size < needed:
         raise ValueError(f"{element} of shape {sizes} needs {needed} bytes, and {path} has {size}")
     data = np.memmap(path, mode="r", shape=needed).data if needed else b""
     return np.frombuffer(data, element).reshape(sizes)
-
-
-def _name(path: Any, name: str) -> bytes:
-    return os.fsencode(path) if isinstance(path, os.PathLike | str) else host.string(path, name)
-
-
-def _local(path: Any, name: str) -> str:
-    text = os.fsdecode(_name(path, name))
-    if _URL.match(text):
-        raise ValueError(f"{name} must be a local path, got the URL {text!r}")
-    return text
 
 
 def _matches(pattern: str) -> list[str]:
@@ -113,5 +101,6 @@ def _number(value: Any, name: str) -> int:
 
 
 def _sharded(basename: Any, shard: bytes, num_shards: Any) -> np.ndarray:
-    parts = (_name(basename, "basename"), shard, _number(num_shards, "num_shards"))
+    given = os.fsencode(basename) if isinstance(basename, os.PathLike) else basename
+    parts = (host.string(given, "basename"), shard, _number(num_shards, "num_shards"))
     return np.array(b"%s-%s-of-%05d" % parts, object)

@@ -1,5 +1,6 @@
 """Samples classes by how often they occur, and finds the true classes among a sample."""
 
+import codecs
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.array.selection import known_values
-from jaxops._src.base import convert, dtypes, indexing, raw, sizes, static
+from jaxops._src.base import convert, dtypes, host, indexing, raw, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -165,12 +166,14 @@ def _weights(value: Any, name: str) -> Tensor:
 
 
 def _read_weights(path: str | os.PathLike[str]) -> list[float]:
-    weights = []
-    for line in filter(None, Path(os.fsdecode(path)).read_bytes().splitlines()):
+    weights, data = [], Path(host.path(path, "vocab_file")).read_bytes()
+    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
         try:
-            weights.append(float(line.rpartition(b",")[2]))
+            weights += [float(line.rpartition(b",")[2])] if line else []
         except ValueError:
-            raise ValueError(f"each line of {path} must end in a weight, got {line!r}") from None
+            raise ValueError(
+                f"{path}, line {number}: it must end in a weight, got {line!r}"
+            ) from None
     return weights
 
 

@@ -68,8 +68,7 @@ def initialize_table_from_text_file(
         raise ValueError(f"delimiter must be one byte, got {delimiter!r}")
     key_index = _column(key_index, "key_index", table.key_dtype)
     value_index = _column(value_index, "value_index", table.dtype)
-    name = filename if isinstance(filename, os.PathLike) else host.string(filename, "filename")
-    path = Path(os.fsdecode(name))
+    path = Path(host.path(filename, "filename"))
 
     entries: dict[Any, tuple[Any, int]] = {}
     for number, line in enumerate(vocabulary_lines(path, count), 1):

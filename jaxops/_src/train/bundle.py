@@ -109,7 +109,7 @@ class Bundle:
                 values, crc = _strings(file.read(entry.size), math.prod(shape))
             else:
                 values, crc = _numbers(file, math.prod(shape), dtype)
-        if crc is None or masked(crc) != entry.crc32c.to_bytes(4, "little"):
+        if crc is None or masked(crc) != entry.crc32c:
             raise damage(path, entry.offset, f"tensor {shown(name)!r} does not match its checksum")
         return values.reshape(shape)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxops._src.base import dtypes
 from jaxops._src.io import varints
-from jaxops._src.io.record_format import masked
+from jaxops._src.io.record_format import masked, stored
 from jaxops._src.io.sorted_table import crc32c
 from jaxops._src.io.tensor_proto import type_number
 from jaxops._src.train import checkpoint_messages as schema
@@ -72,11 +72,11 @@ def _append(file: BinaryIO, values: np.ndarray) -> Any:
         lengths = [len(item) for item in flat]
         file.write(varints.encoded(*lengths))
         crc = lengths_checksum(lengths)
-        data = memoryview(b"".join([masked(crc), *flat]))
+        data = memoryview(b"".join([stored(crc), *flat]))
     else:
         data, crc = flat.view(np.uint8).data, 0
     file.write(data)
-    checksum = int.from_bytes(masked(crc32c(data, crc)), "little")
+    checksum = masked(crc32c(data, crc))
     size = file.tell() - offset
     return _entry(values.dtype, values.shape, offset=offset, size=size, crc32c=checksum)
 

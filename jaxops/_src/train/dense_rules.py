@@ -44,7 +44,7 @@ def apply_momentum(
     """
     return step(
         formulas.momentum,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         lr=lr,
         momentum=momentum,
@@ -68,7 +68,7 @@ def resource_apply_keras_momentum(
     """
     return step(
         formulas.keras_momentum,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         lr=lr,
         momentum=momentum,
@@ -97,7 +97,7 @@ def apply_adagrad(
     """
     return step(
         formulas.adagrad,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         lr=lr,
         epsilon=epsilon,
@@ -122,7 +122,7 @@ def apply_adadelta(
     """
     return step(
         formulas.adadelta,
-        AdadeltaVariables(var, accum, accum_update),
+        AdadeltaVariables._make((var, accum, accum_update)),
         grad,
         lr=lr,
         rho=rho,
@@ -153,7 +153,7 @@ def apply_adam(
     """
     return step(
         formulas.adam,
-        AdamVariables(var, m, v),
+        AdamVariables._make((var, m, v)),
         grad,
         beta1_power=beta1_power,
         beta2_power=beta2_power,
@@ -182,7 +182,7 @@ def resource_apply_adam_with_amsgrad(
     """`apply_adam`, which divides by the root of `vhat`, the greatest `v` so far."""
     return step(
         formulas.adam_with_amsgrad,
-        AmsgradVariables(var, m, v, vhat),
+        AmsgradVariables._make((var, m, v, vhat)),
         grad,
         beta1_power=beta1_power,
         beta2_power=beta2_power,
@@ -211,7 +211,7 @@ def apply_rmsprop(
     """
     return step(
         formulas.rmsprop,
-        RMSPropVariables(var, ms, mom),
+        RMSPropVariables._make((var, ms, mom)),
         grad,
         lr=lr,
         rho=rho,
@@ -236,7 +236,7 @@ def apply_centered_rmsprop(
     """`apply_rmsprop` with the variance `ms - mg**2` for `ms`, where `mg` is the mean gradient."""
     return step(
         formulas.centered_rmsprop,
-        CenteredRMSPropVariables(var, mg, ms, mom),
+        CenteredRMSPropVariables._make((var, mg, ms, mom)),
         grad,
         lr=lr,
         rho=rho,
@@ -262,7 +262,7 @@ def apply_add_sign(
     """
     return step(
         formulas.add_sign,
-        SignVariables(var, m),
+        SignVariables._make((var, m)),
         grad,
         lr=lr,
         alpha=alpha,
@@ -288,7 +288,7 @@ def apply_power_sign(
     """
     return step(
         formulas.power_sign,
-        SignVariables(var, m),
+        SignVariables._make((var, m)),
         grad,
         lr=lr,
         logbase=logbase,
@@ -317,7 +317,9 @@ def apply_proximal_adagrad(
     grad: TensorLike,
 ) -> Accumulated:
     """`apply_proximal_gradient_descent` at Adagrad's rate, `lr / sqrt(accum)`."""
-    return step(formulas.proximal_adagrad, Accumulated(var, accum), grad, lr=lr, l1=l1, l2=l2)
+    return step(
+        formulas.proximal_adagrad, Accumulated._make((var, accum)), grad, lr=lr, l1=l1, l2=l2
+    )
 
 
 @version("ResourceApplyAdagradDA", inert=("use_locking",))
@@ -339,7 +341,7 @@ def apply_adagrad_da(
     """
     return step(
         formulas.adagrad_da,
-        DualAveragingVariables(var, gradient_accumulator, gradient_squared_accumulator),
+        DualAveragingVariables._make((var, gradient_accumulator, gradient_squared_accumulator)),
         grad,
         lr=lr,
         l1=l1,
@@ -370,7 +372,7 @@ def apply_ftrl(
     """
     return step(
         formulas.ftrl,
-        FtrlVariables(var, accum, linear),
+        FtrlVariables._make((var, accum, linear)),
         grad,
         lr=lr,
         l1=l1,

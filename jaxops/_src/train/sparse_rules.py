@@ -32,7 +32,7 @@ def sparse_apply_momentum(
     """`apply_momentum` on the rows `indices`."""
     return step_rows(
         formulas.momentum,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         indices,
         lr=lr,
@@ -55,7 +55,7 @@ def resource_sparse_apply_keras_momentum(
     """`resource_apply_keras_momentum` on the rows `indices`."""
     return step_rows(
         formulas.keras_momentum,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         indices,
         lr=lr,
@@ -87,7 +87,7 @@ def sparse_apply_adagrad(
     """
     return step_rows(
         formulas.adagrad,
-        Accumulated(var, accum),
+        Accumulated._make((var, accum)),
         grad,
         indices,
         lr=lr,
@@ -111,7 +111,7 @@ def sparse_apply_adadelta(
     """`apply_adadelta` on the rows `indices`."""
     return step_rows(
         formulas.adadelta,
-        AdadeltaVariables(var, accum, accum_update),
+        AdadeltaVariables._make((var, accum, accum_update)),
         grad,
         indices,
         lr=lr,
@@ -136,7 +136,7 @@ def sparse_apply_rmsprop(
     """`apply_rmsprop` on the rows `indices`."""
     return step_rows(
         formulas.rmsprop,
-        RMSPropVariables(var, ms, mom),
+        RMSPropVariables._make((var, ms, mom)),
         grad,
         indices,
         lr=lr,
@@ -163,7 +163,7 @@ def sparse_apply_centered_rmsprop(
     """`apply_centered_rmsprop` on the rows `indices`."""
     return step_rows(
         formulas.centered_rmsprop,
-        CenteredRMSPropVariables(var, mg, ms, mom),
+        CenteredRMSPropVariables._make((var, mg, ms, mom)),
         grad,
         indices,
         lr=lr,
@@ -202,7 +202,13 @@ def sparse_apply_proximal_adagrad(
 ) -> Accumulated:
     """`apply_proximal_adagrad` on the rows `indices`."""
     return step_rows(
-        formulas.proximal_adagrad, Accumulated(var, accum), grad, indices, lr=lr, l1=l1, l2=l2
+        formulas.proximal_adagrad,
+        Accumulated._make((var, accum)),
+        grad,
+        indices,
+        lr=lr,
+        l1=l1,
+        l2=l2,
     )
 
 
@@ -222,7 +228,7 @@ def sparse_apply_adagrad_da(
     """`apply_adagrad_da` on the rows `indices`."""
     return step_rows(
         formulas.adagrad_da,
-        DualAveragingVariables(var, gradient_accumulator, gradient_squared_accumulator),
+        DualAveragingVariables._make((var, gradient_accumulator, gradient_squared_accumulator)),
         grad,
         indices,
         lr=lr,
@@ -251,7 +257,7 @@ def sparse_apply_ftrl(
     """`apply_ftrl` on the rows `indices`."""
     return step_rows(
         formulas.ftrl,
-        FtrlVariables(var, accum, linear),
+        FtrlVariables._make((var, accum, linear)),
         grad,
         indices,
         lr=lr,
