@@ -56,7 +56,7 @@ def test_a_record_without_a_rating_is_named(tmp_path):
     with ops.io.TFRecordWriter(tmp_path / "ratings") as writer:
         writer.write(ops.io.serialize_example({"userId": 1, "movieId": 2}))
     with pytest.raises(
-        ValueError, match="ratings, counting from record 0: .*'rating' of example 0"
+        ValueError, match=r"ratings, counting from record 0: .*'rating' of example 0"
     ):
         rating_data.read_records([tmp_path / "ratings"])
 

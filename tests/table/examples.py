@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops import io
+from jaxops._src.io.example_format import message_types
 from tests.table.checkpoints import file, without_outputs
 from tests.table.entry import Entry, Refusal
 
@@ -37,7 +38,7 @@ def features():
         sparse_types=[I64, TEXT],
         dense_keys=["point", "name", "steps"],
         dense_defaults=[np.float32([]), np.array(b"none", object), np.int64(-1)],
-        dense_shapes=[[2], [], [-1, 2]],
+        dense_shapes=[[2], [], [None, 2]],
     )
 
 
@@ -66,8 +67,19 @@ def written(name, contents):
     return path
 
 
+def pattern_of(*names):
+    for name in names:
+        written(f"all/{name}", name)
+    return file("all/*")
+
+
 def host(op, sample, empty, *refused, **options):
     return Entry(op, sample, empty, refused, kind="host", **options)
+
+
+def packed(record):
+    """TensorFlow writes each number from JSON as a field of its own."""
+    return message_types().Example.FromString(record).SerializeToString()
 
 
 def example_in_tensorflow(tf, features):
@@ -177,8 +189,9 @@ ENTRIES = [
         ),
         dict(json_examples=strings()),
         Refusal(dict(json_examples=["{}", "{"]), "an Example in JSON as string 1"),
-        Refusal(dict(json_examples=JSON % '"bytesList": {"value": ["a b"]}'), "is not base64"),
+        Refusal(dict(json_examples=JSON % '"bytesList": {"value": ["ab cd"]}'), "is not base64"),
         Refusal(dict(json_examples='{"features": []}'), "an Example in JSON"),
+        view=np.vectorize(packed, [object]),
     ),
     host(
         "SerializeTensor",
@@ -224,14 +237,14 @@ ENTRIES = [
     ),
     host(
         "WriteFile",
-        lambda _: dict(filename=file("new/file"), contents=one(b"a")),
+        lambda _: dict(filename=file("made/file"), contents=one(b"a")),
         dict(contents=b""),
         Refusal(dict(contents=3), "contents must"),
         reference=without_outputs("WriteFile"),
     ),
     host(
         "MatchingFiles",
-        lambda _: dict(pattern=[written(f"all/{n}", n) for n in ("b1", "a2", ".c")][0][:-2] + "*"),
+        lambda _: dict(pattern=pattern_of("b1", "a2", ".c")),
         lambda _: dict(pattern=file("none*")),
         Refusal(dict(pattern=[["a"]]), "a string or a vector"),
         variants=[lambda _: dict(pattern=[file("all/[^a]?"), file("all/a[0-9]")])],

@@ -62,6 +62,7 @@ def decode_json_example(json_examples: Any) -> np.ndarray:
 
 
 def _items(features: Any, name: str) -> Iterable[tuple[str, Any]]:
+    host.require_untraced([] if isinstance(features, Mapping) else features, name)
     if not isinstance(features, Mapping):
         raise TypeError(f"{name} must be a dict, got {type(features).__name__}")
     for key in features:

@@ -2,7 +2,8 @@
 
 A Python object for each feature costs more than TensorFlow's whole parse. So this follows the tags
 and lengths of all the records in step, and makes none. It knows only the layout that protobuf
-libraries write. For any other, and for any fault, it gives up, and `protobuf` decides.
+libraries write. For any other, and for any fault that it meets, it gives up, and `protobuf`
+decides. Like TensorFlow, it does not look into the features that are not wanted.
 """
 
 import itertools
