@@ -1,5 +1,6 @@
 """Trains a graph attention network (Veličković et al., 2018) on a sparse graph."""
 
+import argparse
 import functools
 from typing import Any, NamedTuple
 
@@ -109,7 +110,7 @@ def train(
 
 
 def main() -> None:
-    options, graph = parse_arguments(__doc__, steps=500)
+    options, graph = parse_arguments(argparse.ArgumentParser(description=__doc__), steps=500)
     print(graph)
     inputs = [SparseTensor.from_scipy(matrix) for matrix in (graph.adjacency, graph.features)]
     with logging_to(options.logdir) as writer:

@@ -37,9 +37,10 @@ class Graph(NamedTuple):
         )
 
 
-def parse_arguments(description: str | None, steps: int) -> tuple[argparse.Namespace, Graph]:
-    """Reads the options that the graph examples share, and loads the graph that they name."""
-    parser = argparse.ArgumentParser(description=description)
+def parse_arguments(
+    parser: argparse.ArgumentParser, steps: int
+) -> tuple[argparse.Namespace, Graph]:
+    """Adds the options that the graph examples share, and loads the graph that they name."""
     parser.add_argument(
         "--data",
         type=Path,

@@ -1,5 +1,6 @@
 """Trains a graph convolutional network with fake quantization, then runs it on real integers."""
 
+import argparse
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from jaxops.quantization import (
     fake_quant_with_min_max_vars_per_channel,
     quantize,
 )
-from jaxops.sparse import SparseTensor
+from jaxops.sparse import RowSharding, ShardedSparseTensor, SparseTensor
 
 HIDDEN = 64
 DROPOUT = 0.5
@@ -28,12 +29,13 @@ WEIGHT_DECAY = 5e-4
 LEARNING_RATE = 0.01
 RANGE_PULL = 1e-3
 
+Matrix = SparseTensor | ShardedSparseTensor
 Rounding = Callable[[str, jax.Array], jax.Array]
 
 
 class Inputs(NamedTuple):
-    adjacency: SparseTensor
-    features: SparseTensor
+    adjacency: Matrix
+    features: Matrix
 
 
 class Params(NamedTuple):
@@ -87,7 +89,7 @@ class Int8(NamedTuple):
         return cls(levels, dequantize(jnp.ones(limit.shape, jnp.int8), low, high, axis, **options))
 
     @classmethod
-    def of_sparse(cls, a: SparseTensor) -> "Int8":
+    def of_sparse(cls, a: Matrix) -> "Int8":
         levels, step = cls.of(a.values, abs(a.values).max())
         return cls(a.with_values(levels), step)
 
@@ -166,10 +168,35 @@ def train(
     return params
 
 
+def row_sharding(count: int) -> RowSharding:
+    """It must come before any computation, which would fix the CPU's number of devices."""
+    if count < 1:
+        raise ValueError(f"expected at least 1, got {count}")
+    jax.config.update("jax_num_cpu_devices", count)
+    if count > jax.device_count():
+        raise ValueError(f"there are only {jax.device_count()}")
+    return RowSharding(jax.sharding.Mesh(jax.devices()[:count], ("devices",)), "devices")
+
+
 def main() -> None:
-    options, graph = parse_arguments(__doc__, steps=300)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--devices",
+        type=int,
+        default=1,
+        metavar="N",
+        help="spread the graph's rows over N devices, which are virtual on a CPU (default: 1)",
+    )
+    options, graph = parse_arguments(parser, steps=300)
+    try:
+        sharding = row_sharding(options.devices) if options.devices != 1 else None
+    except ValueError as error:
+        parser.error(f"--devices: {error}")
     print(graph)
     inputs = normalized_inputs(graph)
+    if sharding:
+        inputs = Inputs(*map(sharding.partition, inputs))
+        print(f"adjacency entries on each device: {inputs.adjacency.nnz}")
     with logging_to(options.logdir) as writer:
         params = train(graph, inputs, writer, options.steps, options.seed)
     networks = {

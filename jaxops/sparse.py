@@ -40,6 +40,7 @@ from jaxops._src.sparse.shaping import (
     sparse_slice_grad,
     sparse_split,
 )
+from jaxops._src.sparse.sharding import RowSharding, ShardedSparseTensor
 from jaxops._src.sparse.softmax import sparse_softmax
 from jaxops._src.sparse.tensor import SparseTensor
 from jaxops._src.sparse.union import (
@@ -76,6 +77,8 @@ __all__ = [
     "AddedTensors",
     "FillGradients",
     "FilledRows",
+    "RowSharding",
+    "ShardedSparseTensor",
     "SparseTensor",
     "TakenGradient",
     "TakenTensors",

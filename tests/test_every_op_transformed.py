@@ -1,6 +1,7 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
 import functools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,9 @@ from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
 # LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
 quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
+FOLLOW_MATMUL_PRECISION = {"linalg.einsum", "linalg.products", "nn.convolution"}
+"""The only ops whose results may depend on `jax.default_matmul_precision`."""
 
 
 def traceable(entry, changes=None, seed=0):
@@ -90,7 +94,7 @@ def in_precision(floats, dtype):
 
 def differences_for(entry):
     """The type to take differences in, their step, and how close they come."""
-    return (np.float32, 1e-2, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
+    return (np.float32, 5e-3, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
 TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if e.transformed]
@@ -131,7 +135,7 @@ def test_shard_map(entry):
     function, shared = traceable(entry)
     name = max(shared, key=lambda name: sum(map(np.size, jax.tree.leaves(shared[name]))))
     shards = [shared[name], traceable(entry, seed=1)[1][name]]
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
 
     @jax.shard_map(mesh=mesh, in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
     def on_each_device(shard, shared):
@@ -156,6 +160,9 @@ def test_shard_map(entry):
 def test_export(entry):
     function, arrays = traceable(entry)
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", exported.mlir_module())
+    if any(re.search(r"f\d\d>+,", line) and "HIGHEST" not in line for line in products):
+        assert entry.function.__module__.removeprefix("jaxops._src.") in FOLLOW_MATMUL_PRECISION
     restored = jax.export.deserialize(exported.serialize())
     assert not restored.ordered_effects + restored.unordered_effects
     entry.assert_close(restored.call(arrays), function(arrays))

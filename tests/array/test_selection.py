@@ -112,7 +112,7 @@ def test_loops_under_vmap_shard_map_and_export():
 
     batch = np.random.default_rng(0).integers(3, size=(2, LARGE), dtype=np.int32)
     want = jax.tree.map(lambda *parts: np.stack(parts), *map(function, batch))
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
     spec = jax.P("devices")
     sharded = jax.shard_map(jax.vmap(function), mesh=mesh, in_specs=spec, out_specs=spec)
     assert_close(jax.jit(sharded)(batch), want)

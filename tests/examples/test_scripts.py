@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.summary.loading import logged
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -13,9 +15,12 @@ def run_example(name, *options):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def test_the_quantized_gcn_learns_and_logs(tmp_path):
-    result = run_example("quantized_gcn.py", "--steps", "60", "--logdir", tmp_path)
+@pytest.mark.parametrize("devices", ["1", "4"])
+def test_the_quantized_gcn_learns_and_logs(tmp_path, devices):
+    options = ["--steps", "60", "--logdir", tmp_path, "--devices", devices]
+    result = run_example("quantized_gcn.py", *options)
     assert result.returncode == 0, result.stderr
+    assert ("entries on each device" in result.stdout) == (devices == "4")
     found = dict(re.findall(r"^(\S+) test accuracy (0\.\d{3})$", result.stdout, re.MULTILINE))
     assert list(found) == ["float", "fake-quant", "int8"]
     assert result.stdout.splitlines()[-1].startswith("int8")

@@ -55,7 +55,7 @@ def test_tuned_forms_equal_the_plain_one(shape):
 
 def test_tuned_depthwise_form_under_transformations():
     x, filter = operands(2, 2, 1, 4)
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
     specs = dict(in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
 
     def curvature(function):

@@ -102,7 +102,7 @@ def test_range_gradients_of_a_large_input_count_each_value_once(shape):
     low, high = np.full(shape, -128, f32), np.full(shape, 127, f32)
     function = per_channel if shape else fake_quant
     axes = (0, 1) if shape else None
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("x",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("x",))
     specs = (jax.P("x"), jax.P(), jax.P())
     for form in (
         function,

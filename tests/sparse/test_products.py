@@ -66,7 +66,7 @@ def test_a_large_product_and_its_gradients(large, form):
         return a @ b
 
     if form == "shard_map":
-        mesh, columns = jax.sharding.Mesh(jax.devices("cpu"), ("x",)), jax.P(None, "x")
+        mesh, columns = jax.sharding.Mesh(jax.devices("cpu")[:2], ("x",)), jax.P(None, "x")
         product = jax.shard_map(product, mesh=mesh, in_specs=(jax.P(), columns), out_specs=columns)
 
     @jax.jit

@@ -26,7 +26,7 @@ def test_large_sums_equal_scipys(counts, run):
 def test_long_lists_merge_under_vmap_and_shard_map():
     matrices = [random_matrix(seed, 600) for seed in range(3)]
     shared, *others = (SparseTensor.from_scipy(matrix).pad_to(600) for matrix in matrices)
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("x",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("x",))
     add = jax.shard_map(
         jax.vmap(lambda a: a + shared), mesh=mesh, in_specs=jax.P("x"), out_specs=jax.P("x")
     )

@@ -29,7 +29,7 @@ def test_a_pipeline_of_containers_can_be_sharded_mapped_and_exported():
     restored = jax.export.deserialize(exported(containers, pairs[0]).serialize())
     assert restored.call(containers, pairs[0])[0] == 1
 
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("devices",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
     least = jax.vmap(jax.value_and_grad(lambda pair: pipeline(containers, pair)[0]))
     sharded = jax.shard_map(least, mesh=mesh, in_specs=jax.P("devices"), out_specs=jax.P("devices"))
     assert_same(jax.jit(sharded)(pairs), ([1, 3], [[0, 1], [1, 0]]))

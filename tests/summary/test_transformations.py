@@ -62,7 +62,7 @@ def test_vmap_logs_each_element(writer, written):
 
 
 def test_a_sharded_array_is_logged_whole_and_shard_map_logs_each_shard(writer, tmp_path):
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ("x",))
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("x",))
     x = jax.device_put(np.arange(200_000.0), jax.NamedSharding(mesh, jax.P("x")))
     jax.jit(lambda x: writer.histogram("whole", x, 0))(x)
     per_shard = jax.shard_map(

@@ -32,6 +32,11 @@ def checks() -> Iterator[None]:
         yield
 
 
+def unchecked() -> contextlib.AbstractContextManager[None]:
+    """Suspends `checks()`, for a caller that has made the checks itself."""
+    return _checking(False)
+
+
 def require(holds: Callable[..., Any], message: str, *operands: Any) -> None:
     """Requires `holds(*operands)` at every element.
 

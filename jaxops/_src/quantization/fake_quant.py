@@ -13,6 +13,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.shares import explicit_axes, spread_like
 from jaxops._src.base.varying import varying_like, varying_together
 
 _Variant = Literal["args", "vars", "per_channel"]
@@ -299,9 +300,14 @@ def _gradients(
     *,
     narrow_range: bool,
 ) -> FakeQuantGradients:
-    grid = _Grid.of(low, high, num_bits, narrow_range, low.ndim + 1)
-    shape = (math.prod(x.shape[: x.ndim - low.ndim]), *low.shape)
-    below, above = _clamped_sums(g.reshape(shape), x.reshape(shape), grid)
+    if explicit_axes(x):
+        grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
+        sums = (part.sum(range(x.ndim - low.ndim)) for part in _clamped(g, x, grid))
+        below, above = map(spread_like, sums, (low, high))
+    else:
+        grid = _Grid.of(low, high, num_bits, narrow_range, low.ndim + 1)
+        shape = (math.prod(x.shape[: x.ndim - low.ndim]), *low.shape)
+        below, above = _clamped_sums(g.reshape(shape), x.reshape(shape), grid)
     return FakeQuantGradients(
         _input_gradient(g, x, low, high, num_bits, narrow_range=narrow_range),
         below.astype(low.dtype),
@@ -309,20 +315,21 @@ def _gradients(
     )
 
 
+def _clamped(g: jax.Array, x: jax.Array, grid: _Grid) -> list[jax.Array]:
+    g, x = g.astype(dtypes.accumulator(g.dtype)), x.astype(jnp.float32)
+    return [jnp.where(side(x), g, 0) for side in (grid.below, grid.above)]
+
+
 def _clamped_sums(g: jax.Array, x: jax.Array, grid: _Grid) -> list[jax.Array]:
     """Sums `g` along the first axis, once where `x` is below the grid and once where above."""
     dtype = dtypes.accumulator(g.dtype)
     rows = max(_SLAB_ELEMENTS // max(grid.low.size, 1), 1)
 
-    def clamped(g: jax.Array, x: jax.Array) -> list[jax.Array]:
-        g, x = g.astype(dtype), x.astype(jnp.float32)
-        return [jnp.where(side(x), g, 0) for side in (grid.below, grid.above)]
-
     # As one complex number the two sums come from one fusion, which reads `g` and `x` once.
     def add_slabs(totals: jax.Array, chunk: Chunk) -> jax.Array:
         for slab in chunk.split(_SLABS_PER_STEP):
             is_new = jnp.expand_dims(slab.is_new(), range(1, g.ndim))
-            totals += lax.complex(*clamped(jnp.where(is_new, slab.of(g), 0), slab.of(x)))
+            totals += lax.complex(*_clamped(jnp.where(is_new, slab.of(g), 0), slab.of(x), grid))
         return totals
 
     def in_slabs() -> list[jax.Array]:
@@ -335,5 +342,5 @@ def _clamped_sums(g: jax.Array, x: jax.Array, grid: _Grid) -> list[jax.Array]:
     return on_cpu_if(
         len(g) > rows * _SLABS_PER_STEP,
         cpu=in_slabs,
-        plain=lambda: [part.sum(0) for part in clamped(g, x)],
+        plain=lambda: [part.sum(0) for part in _clamped(g, x, grid)],
     )

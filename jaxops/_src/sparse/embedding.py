@@ -6,14 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import NamedSharding
 
-from jaxops._src.base import convert, dtypes, sizes, static
+from jaxops._src.base import convert, dtypes, shares, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.sparse import entries, products
 from jaxops._src.sparse.groups import Groups, flat_index
+from jaxops._src.sparse.sharding import RowSharding
 from jaxops._src.sparse.tensor import SparseTensor, as_ids, is_incomplete, is_stored, operand
 
 
@@ -25,6 +27,7 @@ def embedding_lookup_sparse(
     *,
     combiner: str = "mean",
     max_norm: TensorLike | None = None,
+    sharding: RowSharding | None = None,
 ) -> jax.Array:
     """Combines the rows of a table that the last axis of `ids` names: an embedding bag.
 
@@ -39,6 +42,8 @@ def embedding_lookup_sparse(
         combiner: `"sum"` is the weighted sum. `"mean"` divides it by the sum of the weights, and
             `"sqrtn"` by the root of the sum of their squares.
         max_norm: Each row with a greater L2 norm is first scaled down to this one.
+        sharding: How the table's rows are spread over devices. Each then combines its own, and
+            only the bags travel.
 
     >>> ids = SparseTensor([[0, 0], [0, 1]], [1, 2], (2, 2))
     >>> ops.sparse.embedding_lookup_sparse([[1.0], [10.0], [100.0]], ids)
@@ -59,7 +64,12 @@ def embedding_lookup_sparse(
         max_norm = convert.tensor(max_norm, "max_norm", dtypes.FLOAT, rank=0)
         require(lambda limit: limit >= 0, "max_norm must not be negative, got {}", max_norm)
     factors = None if weights is None else _weights(weights, ids, table.dtype)
-    return _lookup(table, ids, factors, max_norm, combiner=combiner)
+    if sharding is None:
+        return _lookup(table, ids, factors, max_norm, combiner=combiner, total=len(table))
+    if not isinstance(sharding, RowSharding):
+        raise TypeError(f"sharding must be a RowSharding, got {type(sharding).__name__}")
+    shares.require_even(sharding.named, table, "params")
+    return _sharded_lookup(table, ids, factors, max_norm, combiner=combiner, rows=sharding.named)
 
 
 def _weights(weights: Any, ids: SparseTensor, dtype: Any) -> Tensor:
@@ -81,19 +91,40 @@ def _spoiled_where_moved(weights: SparseTensor, indices: jax.Array, *, dtype: An
 
 
 @kernel
+def _sharded_lookup(
+    table: jax.Array,
+    ids: SparseTensor,
+    weights: Any,
+    max_norm: Any,
+    *,
+    combiner: str,
+    rows: NamedSharding,
+) -> jax.Array:
+    def own_terms(share: jax.Array, *rest: Any) -> jax.Array:
+        first = shares.first_row(rows, share)
+        return _lookup(share, *rest, first, combiner=combiner, total=len(table))
+
+    return shares.summed(rows, own_terms, table, ids, weights, max_norm)
+
+
+@kernel
 def _lookup(
     table: jax.Array,
     ids: SparseTensor,
     weights: jax.Array | None,
     max_norm: jax.Array | None,
+    first: jax.Array | int = 0,
     *,
     combiner: str,
+    total: int,
 ) -> jax.Array:
+    """`table` holds some of `total` rows, from `first` on. The others count as zeros."""
     dtype = dtypes.accumulator(table.dtype)
     bags, rows = Groups(*flat_index(ids, range(ids.ndim - 1))), ids.values.astype(int)
     flat = table.reshape(len(table), math.prod(table.shape[1:]))
     weights = jnp.where(is_stored(ids), 1 if weights is None else weights, 0).astype(dtype)
-    factors = products.spoiled_outside(weights, rows, len(flat), bags.numbers, bags.size)
+    factors = products.spoiled_outside(weights, rows, total, bags.numbers, bags.size)
+    rows -= first
     if max_norm is not None:
         looked_up = jnp.where(is_stored(ids), rows, -1)
         squares = products.sampled_dots(looked_up, looked_up, flat, flat, rows_ascend=False)

@@ -1,5 +1,6 @@
 """Products of a sparse matrix and a dense one."""
 
+import functools
 import math
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.sparse import products, triples
 from jaxops._src.sparse.groups import flat_index
+from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse
 from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, operand
 from jaxops._src.sparse.with_dense import dense_operand
 
@@ -20,7 +22,11 @@ _MATMUL_TYPES = dtypes.kind("float32 or bfloat16", np.float32, jnp.bfloat16)
 
 @op("SparseTensorDenseMatMul", a=triples.as_given("a"))
 def sparse_tensor_dense_matmul(
-    a: SparseTensor, b: TensorLike, *, adjoint_a: bool = False, adjoint_b: bool = False
+    a: SparseTensor | ShardedSparseTensor,
+    b: TensorLike,
+    *,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
 ) -> jax.Array:
     """`a @ b`, for a sparse `a` and a dense `b` of the same dtype.
 
@@ -37,6 +43,9 @@ def sparse_tensor_dense_matmul(
     Array([20.,  3.], dtype=float32)
     """
     adjoint_a, adjoint_b = static.flag(adjoint_a, "adjoint_a"), static.flag(adjoint_b, "adjoint_b")
+    if isinstance(a, ShardedSparseTensor):
+        dense = convert.matching(dtypes.NUMBER, a=a.values, b=b)[1]
+        return _sharded_matmul(a, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
     return _matmul(a, _dense_operand(a, b), adjoint_a=adjoint_a, adjoint_b=adjoint_b)
 
 
@@ -49,7 +58,7 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
 
 
 @op()
-def sampled_matmul(pattern: SparseTensor, x: TensorLike, y: TensorLike) -> SparseTensor:
+def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
     """`x @ y` at the entries of `pattern` only, whose own values are not used.
 
     It is differentiable in `x` and `y`, in reverse mode only.
@@ -63,8 +72,10 @@ def sampled_matmul(pattern: SparseTensor, x: TensorLike, y: TensorLike) -> Spars
     >>> ops.sparse.sampled_matmul(pattern, [[1.0], [2.0]], [[10.0, 20.0]]).values
     Array([20., 20.], dtype=float32)
     """
-    operand(pattern, "pattern", None, min_rank=2)
     left, right = convert.matching(dtypes.NUMBER, x=x, y=y)
+    if isinstance(pattern, ShardedSparseTensor):
+        return _sharded_sampled(pattern, left, right)
+    operand(pattern, "pattern", None, min_rank=2)
     convert.require_min_rank(left, "x", 2)
     convert.require_min_rank(right, "y", 2)
     batch = convert.broadcast_shape(
@@ -109,6 +120,19 @@ def _dense_operand(a: SparseTensor, b: Any) -> Tensor:
 @kernel
 def _float32_product(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a.astype(jnp.float32), b.astype(jnp.float32), precision="highest")
+
+
+@kernel
+def _sharded_matmul(
+    a: ShardedSparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool
+) -> jax.Array:
+    options = dict(adjoint_a=adjoint_a, adjoint_b=adjoint_b)
+    return a.sum_blocks(functools.partial(sparse_tensor_dense_matmul, **options), b)
+
+
+@kernel
+def _sharded_sampled(a: ShardedSparseTensor, x: jax.Array, y: jax.Array) -> ShardedSparseTensor:
+    return a.map_blocks(sampled_matmul, x, y)
 
 
 @kernel

@@ -12,11 +12,12 @@ from jaxops._src.base.indexing import in_range
 from jaxops._src.base.varying import varying_together
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
+from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse
 from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
 
 
 @op("SparseSoftmax", a=triples.with_repeats("sp"), returns=triples.VALUES)
-def sparse_softmax(a: SparseTensor) -> SparseTensor:
+def sparse_softmax(a: Sparse) -> Sparse:
     """Softmax along the last axis. Implicit zeros take no part, so the pattern stays the same.
 
     It is differentiable in the values, in reverse mode only.
@@ -25,8 +26,15 @@ def sparse_softmax(a: SparseTensor) -> SparseTensor:
     >>> ops.sparse.sparse_softmax(a).values
     Array([0.5, 0.5, 1. ], dtype=float32)
     """
+    if isinstance(a, ShardedSparseTensor):
+        return _on_each_device(a)
     operand(a, "a", dtypes.FLOAT, min_rank=2)
     return assemble(a.indices, _row_softmax(a), a.nnz, a.shape)
+
+
+@kernel
+def _on_each_device(a: ShardedSparseTensor) -> ShardedSparseTensor:
+    return a.map_blocks(sparse_softmax)
 
 
 @kernel

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._src.base.shares import replicated
 from jaxops._src.base.tracing import is_traced
 
 
@@ -28,5 +29,5 @@ def call_on_host(function: Callable[..., None], *args: Any) -> None:
             offset += size * dtype.itemsize
         function(*jax.tree.unflatten(structure, [arrived[index] for index in range(len(arrived))]))
 
-    parts = [leaf.ravel().view(jnp.uint8) for leaf in traced.values()]
+    parts = [replicated(leaf).ravel().view(jnp.uint8) for leaf in traced.values()]
     jax.debug.callback(unpack_and_call, *([jnp.concatenate(parts)] if parts else []))

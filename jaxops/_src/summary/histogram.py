@@ -12,6 +12,7 @@ from jax import lax
 from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import add_at, read_clamped
+from jaxops._src.base.shares import explicit_axes
 from jaxops._src.base.varying import varying_like
 
 # The sign, the exponent and four bits of a `float32` leave less than a tenth undecided.
@@ -42,7 +43,7 @@ def bucket_limits() -> np.ndarray:
 def histogram_of(values: Any) -> Histogram:
     """Counts a JAX array on its device, and a NumPy array on the host in `float64`."""
     if isinstance(values, jax.Array):
-        return _on_device(values)
+        return _over_devices(values) if explicit_axes(values) else _on_device(values)
     flat = values.astype(np.float64).ravel()
     finite = flat[np.isfinite(flat)]
     buckets = np.searchsorted(bucket_limits()[:-1], finite, side="right")
@@ -52,6 +53,20 @@ def histogram_of(values: Any) -> Histogram:
     with np.errstate(over="ignore", invalid="ignore"):
         sums = finite.sum(), np.square(finite).sum()
     return Histogram(counts, finite.min(initial=np.inf), finite.max(initial=-np.inf), *sums)
+
+
+@kernel
+def _over_devices(values: jax.Array) -> Histogram:
+    sharding, axes = jax.typeof(values).sharding, explicit_axes(values)
+
+    @jax.shard_map(mesh=sharding.mesh, in_specs=sharding.spec, out_specs=jax.P())
+    def merged(share: jax.Array) -> Histogram:
+        own = _on_device(lax.stop_gradient(share))
+        return lax.psum(own, axes)._replace(
+            min=lax.pmin(own.min, axes), max=lax.pmax(own.max, axes)
+        )
+
+    return merged(values)
 
 
 @kernel
