@@ -21,10 +21,10 @@ _QUANTIZED = {
 }
 
 
-def import_or_skip(name):
+def import_or_skip(name, failure=ModuleNotFoundError):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return pytest.importorskip(name)
+        return pytest.importorskip(name, exc_type=failure)
 
 
 @functools.cache

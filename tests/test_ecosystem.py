@@ -27,7 +27,7 @@ def adagrad():
 
 
 def test_a_flax_model_learns_its_weights_and_its_range():
-    nnx = import_or_skip("flax.nnx")
+    nnx = import_or_skip("flax.nnx", ImportError)  # Flax imports only beside the JAX of its time.
 
     class Model(nnx.Module):
         def __init__(self):
@@ -68,7 +68,7 @@ def test_an_equinox_model_learns_its_weights_and_its_edges():
         return eqx.apply_updates(model, updates), state, loss
 
     model = Model(eqx.nn.Linear(3, 3, key=jax.random.key(0)), SparseTensor.from_dense(NEIGHBOURS))
-    optimizer, first = optax.adam(0.1), model()
+    optimizer, first = optax.sgd(0.5, 0.9), model()
     state = optimizer.init(eqx.filter(model, eqx.is_inexact_array))
     for _ in range(40):
         model, state, loss = step(model, state)

@@ -94,7 +94,7 @@ def test_the_form_for_accelerators_gives_the_same(name, monkeypatch):
 @pytest.mark.parametrize("name", SPARSE)
 def test_sparse_kernels_have_no_long_loop_there(name, platform):
     function, *arguments = SPARSE[name]
-    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=[platform]).as_text()
+    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
     trips = re.findall(r"stablehlo\.while.*\n\s*cond {\n.*constant dense<(\d+)>", text)
     assert len(trips) == text.count("stablehlo.while")
     assert sum(map(int, trips)) <= 64

@@ -24,7 +24,7 @@ def _conversion(op):
 def _adjustment(op, name, refused=(NOT_RGB,)):
     return Entry(
         op,
-        lambda d: {"images": d.uniform(0, 1, 2, 3, 3), name: d.uniform(1.1, 1.4)},
+        lambda d: {"images": d.uniform(0, 1, 3, 3, 3), name: d.uniform(1.1, 1.4)},
         NO_PIXELS,
         [
             NOT_FLOAT,

@@ -59,7 +59,7 @@ def mirror_pad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
     array, mode = convert.tensor(input, "input"), static.choice(mode, "mode", _MIRRORS)
     widths = widths_of(paddings, "paddings", array.ndim)
     for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):
-        if max(pair) > (most := size - (mode == "REFLECT")):
+        if max(pair) > (most := max(size - (mode == "REFLECT"), 0)):
             raise ValueError(f"{mode} can pad axis {axis} of {array.shape} by {most}, got {pair}")
     return _mirror_pad(array, widths=widths, mode=mode.lower())
 
