@@ -31,9 +31,9 @@ GROUPS = (
     "tables",
     "lists",
     "records",
-    "lite",
     "examples",
     "checkpoints",
+    "lite",
     "summary",
     "logging",
     "overhead",
@@ -55,9 +55,17 @@ def main() -> None:
     from benchmarks import harness
 
     print(harness.describe_machine())
-    for group in options.groups or GROUPS:
-        print(f"\n## {group}\n", flush=True)
-        importlib.import_module(f"benchmarks.{group}").report(options.k)
+    modules = {g: importlib.import_module(f"benchmarks.{g}") for g in options.groups or GROUPS}
+    print("A ratio is the peer's time over jaxops's.\n")
+    harness.print_header("workload", "jaxops", "temporary", "TensorFlow", "other peers")
+    for group, module in modules.items():
+        if hasattr(module, "WORKLOADS"):
+            harness.print_row(f"**{group}**", *[""] * 4)
+            harness.report_workloads(module.WORKLOADS, options.k)
+    for module in modules.values():
+        if hasattr(module, "report"):
+            print()
+            module.report(options.k)
 
 
 main()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import jaxops
-from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, tf
 from benchmarks.sparse import normal
 
 SPEECH = dict(window_size=480, stride=160, magnitude_squared=True)
@@ -42,7 +42,3 @@ WORKLOADS = {
     "mfcc, 128 such clips": functools.partial(mfcc, 128),
     "audio_spectrogram and mfcc, 128 clips": functools.partial(both, 128),
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

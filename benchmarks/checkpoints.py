@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, tf
 
 _FOLDER = tempfile.TemporaryDirectory()
 
@@ -31,10 +31,7 @@ def restoring(count: int, size: int) -> Iterator[Side]:
     yield from in_tensorflow(restore_in_tensorflow, view=ends)
 
 
-report = functools.partial(
-    report_workloads,
-    {
-        "restore 1 GiB in 256 tensors": functools.partial(restoring, 256, 2**20),
-        "restore 2,000 tensors of 4 KiB": functools.partial(restoring, 2000, 2**10),
-    },
-)
+WORKLOADS = {
+    "restore 1 GiB in 256 tensors": functools.partial(restoring, 256, 2**20),
+    "restore 2,000 tensors of 4 KiB": functools.partial(restoring, 2000, 2**10),
+}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, tf
 from jaxops.sparse import SparseTensor
 
 
@@ -71,7 +71,3 @@ WORKLOADS = {
         250, 8, 1025, width=16
     ),
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, tf
 from benchmarks.sparse import normal, triple
 from jaxops.sparse import SparseTensor
 
@@ -147,5 +147,3 @@ WORKLOADS: dict[str, Callable[[], Iterator[Side]]] = {
     "edit distance, 1000 pairs of up to 100": lambda: edit_distance(1000, 100),
     "edit distance, 32 pairs of up to 1000": lambda: edit_distance(32, 1000),
 }
-
-report = functools.partial(report_workloads, WORKLOADS)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, report_workloads, tf
+from benchmarks.harness import Side, tf
 
 Spec = Callable[[Any, Any], dict[str, Any]]
 """The features to read, given a library's `io` and its type for strings."""
@@ -87,13 +87,10 @@ def _tensors(batches: Any) -> list[Any]:
     return tf.nest.flatten(next(batches), expand_composites=True)
 
 
-report = functools.partial(
-    report_workloads,
-    {
-        "4096 click-log records of 41 features": functools.partial(parsing, click_log, 4096),
-        "1024 click-log records": functools.partial(parsing, click_log, 1024),
-        "128 click-log records": functools.partial(parsing, click_log, 128),
-        "256 images of 110 kB": functools.partial(parsing, images, 256, 110_000),
-        "1024 images of 3 kB": functools.partial(parsing, images, 1024, 3000),
-    },
-)
+WORKLOADS = {
+    "4096 click-log records of 41 features": functools.partial(parsing, click_log, 4096),
+    "1024 click-log records": functools.partial(parsing, click_log, 1024),
+    "128 click-log records": functools.partial(parsing, click_log, 128),
+    "256 images of 110 kB": functools.partial(parsing, images, 256, 110_000),
+    "1024 images of 3 kB": functools.partial(parsing, images, 1024, 3000),
+}

@@ -103,7 +103,6 @@ def require_agreement(workload: str, sides: list[Side]) -> None:
 
 
 def report_workloads(workloads: Mapping[str, Workload], keyword: str) -> None:
-    print_header("workload", "jaxops", "temporary", "TensorFlow", "other peers")
     for name, workload in workloads.items():
         if keyword not in name:
             continue
@@ -113,15 +112,14 @@ def report_workloads(workloads: Mapping[str, Workload], keyword: str) -> None:
         cells = {
             side.name: _ratio(side, seconds[side.name] / seconds["jaxops"]) for side in sides[1:]
         }
-        memory = sides[0].temporary_mib
+        milliseconds, memory = seconds["jaxops"] * 1e3, sides[0].temporary_mib
         print_row(
             name,
-            f"{seconds['jaxops'] * 1e3:.1f} ms",
+            f"{milliseconds:.{1 if milliseconds >= 1 else 2}f} ms",
             "" if memory is None else f"{memory:.1f} MiB",
             cells.pop("TensorFlow", ""),
             "; ".join(f"{peer} {cell}" for peer, cell in cells.items()),
         )
-    print("\nA ratio is the peer's time over jaxops's.")
 
 
 def print_header(*cells: str) -> None:

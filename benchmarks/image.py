@@ -12,7 +12,6 @@ from benchmarks.harness import (
     in_tensorflow,
     jitted,
     raw_op,
-    report_workloads,
     tf,
     with_gradients,
 )
@@ -84,7 +83,3 @@ WORKLOADS = {
     for case, sizes in CROPS.items()
     for suffix, workload in (("", crop), (", with both gradients", crop_with_gradients))
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import Side, raw_op, report_workloads
+from benchmarks.harness import Side, raw_op
 from benchmarks.sparse import normal
 
 
@@ -46,7 +46,3 @@ WORKLOADS = {
     "tensor_scatter_add, 100,000 rows of 64": functools.partial(scatter_rows, "TensorScatterAdd"),
     "tensor_scatter_update, the same": functools.partial(scatter_rows, "TensorScatterUpdate"),
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

@@ -1,5 +1,6 @@
 """Pushes and pops in a compiled loop, beside a `TensorArray` in a `tf.function`."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from benchmarks.harness import Side, tf
 from benchmarks.sparse import normal
 from jaxops.state import TensorList
 
-STEPS, WIDTH, CAPACITIES = 10_000, 16, (10**4, 10**5, 10**6)
+STEPS, WIDTH, CAPACITIES = 10_000, 16, (10**4, 10**6)
 
 
 def in_jaxops(capacity: int, rows: np.ndarray, pops: bool) -> Side:
@@ -54,14 +55,15 @@ def in_tensorflow(capacity: int, rows: np.ndarray, pops: bool) -> Iterator[Side]
         yield from harness.in_tensorflow(tf.function(step), rows)
 
 
-def report(keyword: str) -> None:
-    harness.print_header("workload", "jaxops", "TensorFlow")
+def pushing(capacity: int, pops: bool) -> Iterator[Side]:
     rows = normal(STEPS, WIDTH)
-    for pops, capacity in itertools.product((False, True), CAPACITIES):
-        name = f"a push{' and a pop' * pops} of {WIDTH} floats, capacity {capacity:,}"
-        if keyword in name:
-            sides = [in_jaxops(capacity, rows, pops), *in_tensorflow(capacity, rows, pops)]
-            harness.require_agreement(name, sides)
-            seconds = harness.median_seconds({side.name: side.run for side in sides})
-            times = [f"{total / STEPS * 1e9:,.0f} ns" for total in seconds.values()]
-            harness.print_row(name, *times, *[""] * (not tf))
+    yield in_jaxops(capacity, rows, pops)
+    yield from in_tensorflow(capacity, rows, pops)
+
+
+WORKLOADS = {
+    f"{STEPS:,} pushes{' and pops' * pops} of {WIDTH} floats, capacity {capacity:,}": functools.partial(
+        pushing, capacity, pops
+    )
+    for pops, capacity in itertools.product((False, True), CAPACITIES)
+}

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from benchmarks.harness import Side, installed, jitted, median_seconds, print_header, print_row
+from benchmarks.harness import Side, installed, jitted
 from jaxops import lite
 
 BATCH = 256
@@ -127,7 +127,7 @@ def inference(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
 
         if abs(loop().astype(int) - np.asarray(ours.run())).max() > 1:
             raise SystemExit("jaxops and the interpreter differ")
-        yield Side(f"interpreter, {threads} thread{'s' * (threads != 1)}", loop)
+        yield Side(f"interpreter, {threads} thread{'s' * (threads != 1)}", loop, view=lambda _: [])
 
 
 def training(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
@@ -141,21 +141,12 @@ def training(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
 
         return jax.tree.map(lambda p, g: p - 0.01 * g, params, jax.grad(loss)(params))
 
-    yield jitted("jaxops", functools.partial(step, InInt8), params, x)
+    yield jitted("jaxops", functools.partial(step, InInt8), params, x, view=lambda _: [])
     yield jitted("float", functools.partial(step, InFloat), params, x)
 
 
-def report(keyword: str) -> None:
-    print_header(f"batch of {BATCH}", "jaxops", "temporary", "peers")
-    for workload in (inference, training):
-        for name, network in NETWORKS.items():
-            if keyword not in (title := f"{name}, {workload.__name__}"):
-                continue
-            ours, *peers = sides = list(workload(*network))
-            seconds = median_seconds({side.name: side.run for side in sides})
-            ratios = (
-                f"{side.name} {seconds[side.name] / seconds['jaxops']:.2f}x" for side in peers
-            )
-            milliseconds = f"{seconds['jaxops'] * 1e3:.1f} ms"
-            print_row(title, milliseconds, f"{ours.temporary_mib:.0f} MiB", "; ".join(ratios))
-    print("\nA ratio is the peer's time over jaxops's.")
+WORKLOADS = {
+    f"{name}, {workload.__name__} on {BATCH}": functools.partial(workload, *network)
+    for workload in (inference, training)
+    for name, network in NETWORKS.items()
+}

@@ -12,7 +12,6 @@ from benchmarks.harness import (
     in_tensorflow,
     jitted,
     raw_op,
-    report_workloads,
     tf,
     with_gradients,
 )
@@ -72,7 +71,3 @@ WORKLOADS = {
     for name, layer in LAYERS.items()
     for suffix, sides in (("", raw_op), (", with gradients", both_passes))
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

@@ -1,12 +1,10 @@
 """What a small eager call costs beside `jax.numpy`'s, and what `import jaxops` costs."""
 
 import functools
-import inspect
 import statistics
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +12,9 @@ import jax
 import jax.numpy as jnp
 
 import jaxops as ops
-from benchmarks.harness import median_seconds, print_header, print_row
+from benchmarks.harness import Side, print_header, print_row
 
 CALLS = 200
-ALL_OPS = 725
 
 
 def eager_pairs() -> dict[str, tuple[Callable[[], Any], Callable[[], Any]]]:
@@ -49,42 +46,28 @@ def repeated(call: Callable[[], Any]) -> None:
     jax.block_until_ready(result)
 
 
-def import_seconds(statement: str, folder: str) -> float:
+def eager_calls(name: str) -> Iterator[Side]:
+    for side, call in zip(("jaxops", "JAX"), eager_pairs()[name], strict=True):
+        yield Side(side, functools.partial(repeated, call))
+
+
+WORKLOADS = {
+    f"{CALLS} eager calls: {name}": functools.partial(eager_calls, name) for name in eager_pairs()
+}
+
+
+def import_seconds(statement: str) -> float:
     """The time of `statement` in a new process that has JAX loaded, with bytecode cached."""
     program = f"import time, jax; t = time.time(); {statement}; print(time.time() - t)"
-    environment = {"PYTHONPATH": f"{folder}:{Path(ops.__file__).parent.parent}"}
+    environment = {"PYTHONPATH": str(Path(ops.__file__).parent.parent)}
     runs = [
         subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(6)
     ]
     return statistics.median(map(float, runs[1:]))
 
 
-def import_copies(folder: str) -> str:
-    """Writes copies of a real op module up to `ALL_OPS` ops, and says how to load them."""
-    source = inspect.getsource(
-        sys.modules[ops.quantization.fake_quant_with_min_max_vars.__module__]
-    )
-    copies = range((ALL_OPS - len(ops.raw_ops.__all__)) // source.count("\n@op(") + 1)
-    for number in copies:
-        Path(folder, f"copy{number}.py").write_text(source.replace("FakeQuant", f"Copy{number}"))
-    return "import jaxops.raw_ops, " + ", ".join(f"copy{number}" for number in copies)
-
-
 def report(keyword: str) -> None:
-    print_header("eager call", "jaxops", "JAX", "ratio")
-    for name, calls in eager_pairs().items():
-        if keyword in name:
-            runs = {str(i): functools.partial(repeated, call) for i, call in enumerate(calls)}
-            ours, theirs = (seconds / CALLS * 1e6 for seconds in median_seconds(runs).values())
-            print_row(name, f"{ours:.1f} µs", f"{theirs:.1f} µs", f"{ours / theirs:.2f}")
     if keyword in "import":
-        with tempfile.TemporaryDirectory() as folder:
-            statements = {
-                "`import jaxops`": "import jaxops",
-                "with every namespace": "import jaxops.raw_ops",
-                f"with every namespace, at {ALL_OPS} ops": import_copies(folder),
-            }
-            print()
-            print_header("import, after JAX's", "time")
-            for name, statement in statements.items():
-                print_row(name, f"{import_seconds(statement, folder):.3f} s")
+        print_header("after JAX's import", "time")
+        for module in ("jaxops", "jaxops.sparse", "jaxops.raw_ops"):
+            print_row(f"`import {module}`", f"{import_seconds(f'import {module}'):.3f} s")

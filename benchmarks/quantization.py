@@ -1,6 +1,5 @@
 """Fake quantization of 2048 x 2048 values, forward and backward."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,6 @@ from benchmarks.harness import (
     Side,
     in_tensorflow,
     jitted,
-    report_workloads,
     tf,
     torch,
     with_gradients,
@@ -63,10 +61,7 @@ def _in_pytorch(g: np.ndarray, x: np.ndarray, step: np.ndarray, zero: np.ndarray
     return Side("PyTorch", run, view=lambda result: result[0])
 
 
-report = functools.partial(
-    report_workloads,
-    {
-        "fake quant, per tensor": lambda: fake_quant("FakeQuantWithMinMaxVars", ()),
-        "fake quant, per channel": lambda: fake_quant("FakeQuantWithMinMaxVarsPerChannel", (2048,)),
-    },
-)
+WORKLOADS = {
+    "fake quant, per tensor": lambda: fake_quant("FakeQuantWithMinMaxVars", ()),
+    "fake quant, per channel": lambda: fake_quant("FakeQuantWithMinMaxVarsPerChannel", (2048,)),
+}

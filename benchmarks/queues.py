@@ -2,17 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from benchmarks.harness import median_seconds, print_header, print_row, tf
+from benchmarks.harness import Side, tf
 from benchmarks.sparse import normal
 from jaxops.state import Queue
 
-STEPS, WIDTH, CAPACITIES = 1000, 64, (10**3, 10**5, 10**6)
+STEPS, WIDTH, CAPACITIES = 1000, 64, (10**3, 10**6)
 ORDERS = ("fifo", "priority", "random")
 
 
@@ -64,16 +64,17 @@ def theirs(order: str, capacity: int, held: Any, inputs: Any) -> Callable[[], An
     return lambda: loop(*inputs).numpy()
 
 
-def report(keyword: str) -> None:
-    print_header(f"half full, {WIDTH} floats", "capacity", "jaxops per step", "TensorFlow", "ratio")
-    for order, capacity in itertools.product(ORDERS, CAPACITIES):
-        if keyword not in order:
-            continue
-        given = order, capacity, elements(capacity // 2, 0), elements(STEPS, 1)
-        runs = {"jaxops": ours(*given)} | ({"TensorFlow": theirs(*given)} if tf else {})
-        totals = [run() for run in runs.values()]
-        if order != "random" and not np.allclose(totals, totals[0], atol=0.01):
-            raise SystemExit(f"{order}: the sums {totals} differ")
-        times = [seconds / STEPS * 1e6 for seconds in median_seconds(runs).values()]
-        peer = (f"{times[1]:.1f} µs", f"{times[1] / times[0]:.1f}x") if tf else ("", "")
-        print_row(order, f"{capacity:,}", f"{times[0]:.1f} µs", *peer)
+def cycling(order: str, capacity: int) -> Iterator[Side]:
+    """The queue is half full."""
+    given = order, capacity, elements(capacity // 2, 0), elements(STEPS, 1)
+    yield Side("jaxops", ours(*given))
+    if tf:
+        yield Side("TensorFlow", theirs(*given), view=lambda total: [total] * (order != "random"))
+
+
+WORKLOADS = {
+    f"{STEPS} steps of a {order} queue, capacity {capacity:,}": functools.partial(
+        cycling, order, capacity
+    )
+    for order, capacity in itertools.product(ORDERS, CAPACITIES)
+}

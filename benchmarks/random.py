@@ -1,13 +1,12 @@
 """The stateless samplers beside TensorFlow's, which must give the same numbers."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, tf
 
 SHAPE = [2000, 2000]
 SEED = np.int32([1, 2])
@@ -44,5 +43,3 @@ WORKLOADS = {
     "categorical, 64 x 1 of 32,000 classes": lambda: categorical(32_000, 1),
     "categorical, 64 x 10,000 of 1000 classes": lambda: categorical(1000, 10_000),
 }
-
-report = functools.partial(report_workloads, WORKLOADS)

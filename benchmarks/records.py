@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, print_header, print_row, report_workloads, tf
+from benchmarks.harness import Side, print_header, print_row, tf
 
 BATCH = 256
+_FOLDER = tempfile.TemporaryDirectory()
 
 
-def written(folder: str, count: int, size: int, compression: str = "") -> Path:
+def written(count: int, size: int, compression: str = "") -> Path:
     """The lengths vary by half, and the bytes can be compressed to about half."""
-    rng, path = np.random.default_rng(0), Path(folder, f"{count} of {size} {compression}")
+    rng, path = np.random.default_rng(0), Path(_FOLDER.name, f"{count} of {size} {compression}")
     with ops.io.TFRecordWriter(path, compression) as writer:
         for length in rng.integers(size * 3 // 4, size * 5 // 4, count):
             writer.write(rng.integers(16, size=length, dtype=np.uint8).tobytes())
@@ -28,9 +29,9 @@ def last(batches: Iterator[np.ndarray]) -> np.ndarray:
     return collections.deque(batches, 1)[0]
 
 
-def reading(folder: str, count: int, size: int, compression: str = "") -> Iterator[Side]:
+def reading(count: int, size: int, compression: str = "") -> Iterator[Side]:
     """Both sides hand NumPy batches to Python."""
-    path = written(folder, count, size, compression)
+    path = written(count, size, compression)
     reader = functools.partial(ops.io.tfrecord_reader, path, compression_type=compression)
     yield Side("jaxops", lambda: last(reader().batches(BATCH)))
     if tf:
@@ -50,18 +51,16 @@ def peak_mib(path: Path) -> float:
     return peak / 2**20
 
 
+WORKLOADS = {
+    "200,000 TFRecords of 100 bytes": functools.partial(reading, 200_000, 100),
+    "100,000 of 1 kB": functools.partial(reading, 100_000, 1000),
+    "2000 of 100 kB": functools.partial(reading, 2000, 100_000),
+    "30,000 of 1 kB, GZIP": functools.partial(reading, 30_000, 1000, "GZIP"),
+}
+
+
 def report(keyword: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        of = functools.partial(functools.partial, reading, folder)
-        workloads = {
-            "200,000 records of 100 bytes": of(200_000, 100),
-            "100,000 records of 1 kB": of(100_000, 1000),
-            "2000 records of 100 kB": of(2000, 100_000),
-            "30,000 records of 1 kB, GZIP": of(30_000, 1000, "GZIP"),
-        }
-        report_workloads(workloads, keyword)
-        if keyword in "memory":
-            print()
-            print_header("records of 1 kB", "peak memory")
-            for count in (20_000, 200_000):
-                print_row(f"{count:,}", f"{peak_mib(written(folder, count, 1000)):.1f} MiB")
+    if keyword in "memory":
+        print_header("records of 1 kB", "peak memory")
+        for count in (20_000, 200_000):
+            print_row(f"{count:,}", f"{peak_mib(written(count, 1000)):.1f} MiB")

@@ -16,7 +16,6 @@ from benchmarks.harness import (
     Side,
     in_tensorflow,
     jitted,
-    report_workloads,
     tf,
     torch,
     with_gradients,
@@ -185,14 +184,11 @@ def reorder() -> Iterator[Side]:
     yield jitted("`lax.sort`", plain, indices, values)
 
 
-report = functools.partial(
-    report_workloads,
-    {
-        "sparse @ dense, width 64": product,
-        "sparse @ dense, with both gradients": product_and_gradients,
-        "segment sum": segment_sum,
-        "softmax": softmax,
-        "add": add,
-        "reorder": reorder,
-    },
-)
+WORKLOADS = {
+    "sparse @ dense, width 64": product,
+    "sparse @ dense, with both gradients": product_and_gradients,
+    "segment sum": segment_sum,
+    "softmax": softmax,
+    "add": add,
+    "reorder": reorder,
+}

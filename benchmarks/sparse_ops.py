@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, raw_op, tf
 from benchmarks.sparse import SIZE, entries_of, normal, power_law_matrix, triple
 from jaxops import sparse
 from jaxops.sparse import SparseTensor
@@ -277,5 +277,3 @@ WORKLOADS: dict[str, Callable[[], Iterator[Side]]] = {
     "serialize and read back": lambda: serialization(many=False),
     "serialize 1000 rows and read back": lambda: serialization(many=True),
 }
-
-report = functools.partial(report_workloads, WORKLOADS)

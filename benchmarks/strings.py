@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import jaxops
-from benchmarks.harness import Side, in_tensorflow, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, tf
 
 COUNT = 100_000
 BUCKETS = dict(num_buckets=2**20)
@@ -73,7 +73,3 @@ WORKLOADS = {
     "decode_csv, 10,000 records of 9 fields": functools.partial(csv, b"%d,%.4f,%b"),
     "decode_csv, the same with quotes": functools.partial(csv, b'%d,%.4f,"%b"'),
 }
-
-
-def report(keyword: str) -> None:
-    report_workloads(WORKLOADS, keyword)

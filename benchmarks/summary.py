@@ -1,13 +1,12 @@
 """The cost of summaries."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, tf
 from jaxops._src.summary.histogram import bucket_limits, histogram_of
 
 
@@ -32,4 +31,4 @@ def histogram() -> Iterator[Side]:
     yield jitted("`jax.numpy`", plain, values, view=lambda _: [])
 
 
-report = functools.partial(report_workloads, {"histogram of 4 million values": histogram})
+WORKLOADS = {"histogram of 4 million values": histogram}

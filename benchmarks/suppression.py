@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import Side, raw_op, report_workloads
+from benchmarks.harness import Side, raw_op
 
 
 def boxes(*shape: int, objects: int) -> np.ndarray:
@@ -48,5 +48,3 @@ WORKLOADS = {
     "soft NMS, 20,000 boxes to 300": functools.partial(single, 300, 0.5),
     "combined NMS, 4 x 1917 boxes x 90 classes": combined,
 }
-
-report = functools.partial(report_workloads, WORKLOADS)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import jaxops as ops
-from benchmarks.harness import Side, in_tensorflow, jitted, report_workloads, tf
+from benchmarks.harness import Side, in_tensorflow, jitted, tf
 from jaxops.state import HashTable
 
 MILLION = 10**6
@@ -91,5 +91,3 @@ WORKLOADS = {
     "4096 inserts and removals, capacity 100,000": functools.partial(churn, 10**5),
     "4096 inserts and removals, capacity 4 million": functools.partial(churn, 4 * MILLION),
 }
-
-report = functools.partial(report_workloads, WORKLOADS)

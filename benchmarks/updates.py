@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.harness import Side, installed, report_workloads, tf
+from benchmarks.harness import Side, installed, tf
 from benchmarks.sparse import normal
 from jaxops import train
 
@@ -68,5 +68,3 @@ WORKLOADS = {
     "Adagrad, 4096 of 10 million rows": functools.partial(adagrad, 10**7),
     "the same, with power-law repeats": functools.partial(adagrad, 10**7, skewed=True),
 }
-
-report = functools.partial(report_workloads, WORKLOADS)
