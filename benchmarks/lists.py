@@ -62,7 +62,7 @@ def pushing(capacity: int, pops: bool) -> Iterator[Side]:
 
 
 WORKLOADS = {
-    f"{STEPS:,} pushes{' and pops' * pops} of {WIDTH} floats, capacity {capacity:,}": functools.partial(
+    f"{STEPS:,} pushes{' and pops' * pops}, capacity {capacity:,}": functools.partial(
         pushing, capacity, pops
     )
     for pops, capacity in itertools.product((False, True), CAPACITIES)

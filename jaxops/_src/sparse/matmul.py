@@ -78,7 +78,7 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
     operand(pattern, "pattern", None, min_rank=2)
     convert.require_min_rank(left, "x", 2)
     convert.require_min_rank(right, "y", 2)
-    batch = convert.broadcast_shape(
+    batch: tuple[int, ...] = convert.broadcast_shape(
         pattern=pattern.shape[:-2], x=left.shape[:-2], y=right.shape[:-2]
     )
     if (
@@ -126,8 +126,10 @@ def _float32_product(a: jax.Array, b: jax.Array) -> jax.Array:
 def _sharded_matmul(
     a: ShardedSparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool
 ) -> jax.Array:
-    options = dict(adjoint_a=adjoint_a, adjoint_b=adjoint_b)
-    return a.sum_blocks(functools.partial(sparse_tensor_dense_matmul, **options), b)
+    product = functools.partial(
+        sparse_tensor_dense_matmul, adjoint_a=adjoint_a, adjoint_b=adjoint_b
+    )
+    return a.sum_blocks(product, b)
 
 
 @kernel
