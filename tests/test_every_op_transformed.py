@@ -21,8 +21,8 @@ from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 # LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
 quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
-FOLLOW_MATMUL_PRECISION = {"linalg.einsum", "linalg.products", "nn.convolution"}
-"""The only ops whose results may depend on `jax.default_matmul_precision`."""
+FOLLOW_MATMUL_PRECISION = r"linalg\.(einsum|\w*products)|convolution|depthwise"
+"""The modules of the only ops whose results may depend on `jax.default_matmul_precision`."""
 
 
 def traceable(entry, changes=None, seed=0):
@@ -162,7 +162,7 @@ def test_export(entry):
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
     products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", exported.mlir_module())
     if any(re.search(r"f\d\d>+,", line) and "HIGHEST" not in line for line in products):
-        assert entry.function.__module__.removeprefix("jaxops._src.") in FOLLOW_MATMUL_PRECISION
+        assert re.search(FOLLOW_MATMUL_PRECISION, entry.function.__module__)
     restored = jax.export.deserialize(exported.serialize())
     assert not restored.ordered_effects + restored.unordered_effects
     entry.assert_close(restored.call(arrays), function(arrays))

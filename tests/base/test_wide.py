@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from jaxops._src.base.wide import Wide, multiply_high
+from jaxops._src.base.wide import Wide, high_word, multiply_high
 
 EDGES = [0, 1, 2**16, 2**31, 2**32 - 1, 2**32, 2**63 - 1, 2**63, 2**64 - 1]
 NUMBERS = EDGES + np.random.default_rng(0).integers(0, 2**64, 20, np.uint64).tolist()
@@ -66,3 +66,12 @@ def test_ids_keep_all_their_bits_through_jit():
 def test_what_is_no_id_is_refused(ids):
     with pytest.raises((TypeError, ValueError), match=r"^wide: .*id"):
         ops.wide(ids)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_the_high_word_of_a_product(dtype):
+    edges = np.uint32([0, 1, 2**16 - 1, 2**16, 2**31 - 1, 2**31, 2**32 - 1])
+    words = np.append(edges, np.random.default_rng(0).integers(2**32, size=50, dtype=np.uint32))
+    a, b = np.meshgrid(*[words.view(dtype)] * 2)
+    exact = a.astype(object) * b.astype(object) >> 32
+    np.testing.assert_array_equal(jax.jit(high_word)(a, b), exact.astype(dtype), strict=True)

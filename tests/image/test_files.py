@@ -141,3 +141,11 @@ def with_checksums(file):
         size = int.from_bytes(rest[:4])
         repaired, rest = repaired + png_chunk(rest[4:8], rest[8 : 8 + size]), rest[12 + size :]
     return repaired
+
+
+def test_a_recovered_jpeg_has_its_whole_rows_and_then_grey():
+    whole = saved(noise(64, 16, 3), "JPEG", subsampling="4:4:4")
+    options = dict(contents=whole[:-400], try_recover_truncated=True)
+    recovered = image.decode_jpeg(**options)
+    np.testing.assert_array_equal(recovered[:24], image.decode_jpeg(whole)[:24])
+    np.testing.assert_array_equal(recovered[56:], np.full((8, 16, 3), 128))

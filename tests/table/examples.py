@@ -13,8 +13,8 @@ from tests.table.entry import Entry, Refusal
 
 F32, I64, TEXT = np.dtype(np.float32), np.dtype(np.int64), np.dtype(object)
 ROWS = [
-    dict(point=[1.5, -2.0], ids=[2**62, -1, 7], name="é", steps=[1, 2, 3, 4]),
-    dict(point=[0.0, 3.0], steps=[5, 6]),
+    dict(point=[1.5, -2.0], ids=[2**62, -1, 7], name="é", steps=[1, 2, 3, 4], tags=["a", ""]),
+    dict(point=[0.0, 3.0], steps=[5, 6], counts=[8, 9]),
     dict(point=[4.0, 5.0], ids=[0], name=b"\0\xff"),
 ]
 SEQUENCES = [dict(x=[[1.0, 2.0], [3.0, 4.0]], words=[["a", "b"], ["c"]]), dict(words=[["d"]]), {}]
@@ -34,7 +34,7 @@ def sequence_records():
 
 def features():
     return dict(
-        sparse_keys=["ids", "name"],
+        sparse_keys=["ids", "tags"],
         sparse_types=[I64, TEXT],
         dense_keys=["point", "name", "steps"],
         dense_defaults=[np.float32([]), np.array(b"none", object), np.int64(-1)],
@@ -124,7 +124,7 @@ ENTRIES = [
     host(
         "ParseExampleV2",
         lambda _: (
-            dict(serialized=records(), names=strings(), num_sparse=2, ragged_keys=["steps"])
+            dict(serialized=records(), names=strings(), num_sparse=2, ragged_keys=["counts"])
             | dict(ragged_value_types=[I64], ragged_split_types=[np.dtype(np.int32)])
             | features()
         ),

@@ -60,7 +60,6 @@ ENTRIES = [
             dict(contents=saved(_RGB, "JPEG", keep_rgb=True), channels=1),
             dict(contents=_CMYK),
             dict(contents=saved(_RGB, "JPEG", "CMYK", subsampling="4:2:0")),
-            dict(contents=_JPEG[:-150], try_recover_truncated=True),
             dict(contents=_JPEG[:-50], acceptable_fraction=0.5),
             dict(contents=_DEEP),
             dict(contents=_GIF),

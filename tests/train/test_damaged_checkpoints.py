@@ -57,8 +57,8 @@ def test_mutations_that_pass_the_checksums(folder, name, monkeypatch):
         def __ne__(self, _):
             return False
 
-    for module in (sorted_table, bundle):
-        monkeypatch.setattr(module, "stored", lambda _: AnyChecksum())
+    monkeypatch.setattr(sorted_table, "stored", lambda _: AnyChecksum())
+    monkeypatch.setattr(bundle, "masked", lambda _: AnyChecksum())
     files = mutated((folder / name).read_bytes(), 800)
     assert_decoded_or_refused(lambda file: read_with(folder / name, file), files)
 

@@ -86,7 +86,7 @@ def _chunks(data: bytes) -> dict[bytes, memoryview]:
     if data[:4] != b"RIFF" or data[8:12] != b"WAVE":
         raise ValueError(f"expected a WAV file, got {len(data)} bytes that begin {data[:12]!r}")
     found: dict[bytes, memoryview] = {}
-    end = 12
+    end, previous = 12, None
     while end + _CHUNK.size <= len(data):
         name, size = _CHUNK.unpack_from(data, end)
         start = end + _CHUNK.size
@@ -97,12 +97,13 @@ def _chunks(data: bytes) -> dict[bytes, memoryview]:
             found[name] = memoryview(data)[start:end]
         # Text such as an ID3 tag may trail the file. Other bytes are samples that the size omits.
         is_trailer = len(found) == 2 and name not in found
-        if is_trailer and not _is_name(name[:3]):
+        if is_trailer and previous == b"data" and not _is_name(name[:3]):
             raise ValueError("the WAV file has more samples than its header counts")
         if end > len(data) and not is_trailer:
             raise ValueError(f"the WAV file is cut off: it has {len(data)} of {end} bytes or more")
         # An odd chunk should be padded with a zero, which some programs forget.
         end += size % 2 and not _is_name(data[end : end + 4])
+        previous = name
     for name in (b"fmt ", b"data"):
         if name not in found:
             raise ValueError(f"the WAV file is cut off or damaged: no {name.decode()!r} chunk")

@@ -17,10 +17,11 @@ def rounded(value: jax.Array) -> jax.Array:
     """`value`, kept apart from the operation that uses it next.
 
     It swaps one NaN for another. An `optimization_barrier` would not do, since JAX 0.10 drops it
-    before it fuses a multiply-add; nor would a test for NaN, which the compiler can often settle.
+    before it fuses a multiply-add; nor would a test for NaN, or one that involves the sign, which
+    the compiler can often settle.
     """
     bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.dtype(f"i{value.itemsize}"))
-    return jnp.where(bits == -1, jnp.nan, value)
+    return jnp.where(bits << 1 == -2, jnp.nan, value)
 
 
 def multiply(a: Any, b: Any) -> jax.Array:

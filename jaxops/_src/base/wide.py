@@ -177,9 +177,17 @@ def multiply_high(a: Wide, b: Wide) -> Wide:
     return _product(a.high, b.high) + widened(first.high) + widened(second.high)
 
 
+def high_word(a: jax.Array, b: Any) -> jax.Array:
+    """The upper half of the product of two 32-bit integers, signed or not."""
+    if jax.__version_info__ >= (0, 12):
+        return lax.mulhi(a, b)
+    # Earlier, `mulhi` does not compile for several devices.
+    return _product(a, b).high
+
+
 def _product(a: jax.Array, b: jax.Array) -> Wide:
-    """The full product of two `uint32` arrays."""
+    """The full product of two `uint32` arrays, or two of `int32`."""
     a_high, a_low, b_high, b_low = a >> 16, a & 0xFFFF, b >> 16, b & 0xFFFF
-    first = a_high * b_low + (a_low * b_low >> 16)
+    first = a_high * b_low + ((a_low * b_low >> 16) & 0xFFFF)
     second = a_low * b_high + (first & 0xFFFF)
     return Wide(a_high * b_high + (first >> 16) + (second >> 16), a * b)

@@ -16,6 +16,8 @@ from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.image.resize import interpolated
 
 _LARGE_CROP = 4096
+# Otherwise the transpose of a loop over boxes would keep the masks and slopes of all of them.
+_recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
 
 
 class _Samples(NamedTuple):
@@ -117,6 +119,7 @@ def _by_image(
             return [(samples.before, jnp.ones_like(samples.fraction))]
         return [(samples.before, 1 - samples.fraction), (samples.after, samples.fraction)]
 
+    @_recomputed
     def spread(
         pixels: jax.Array, rows: _Samples, columns: _Samples, grads: jax.Array
     ) -> tuple[jax.Array, None]:
@@ -137,8 +140,7 @@ def _by_boxes(
     if image.size == 0:
         return jnp.zeros_like(boxes)
 
-    # Without the checkpoint, a transpose would keep the slopes of all boxes at once.
-    @functools.partial(jax.checkpoint, prevent_cse=False)
+    @_recomputed
     def by_positions(
         _: None, rows: _Samples, columns: _Samples, grads: jax.Array
     ) -> tuple[None, tuple[jax.Array, jax.Array]]:
@@ -169,9 +171,11 @@ def _for_boxes(
 ) -> tuple[Any, Any]:
     """`step(carry, *arrays)`. On a CPU, large crops go one by one, and so stay in the cache."""
 
+    def for_one(carry: Any, single: Any) -> tuple[Any, Any]:
+        return step(carry, *jax.tree.map(lambda x: x[None], single))
+
     def one_by_one() -> tuple[Any, Any]:
-        singles = jax.tree.map(lambda x: x[:, None], arrays)
-        last, results = lax.scan(lambda carry, single: step(carry, *single), carry, singles)
+        last, results = lax.scan(for_one, carry, arrays)
         return last, jax.tree.map(lambda x: x[:, 0], results)
 
     is_large = math.prod(crop_shape) >= _LARGE_CROP

@@ -1,13 +1,17 @@
 """The ops that encode images as files, on the host."""
 
+import contextlib
 import io
 import struct
+import threading
+from collections.abc import Iterator
 
 import numpy as np
 
 from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.base.extras import import_extra
 from jaxops._src.image import codec, png
 
 _BYTE = dtypes.kind("uint8", np.uint8)
@@ -15,6 +19,7 @@ _CHANNELS_OF_FORMAT = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
 _DENSITY_UNITS = {"in": 1, "cm": 2}
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
 _LONGEST_SIDE = 65500
+_BUFFER_LOCK = threading.Lock()
 
 
 @op("EncodeJpeg")
@@ -57,20 +62,21 @@ def encode_jpeg(
     header = _jpeg_header(density_unit, x_density, y_density, xmp_metadata)
     is_progressive = static.flag(progressive, "progressive")
     is_optimized = static.flag(optimize_size, "optimize_size")
-    # These files must fit one buffer, which is too small for a noisy image unless filler widens it.
-    filler = bytes(3 * pixels.size if is_progressive or is_optimized else 0)
     file = io.BytesIO()
-    codec.pillow().fromarray(pixels if is_color else pixels[..., 0]).save(
-        file,
-        "JPEG",
-        quality=static.integer(quality, "quality", 0, 100),
-        progressive=is_progressive,
-        optimize=is_optimized,
-        extra=filler,
-        subsampling="4:2:0" if is_downsampled else "4:4:4",
-    )
+    # These files must fit one buffer, and Pillow's own is too small for a noisy image.
+    with (
+        _buffer_of(3 * pixels.size) if is_progressive or is_optimized else contextlib.nullcontext()
+    ):
+        codec.pillow().fromarray(pixels if is_color else pixels[..., 0]).save(
+            file,
+            "JPEG",
+            quality=static.integer(quality, "quality", 0, 100),
+            progressive=is_progressive,
+            optimize=is_optimized,
+            subsampling="4:2:0" if is_downsampled else "4:4:4",
+        )
     written = file.getvalue()
-    return np.array(header + written[4 + int.from_bytes(written[4:6]) + len(filler) :], object)
+    return np.array(header + written[4 + int.from_bytes(written[4:6]) :], object)
 
 
 @op("EncodeJpegVariableQuality")
@@ -114,3 +120,15 @@ def _jpeg_header(unit: str, x_density: int, y_density: int, xmp_metadata: str | 
         static.integer(len(xmp), "the length of xmp_metadata", 0, 2**16 - 3 - len(_XMP_PREFIX))
         header += b"\xff\xe1" + (2 + len(_XMP_PREFIX + xmp)).to_bytes(2) + _XMP_PREFIX + xmp
     return header
+
+
+@contextlib.contextmanager
+def _buffer_of(size: int) -> Iterator[None]:
+    """Pillow takes the least size of its buffer from a global."""
+    settings = import_extra("PIL.ImageFile", "image")
+    with _BUFFER_LOCK:
+        previous, settings.MAXBLOCK = settings.MAXBLOCK, max(settings.MAXBLOCK, size)
+        try:
+            yield
+        finally:
+            settings.MAXBLOCK = previous

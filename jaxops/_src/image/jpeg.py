@@ -140,7 +140,7 @@ def _stretched_planes(file: _File, stretches: list[_Stretch], columns: slice) ->
         is_bare = file.options.is_fast or down == 1
         plane = samples[::down, ::across, index] if is_bare else halved[..., index]
         plane = plane[:, start // across : -(-columns.stop // across)].astype(np.int16)
-        if smoothed[index] and (across == 1 or plane.shape[1] > 2):
+        if smoothed[index] and (across == 1 or plane.shape[1] > 1):
             plane = _smoothed(plane, down, across)
         elif down * across > 1:
             plane = plane.repeat(down, axis=0).repeat(across, axis=1)

@@ -18,9 +18,8 @@ def serialize_tensor(tensor: Any) -> np.ndarray:
     JAX's default types.
 
     >>> serialized = ops.io.serialize_tensor(jnp.eye(2, dtype=jnp.bfloat16))
-    >>> ops.io.parse_tensor(serialized, jnp.bfloat16)
-    array([[1, 0],
-           [0, 1]], dtype=bfloat16)
+    >>> ops.io.parse_tensor(serialized, jnp.bfloat16).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
     host.require_untraced(tensor, "tensor")
     is_typed = strings.holds_text(tensor) or convert.has_dtype(tensor)

@@ -90,7 +90,8 @@ def _looked_up(x: QuantizedTensor, table: jax.Array, *, builtin: str) -> jax.Arr
     if table.dtype == jnp.float32:
         table = ieee.round_half_away(table)
     steps = jnp.take(table, layer.steps_of(x) + 255, mode="clip")
-    smooth = jax.nn.sigmoid if builtin == "logistic" else jnp.tanh
+    # Far below 0, the derivative of `jnp.tanh` loses its digits.
+    smooth = jax.nn.sigmoid if builtin == "logistic" else lambda x: 2 * jax.nn.sigmoid(2 * x) - 1
     return layer.finish(steps, lambda: smooth(layer.real_of(x)), (x,), OUTPUT_PARAMS[builtin])
 
 

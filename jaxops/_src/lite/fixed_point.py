@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._src.base import wide
+
 ONE = 2**31 - 1
 """The nearest to 1 without integer bits."""
 
@@ -15,7 +17,7 @@ def multiply(a: jax.Array, b: Any) -> jax.Array:
     """`a * b / 2**31`, with ties rounded up. The integer bits of the operands add."""
     a, b = jnp.broadcast_arrays(a, jnp.asarray(b, jnp.int32))
     top_of_low = lax.shift_right_logical(a * b, jnp.int32(30))
-    return (lax.mulhi(a, b) << 1) + ((top_of_low + 1) >> 1)
+    return (wide.high_word(a, b) << 1) + ((top_of_low + 1) >> 1)
 
 
 def shift_right(x: jax.Array, count: Any, ties_up: Any = False) -> jax.Array:

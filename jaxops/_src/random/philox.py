@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxops._src.base import wide
 from jaxops._src.base.declaration import kernel, outputs
@@ -74,9 +73,9 @@ def _encrypted(key: Wide, lower: Wide, upper: Wide) -> Block:
     first, second = _MULTIPLIERS
     for _ in range(_ROUNDS):
         a, b, c, d = (
-            lax.mulhi(c, second) ^ b ^ key.low,
+            wide.high_word(c, second) ^ b ^ key.low,
             c * second,
-            lax.mulhi(a, first) ^ d ^ key.high,
+            wide.high_word(a, first) ^ d ^ key.high,
             a * first,
         )
         key = Wide(key.high + _KEY_STEPS[1], key.low + _KEY_STEPS[0])
