@@ -77,7 +77,6 @@ def test_an_equinox_model_learns_its_weights_and_its_edges():
     assert (model.adjacency.values != 1).any()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:orbax")
 def test_pytrees_come_back_from_orbax(tmp_path):
     ocp = import_or_skip("orbax.checkpoint")
     a, ids = SparseTensor.from_dense(NEIGHBOURS), ops.wide([2**40, -1])

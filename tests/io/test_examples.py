@@ -60,6 +60,14 @@ def test_the_scan_agrees_with_protobuf_or_leaves_the_batch_to_it():
     assert 20 < scanned < 600
 
 
+def test_many_strings_of_one_size_keep_their_zero_bytes():
+    rows = [[b"", b"\0", b"%3d\0" % i, b"x" * (i % 60)] for i in range(300)]
+    records = [ops.io.serialize_example({"words": row}) for row in rows]
+    (column,) = scanned_columns(records, [("words", np.dtype(object))])
+    assert column.values.reshape(300, 4).tolist() == rows
+    assert set(map(type, column.values)) == {bytes}
+
+
 def test_records_joined_or_not_packed_are_read():
     unpacked = b"\n\x0f\n\x0d\n\x03ids\x12\x06\x1a\x04\x08\x01\x08\x02"
     joined = ops.io.serialize_example({"ids": [9, 9]}) + ops.io.serialize_example({"ids": [3, 4]})

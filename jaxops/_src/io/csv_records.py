@@ -61,10 +61,11 @@ def decode_csv(
     columns = selected or range(len(defaults))
     width = columns[-1] + 1
     fields = dialect.fields(texts.ravel().tolist(), width, allows_more=bool(selected))
-    return [
-        _column(fields[number::width], number, default, blanks).reshape(texts.shape)
+    values = (
+        _column(dialect.unquoted(fields[number::width]), number, default, blanks)
         for number, default in zip(columns, defaults, strict=True)
-    ]
+    )
+    return [column.reshape(texts.shape) for column in values]
 
 
 class _Dialect:
@@ -76,45 +77,47 @@ class _Dialect:
             raise ValueError(
                 f"field_delim must be one byte that is no quote or line end, got {delimiter!r}"
             )
-        self._delimiter = delimiter
-        quoted = rb'"((?:[^"]++|"")*+)"' if has_quotes else rb"(?!)()"
-        bare, end = re.escape(self._special + delimiter), re.escape(delimiter)
-        self._field = re.compile(rb"[\r\n]*+(?:%b|([^%b]*+))(%b|\Z)" % (quoted, bare, end))
+        self._delimiter, self._has_quotes = delimiter, has_quotes
+        quoted = rb'"(?:[^"]++|"")*+"|' * has_quotes
+        bare, self._end = re.escape(self._special + delimiter), re.escape(delimiter)
+        self._field = rb"[\r\n]*+(%b[^%b]*+)" % (quoted, bare)
 
     def fields(self, records: list[bytes], width: int, *, allows_more: bool) -> list[bytes]:
-        """`width` fields of each record, in one list."""
+        """`width` fields of each record, with their quotes, in one list."""
+        lines = [record.removeprefix(codecs.BOM_UTF8).rstrip(_LINE_ENDS) for record in records]
+        joined = self._delimiter.join(lines)
+        is_plain = all(lines) and not any(byte in joined for byte in self._special)
+        if is_plain and {line.count(self._delimiter) for line in lines} == {width - 1}:
+            return joined.split(self._delimiter)
+        ending = rb"(?:%b\Z)" % ((self._end + b"|") * allows_more)
+        record = re.compile(self._end.join([self._field] * width) + ending)
         fields: list[bytes] = []
-        for index, record in enumerate(records):
-            line = record.removeprefix(codecs.BOM_UTF8).rstrip(_LINE_ENDS)
-            if len(line.translate(None, self._special)) == len(line):
-                row = line.split(self._delimiter) if line else []
-            else:
-                row = self._scanned(line, index, width if allows_more else None)
-            if len(row) != width:
-                if len(row) < width or not allows_more:
-                    raise ValueError(
-                        f"expected {width}{' or more' * allows_more} fields separated by "
-                        f"{self._delimiter!r} in record {index}, got {len(row)}: {excerpt(line)}"
-                    )
-                del row[width:]
-            fields += row
+        for index, line in enumerate(lines):
+            if not (line and (match := record.match(line))):
+                raise self._fault(line, index, f"{width}{' or more' * allows_more}")
+            fields += match.groups()
         return fields
 
-    def _scanned(self, line: bytes, index: int, most: int | None) -> list[bytes]:
-        row: list[bytes] = []
-        position, delimiter = 0, self._delimiter
-        while delimiter and len(row) != most:
-            match = self._field.match(line, position)
-            if match is None:
-                raise ValueError(
-                    f"expected field {len(row)} of record {index} to be free of quotes and line "
+    def unquoted(self, fields: list[bytes]) -> list[bytes]:
+        if not (self._has_quotes and b'"' in b"".join(fields)):
+            return fields
+        return [text[1:-1].replace(b'""', b'"') if text[:1] == b'"' else text for text in fields]
+
+    def _fault(self, line: bytes, index: int, expected: str) -> ValueError:
+        field = re.compile(rb"%b(%b|\Z)" % (self._field, self._end))
+        count, position, goes_on = 0, 0, bool(line)
+        while goes_on:
+            if not (match := field.match(line, position)):
+                return ValueError(
+                    f"expected field {count} of record {index} to be free of quotes and line "
                     f"ends, or wholly in quotes with inner ones doubled; got "
                     f"{excerpt(line[position:])}"
                 )
-            quoted, bare, delimiter = match.groups()
-            row.append(bare if quoted is None else quoted.replace(b'""', b'"'))
-            position = match.end()
-        return row
+            count, position, goes_on = count + 1, match.end(), bool(match[2])
+        return ValueError(
+            f"expected {expected} fields separated by {self._delimiter!r} in record {index}, "
+            f"got {count}: {excerpt(line)}"
+        )
 
 
 def _default(value: Any) -> np.ndarray:
@@ -135,7 +138,7 @@ def _default(value: Any) -> np.ndarray:
 
 def _column(texts: list[bytes], number: int, default: np.ndarray, blanks: set[bytes]) -> np.ndarray:
     missing = []
-    if any(blank in texts for blank in blanks):
+    if not all(texts) or any(blank in texts for blank in blanks if blank):
         missing = [index for index, text in enumerate(texts) if text in blanks]
     if missing and not default.size:
         raise ValueError(f"expected a value in the required field {number} of record {missing[0]}")

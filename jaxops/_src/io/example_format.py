@@ -16,6 +16,9 @@ LISTS = {dtypes.STRING: "bytes_list", dtypes.FLOAT32: "float_list", INT64: "int6
 
 MISSING = -1
 
+_LEAST_FOR_NUMPY = 32
+"""Fewer numbers leave a message faster as a Python list."""
+
 Place = Callable[[int], str]
 """What an error calls a row."""
 
@@ -59,7 +62,8 @@ class ColumnBuilder:
         kind = feature and feature.WhichOneof("kind")
         if kind == self._list:
             values = getattr(feature, kind).value
-            part = values[:] if kind == "bytes_list" else np.array(values, self._dtype)
+            is_listed = kind == "bytes_list" or len(values) < _LEAST_FOR_NUMPY
+            part = values[:] if is_listed else np.array(values, self._dtype)
             self._parts.append(part)
             self._counts.append(len(part))
         elif kind is None:
@@ -71,7 +75,7 @@ class ColumnBuilder:
         if self._dtype == dtypes.STRING:
             values = np.fromiter(itertools.chain.from_iterable(self._parts), object)
         else:
-            values = np.concatenate([np.zeros(0, self._dtype), *self._parts])
+            values = np.concatenate([[], *self._parts], dtype=self._dtype, casting="unsafe")
         return Column(values, np.array(self._counts, np.int64))
 
 

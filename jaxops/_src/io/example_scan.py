@@ -1,4 +1,4 @@
-"""Finds the features of a whole batch of small `Example`s at once, with NumPy.
+"""Finds the features of a whole batch of `Example`s at once, with NumPy.
 
 A Python object for each feature costs more than TensorFlow's whole parse. So this follows the tags
 and lengths of all the records in step, and makes none. It knows only the layout that protobuf
@@ -22,9 +22,12 @@ _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 # Where `protobuf` is the faster way, as measured.
 _LEAST_RECORDS = 16
-_MOST_BYTES_PER_RECORD = 2**14
+_MOST_BYTES_PER_RECORD = 2**18
 _LEAST_FIELDS_PER_STEP, _SPARE_STEPS = 8, 64
+
+# Where NumPy is faster than slices of `bytes`.
 _MOST_GATHERED_BYTES = 48
+_LEAST_OF_ONE_SIZE = 256
 
 
 class _Irregular(Exception):
@@ -91,11 +94,16 @@ class _Batch:
 
     def _strings(self, lists: _Spans) -> Column:
         owners, items = self._repeated(lists)
-        starts, ends = items.at(np.argsort(owners, kind="stable"))
-        data = self._data
-        values = [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-        counts = np.bincount(owners, minlength=len(lists.starts))
-        return Column(np.fromiter(values, object, len(values)), counts)
+        items = items.at(np.argsort(owners, kind="stable"))
+        sizes, values = items.ends - items.starts, np.empty(len(owners), object)
+        is_common = np.bincount(sizes[sizes <= _MOST_GATHERED_BYTES]) >= _LEAST_OF_ONE_SIZE
+        is_left = np.ones(len(owners), bool)
+        for size in filter(None, np.flatnonzero(is_common).tolist()):
+            chosen = np.flatnonzero(sizes == size)
+            values[chosen] = _windows(self._data, f"V{size}")[items.starts[chosen]]
+            is_left[chosen] = False
+        values[is_left] = np.fromiter(self._sliced(items.at(is_left)), object)
+        return Column(values, np.bincount(owners, minlength=len(lists.starts)))
 
     def _floats(self, lists: _Spans) -> Column:
         packed = self._only(lists, _FIRST_FIELD)
@@ -118,11 +126,14 @@ class _Batch:
     def _joined(self, spans: _Spans) -> np.ndarray:
         sizes = spans.ends - spans.starts
         if sizes.mean() > _MOST_GATHERED_BYTES:
-            data, pairs = self._data, zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
-            return np.frombuffer(bytearray().join([data[a:b] for a, b in pairs]), np.uint8)
+            return np.frombuffer(bytearray().join(self._sliced(spans)), np.uint8)
         positions = (spans.ends - sizes.cumsum()).repeat(sizes)
         positions += np.arange(len(positions))
         return self._bytes.take(positions)
+
+    def _sliced(self, spans: _Spans) -> list[bytes]:
+        data, pairs = self._data, zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
+        return [data[start:end] for start, end in pairs]
 
     def _field(self, messages: _Spans, tag: int) -> _Spans:
         """The contents of the field that each message begins with."""
@@ -184,13 +195,17 @@ def _key_numbers(data: bytes, names: _Spans, keys: list[bytes]) -> np.ndarray:
 
 def _words(data: bytes, spans: _Spans, width: int) -> list[np.ndarray]:
     """Each span's size, and then its first `width` bytes in words of eight."""
-    words = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-    sizes = spans.ends - spans.starts
+    words, sizes = _windows(data, "<u8"), spans.ends - spans.starts
     return [sizes.view(np.uint64)] + [
         words[np.minimum(spans.starts + offset, spans.ends)]
         & _LOW_BYTES.take(sizes - offset, mode="clip")
         for offset in range(0, width, 8)
     ]
+
+
+def _windows(data: bytes, dtype: str) -> np.ndarray:
+    """The element that begins at each byte."""
+    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
 
 
 def _hashed(words: list[np.ndarray]) -> np.ndarray:

@@ -80,7 +80,8 @@ class Bundle:
     def _tensor(self, name: bytes) -> StoredTensor:
         entry, offset = self.entries[name], self._offsets[name]
         shape = schema.shape_of(entry, self.path, offset)
-        parts = {slice_key(name, part): part for part in schema.slices_of(entry, self.path, offset)}
+        slices = schema.slices_of(entry, self.path, offset) if entry.slices else []
+        parts = {slice_key(name, part): part for part in slices}
         if not parts.keys() <= self.entries.keys():
             raise self._damage(name, f"a slice of tensor {shown(name)!r} has no entry")
         pieces = [

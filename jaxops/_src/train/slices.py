@@ -36,7 +36,8 @@ class Slice(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.ranges))
+        is_whole = self.extents == (WHOLE_AXIS,) * len(self.full_shape)
+        return self.full_shape if is_whole else tuple(map(len, self.ranges))
 
     @property
     def fits(self) -> bool:

@@ -44,10 +44,7 @@ class StoredTensor(NamedTuple):
             raise ValueError(f"{self.label} has type {self.type_number}, which has no NumPy form")
         if wanted.full_shape != self.shape:
             raise ValueError(f"{self.label} has shape {self.shape}, expected {wanted.full_shape}")
-        needed = [piece for piece in self.pieces if all(shared_ranges(piece.part, wanted))]
-        require_disjoint([piece.part for piece in needed], self.label)
-        if not self.covers(wanted):
-            raise ValueError(f"{self.label} is stored in slices that do not cover '{wanted}'")
+        needed = self._needed_for(wanted)
         for piece in needed:
             piece.require_room(dtype)
         if len(needed) == 1 and needed[0].part.shape == wanted.shape:
@@ -57,6 +54,15 @@ class StoredTensor(NamedTuple):
             shared = shared_ranges(piece.part, wanted)
             result[_within(wanted, shared)] = piece.read(dtype)[_within(piece.part, shared)]
         return result
+
+    def _needed_for(self, wanted: Slice) -> list[Piece]:
+        if all(self.shape) and [piece.part for piece in self.pieces] == [wanted]:
+            return self.pieces
+        needed = [piece for piece in self.pieces if all(shared_ranges(piece.part, wanted))]
+        require_disjoint([piece.part for piece in needed], self.label)
+        if not self.covers(wanted):
+            raise ValueError(f"{self.label} is stored in slices that do not cover '{wanted}'")
+        return needed
 
 
 def joined(files: Iterable[dict[bytes, StoredTensor]]) -> dict[bytes, StoredTensor]:
