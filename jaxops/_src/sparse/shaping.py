@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxops._src.base import convert, dtypes, raw, sizes, static, wide
 from jaxops._src.base.convert import TensorLike
@@ -196,9 +197,17 @@ def _window(a: SparseTensor, origin: Any, shape: Shape, size: int | None) -> Spa
 def _slice_gradient(
     g: jax.Array, inputs: jax.Array, origin: jax.Array, outputs: jax.Array
 ) -> jax.Array:
-    # Counting pairs each of several entries at one index with its own copy in the slice.
-    is_kept = places_in(outputs, inputs - origin[None]) >= 0
-    return read(g, jnp.where(is_kept, jnp.cumsum(is_kept, dtype=int) - 1, -1), 0)
+    def counted(is_kept: jax.Array) -> jax.Array:
+        # Counting pairs each of several entries at one index with its own copy in the slice.
+        return jnp.where(is_kept, jnp.cumsum(is_kept, dtype=int) - 1, -1)
+
+    # A true slice holds all that lies within its own bounds, so it needs no search.
+    shifted, bounds = inputs - origin[None], outputs.max(0, initial=0, keepdims=True)
+    places = counted(((shifted >= 0) & (shifted <= bounds)).all(1))
+    fits = ((places < 0) | (read(outputs, places, -1) == shifted).all(1)).all()
+    is_slice = fits & (outputs >= 0).all()
+    places = lax.cond(is_slice, lambda: places, lambda: counted(places_in(outputs, shifted) >= 0))
+    return read(g, places, 0)
 
 
 def _resolved(shape: Shape, old: Shape) -> Shape:
