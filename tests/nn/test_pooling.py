@@ -42,6 +42,17 @@ def test_values_and_gradients_match_tensorflow(x, window):
     assert_close([result, gradient], want)
 
 
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("strides", [[1, 1, 1, 1], [1, 2, 3, 1], [1, 4, 1, 1]])
+def test_overlapping_means_in_both_modes(strides, padding):
+    window = dict(ksize=[1, 3, 2, 1], strides=strides, padding=padding)
+    pool, x = partial(ops.nn.avg_pool, **window), Data(0).normal(2, 8, 7, 3)
+    result, grad, gradient = with_gradient(pool, x)
+    want = call_tensorflow("AvgPoolGrad", dict(orig_input_shape=x.shape, grad=grad, **window))
+    assert_close([gradient], want)
+    assert_close(jax.jvp(pool, [x], [x])[1], result)
+
+
 def test_every_tie_in_a_volume_gets_the_gradient():
     pool = partial(ops.nn.max_pool3d, ksize=[1, 1, 1, 2, 1], strides=2, padding="VALID")
     _, _, gradient = with_gradient(pool, PAIRS[None])

@@ -82,14 +82,32 @@ def avg_pool3d_grad(
 
 def sums_and_counts(x: jax.Array, window: Window) -> tuple[jax.Array, np.ndarray]:
     """Each window's sum, and how many of its taps are not in the padding."""
+    overlaps = np.greater(window.size, window.strides).any() and 0 not in window.output
     sums = on_cpu_if(
         window.is_small(),
-        cpu=lambda: window.fold(lambda total, _, tap: total + tap, 0, (x, 0)),
+        cpu=lambda: (_overlapping_sums if overlaps else _sums)(x, window),
         plain=lambda: window.reduced(x, 0, lax.add),
     )
     axes = zip(window.starts(), window.size, window.extent, strict=True)
     lengths = [np.minimum(start + size, n) - np.maximum(start, 0) for start, size, n in axes]
     return sums, functools.reduce(np.multiply.outer, lengths).astype(x.dtype)[None, ..., None]
+
+
+def _sums(x: jax.Array, window: Window) -> jax.Array:
+    return window.fold(lambda total, _, tap: total + tap, 0, (x, 0))
+
+
+_overlapping_sums = jax.custom_jvp(_sums, nondiff_argnums=(1,))
+
+
+@_overlapping_sums.defjvp
+def _overlapping_sums_jvp(
+    window: Window, primals: Any, tangents: Any
+) -> tuple[jax.Array, jax.Array]:
+    """Reverse mode then sums slices of one array, where it would pad an array for each tap."""
+    sums = _overlapping_sums(*primals, window)
+    transpose = jax.linear_transpose(lambda grad: _sums(*window.mirrored(grad)), sums)
+    return sums, transpose(*tangents)[0]
 
 
 def _checked_gradient(
