@@ -70,3 +70,19 @@ def test_summaries(axis_type, spec, tmp_path, run):
     assert_close(four["all"], x, exact=True)
     assert (four["x"].min, four["x"].max) == (one["x"].min, one["x"].max)
     assert list(four["x"].bucket) == list(one["x"].bucket)
+
+
+@on_both_axis_types
+def test_printing_a_large_array_beside_a_collective(axis_type, capsys):
+    x = Data(0).normal(512, 256)
+    mesh, sharded = spread(x, axis_type, ("devices",))
+
+    @jax.jit
+    def show(x):
+        ops.print(x, output_stream="stdout")
+        return x.max()
+
+    with jax.set_mesh(mesh):
+        assert show(sharded) == x.max()
+    jax.effects_barrier()
+    assert capsys.readouterr().out == f"{x}\n"

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxops._src.base import convert, dtypes, host, static, strings
+from jaxops._src.base.callback import call_on_host
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
@@ -69,7 +70,7 @@ def print(input: Any, *, output_stream: str = "stderr", end: str = "\n") -> None
         text = _decoded(host.string(input, "input"))
         _on_each_run(lambda: write(text, ending))
     else:
-        _on_each_run(lambda array: write(str(np.asarray(array)), ending), _numbers(input))
+        _on_each_run(lambda array: write(str(array), ending), _numbers(input))
 
 
 @op("Abort")
@@ -115,7 +116,7 @@ def _decoded(text: bytes) -> str:
 
 def _on_each_run(action: Callable[..., None], *operands: Any) -> None:
     if is_tracing():
-        jax.debug.callback(action, *map(jax.numpy.asarray, operands))
+        call_on_host(action, *map(jax.numpy.asarray, operands))
     else:
         action(*operands)
 

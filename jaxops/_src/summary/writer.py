@@ -15,11 +15,11 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.base import dtypes, host, static, strings
+from jaxops._src.base.callback import call_on_host
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import is_traced, is_tracing
 from jaxops._src.summary import arguments, media, protos
-from jaxops._src.summary.callback import call_on_host
 from jaxops._src.summary.event_file import EventFile, PendingEvent
 from jaxops._src.summary.histogram import Histogram, histogram_of
 

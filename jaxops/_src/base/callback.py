@@ -10,24 +10,35 @@ import numpy as np
 from jaxops._src.base.shares import replicated
 from jaxops._src.base.tracing import is_traced
 
+# JAX copies an operand of over 100 KiB on a thread of the pool that runs CPU programs. With the
+# other threads waiting for this device in a collective, the callback would wait for ever.
+_MOST_OPERAND_BYTES_ON_CPU = 96 * 1024
+
 
 def call_on_host(function: Callable[..., None], *args: Any) -> None:
     """Calls `function` with `args` in NumPy, each time that the traced code runs.
 
-    Each operand of a callback costs about as much as the call, so the traced leaves travel as one
-    array of bytes. The others stay on the host, and keep their 64-bit types and their strings.
+    Each operand of a callback costs about as much as the call, so the traced leaves travel
+    together, as bytes. The others stay on the host, and keep their 64-bit types and their strings.
     """
     leaves, structure = jax.tree.flatten(args)
     traced = {index: leaf for index, leaf in enumerate(leaves) if is_traced(leaf)}
     constants = {index: np.array(leaf) for index, leaf in enumerate(leaves) if index not in traced}
     types = {index: (leaf.dtype, leaf.shape, leaf.size) for index, leaf in traced.items()}
 
-    def unpack_and_call(packed: Any = None) -> None:
-        data, offset, arrived = np.asarray(packed), 0, dict(constants)
+    def unpack_and_call(*pieces: jax.Array) -> None:
+        data, offset, arrived = b"".join(map(np.asarray, pieces)), 0, dict(constants)
         for index, (dtype, shape, size) in types.items():
             arrived[index] = np.frombuffer(data, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize
         function(*jax.tree.unflatten(structure, [arrived[index] for index in range(len(arrived))]))
 
     parts = [replicated(leaf).ravel().view(jnp.uint8) for leaf in traced.values()]
-    jax.debug.callback(unpack_and_call, *([jnp.concatenate(parts)] if parts else []))
+    jax.debug.callback(unpack_and_call, *(_operands(jnp.concatenate(parts)) if parts else []))
+
+
+def _operands(packed: jax.Array) -> list[jax.Array]:
+    if jax.default_backend() != "cpu":
+        return [packed]
+    step = _MOST_OPERAND_BYTES_ON_CPU
+    return jnp.split(packed, list(range(step, len(packed), step)))
