@@ -38,7 +38,7 @@ def call_on_host(function: Callable[..., None], *args: Any) -> None:
 
 
 def _operands(packed: jax.Array) -> list[jax.Array]:
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or jax.device_count() == 1:
         return [packed]
     step = _MOST_OPERAND_BYTES_ON_CPU
     return jnp.split(packed, list(range(step, len(packed), step)))
