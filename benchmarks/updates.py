@@ -63,8 +63,14 @@ def in_tensorflow(rows: int, grad: np.ndarray, ids: np.ndarray, checked: bool) -
     return Side("TensorFlow", run, view=lambda _: [var.sparse_read(ids)] * checked)
 
 
+def both_sizes() -> Iterator[Side]:
+    yield next(adagrad(10**7))
+    yield next(adagrad(10**5))._replace(name="jaxops on 100,000 rows")
+
+
 WORKLOADS = {
     "Adagrad, 4096 of 100,000 rows of 16": functools.partial(adagrad, 10**5),
     "Adagrad, 4096 of 10 million rows": functools.partial(adagrad, 10**7),
     "the same, with power-law repeats": functools.partial(adagrad, 10**7, skewed=True),
+    "Adagrad on 10 million rows, in turns with the small table": both_sizes,
 }
