@@ -27,7 +27,8 @@ def call_on_host(function: Callable[..., None], *args: Any) -> None:
     types = {index: (leaf.dtype, leaf.shape, leaf.size) for index, leaf in traced.items()}
 
     def unpack_and_call(*pieces: jax.Array) -> None:
-        data, offset, arrived = b"".join(map(np.asarray, pieces)), 0, dict(constants)
+        data = b"".join(np.asarray(piece).data for piece in pieces)
+        offset, arrived = 0, dict(constants)
         for index, (dtype, shape, size) in types.items():
             arrived[index] = np.frombuffer(data, dtype, size, offset).reshape(shape)
             offset += size * dtype.itemsize
