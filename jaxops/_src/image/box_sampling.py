@@ -148,7 +148,9 @@ def _by_boxes(
         down = interpolated(c - a, d - b, columns.fraction[..., None])
         across = interpolated(b - a, d - c, rows.fraction[..., None])
         down, across = (_where_inside(rows, columns, slope * grads, 0) for slope in (down, across))
-        return None, (_last_axis_sums(lax.collapse(down, 2)), _last_axis_sums(across).sum(1))
+        by_row = chunks.last_axis_sums(lax.collapse(down, 2))
+        # A product along the rows would come back from `_crops_jvp` with a slow transposition.
+        return None, (by_row, chunks.last_axis_sums(across).sum(1))
 
     size = grads.shape[1:3]
     positions, backward = jax.vjp(
@@ -156,14 +158,6 @@ def _by_boxes(
     )
     samples = _samples(positions, box_ind, image.shape, "bilinear")
     return backward(_for_boxes(by_positions, None, (*samples, grads), grads.shape[1:])[1])[0]
-
-
-def _last_axis_sums(x: jax.Array) -> jax.Array:
-    """XLA's CPU backend multiplies by a vector much faster than it sums.
-
-    Along another axis, the product would come back from `_crops_jvp` with a slow transposition.
-    """
-    return jnp.matmul(x, jnp.ones(x.shape[-1], x.dtype), precision=lax.Precision.HIGHEST)
 
 
 def _for_boxes(

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._src.base import dtypes
-from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
+from jaxops._src.base.chunks import Chunk, fold_chunks, last_axis_sums, on_cpu_if
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.sizes import spoiled_if
 from jaxops._src.base.varying import varying_like, varying_together
@@ -151,8 +151,7 @@ def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Arra
         return read(x, rows, 0).astype(dtype) * read(y, columns, 0).astype(dtype)
 
     def write_dots(dots: jax.Array, chunk: Chunk) -> jax.Array:
-        # On a CPU, a product with ones is five times as fast as a sum along the last axis.
-        part = terms(chunk.of(rows), chunk.of(columns)) @ jnp.ones(x.shape[1], dtype)
+        part = last_axis_sums(terms(chunk.of(rows), chunk.of(columns)))
         return lax.dynamic_update_slice(dots, part, [chunk.start], allow_negative_indices=False)
 
     def in_chunks() -> jax.Array:
