@@ -30,8 +30,17 @@ def array(value: Any, name: str, kind: dtypes.Kind | None = None) -> np.ndarray:
 
 
 def text(value: Any, name: str) -> np.ndarray:
-    require_untraced(value, name)
-    return strings.as_text(value, name)
+    # Looking through a long list for tracers would cost more than most ops do.
+    try:
+        return strings.as_text(value, name)
+    except TypeError:
+        require_untraced(value, name)
+        raise
+
+
+def objects(value: Any, name: str) -> np.ndarray:
+    """`text`, but an array of objects is neither copied nor checked."""
+    return value if type(value) is np.ndarray and value.dtype == object else text(value, name)
 
 
 def string(value: Any, name: str) -> bytes:

@@ -29,17 +29,25 @@ def holds_text(value: Any) -> bool:
 
 def as_text(value: Any, name: str) -> np.ndarray:
     """`value` as an object array of `bytes`. A `str` is encoded as UTF-8."""
-    if is_traced(*jax.tree.leaves(value)):
-        raise TypeError(f"{name} must hold strings, got a traced value")
-    given = np.asarray(value, object)
+    try:
+        given = np.asarray(value, object)
+    except jax.errors.TracerArrayConversionError:
+        raise TypeError(f"{name} must hold strings, got a traced value") from None
     items = given.ravel().tolist()
-    if operator.countOf(map(type, items), bytes) == len(items):
-        return given.copy()
+    texts = as_bytes(items, name)
+    return given.copy() if texts is items else np.fromiter(texts, object).reshape(given.shape)
+
+
+def as_bytes(items: list[Any], name: str) -> list[bytes]:
+    """`items` itself, if they are `bytes` already."""
+    kind = str if items and type(items[0]) is str else bytes
+    if operator.countOf(map(type, items), kind) == len(items):
+        return items if kind is bytes else list(map(str.encode, items))
     items = [item.encode() if isinstance(item, str) else item for item in items]
     for item in items:
         if not isinstance(item, bytes):
             raise TypeError(f"{name} must hold strings, got {type(item).__name__}")
-    return np.array(items, object).reshape(given.shape)
+    return items
 
 
 def through_codes(*parameters: str) -> Callable[[Function], Function]:

@@ -1,9 +1,9 @@
 """Hash buckets and fingerprints, bit for bit as in TensorFlow."""
 
-import functools
+import itertools
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,12 @@ import numpy as np
 from jaxops._src.base import convert, host, static, strings
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
+from jaxops._src.strings import hash_functions
 from jaxops._src.strings.elements import collected, mapped, text_vector
 
-_MURMUR_SEED = np.uint64(0xDECAFCAFFE)
-_MURMUR_MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
 _WORD = np.dtype("<u8")
-_LOW_BYTES = np.array([256**count - 1 for count in range(8)], np.uint64)
+_LEAST_FOR_NUMPY = 1000
+_STRINGS_PER_BLOCK = 2**14
 
 
 @op("StringToHashBucketFast")
@@ -28,25 +28,29 @@ def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
     >>> ops.strings.to_hash_bucket_fast(["red", "green", "blue"], 1000)
     array([910, 704, 345])
     """
-    return _buckets(_fingerprints(host.text(input, "input")), num_buckets)
+    return _buckets(_fingerprints(input, "input"), num_buckets)
 
 
 @op("StringToHashBucketStrong")
 def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> np.ndarray:
     """Each string's SipHash-2-4 modulo `num_buckets`, under a `key` of two 64-bit integers."""
-    texts, halves = host.text(input, "input"), static.integers(key, "key")
+    texts, halves = host.objects(input, "input"), static.integers(key, "key")
     if len(halves) != 2 or not all(-(2**63) <= half < 2**64 for half in halves):
         raise ValueError("key must be two integers of 64 bits")
     secret = struct.pack("<2Q", *(half % 2**64 for half in halves))
-    keyed = functools.partial(import_extra("siphashc", "strings").siphash, secret)
-    return _buckets(mapped(keyed, texts, np.uint64), num_buckets)
+    siphash = import_extra("siphashc", "strings").siphash
+
+    def keyed(items: list[Any]) -> np.ndarray:
+        hashes = map(siphash, itertools.repeat(secret), strings.as_bytes(items, "input"))
+        return np.fromiter(hashes, _WORD, len(items))
+
+    return _buckets(_in_blocks(keyed, texts, "input"), num_buckets)
 
 
 @op("StringToHashBucket")
 def to_hash_bucket(string_tensor: Any, num_buckets: int) -> np.ndarray:
     """Each string's MurmurHash64A modulo `num_buckets`: TensorFlow's oldest buckets."""
-    texts = host.text(string_tensor, "string_tensor")
-    return _buckets(_murmur(texts.ravel().tolist()).reshape(texts.shape), num_buckets)
+    return _buckets(_in_blocks(hash_functions.murmur, string_tensor, "string_tensor"), num_buckets)
 
 
 @op("Fingerprint")
@@ -66,9 +70,10 @@ def fingerprint(data: Any, method: str | bytes = "farmhash64") -> np.ndarray:
     convert.require_min_rank(array, "data", 1)
     rows = array.reshape(len(array), math.prod(array.shape[1:]))
     if rows.dtype == object and rows.shape[1] == 1:
-        return _fingerprints(rows).view(np.uint8)
-    numbers = _fingerprints(rows) if rows.dtype == object else rows
-    return _fingerprints(collected(map(np.ndarray.tobytes, numbers), (len(rows), 1))).view(np.uint8)
+        return _fingerprints(rows, "data").view(np.uint8)
+    numbers = _fingerprints(rows, "data") if rows.dtype == object else rows
+    row_bytes = collected(map(np.ndarray.tobytes, numbers), (len(rows), 1))
+    return _fingerprints(row_bytes, "data").view(np.uint8)
 
 
 @op("SdcaFprint")
@@ -82,32 +87,28 @@ def sdca_fprint(input: Any) -> np.ndarray:
     return pairs
 
 
-def _fingerprints(texts: np.ndarray) -> np.ndarray:
-    return mapped(import_extra("farmhash", "strings").fingerprint64, texts, _WORD)
+def _fingerprints(value: Any, name: str) -> np.ndarray:
+    texts = host.objects(value, name)
+    if texts.size >= _LEAST_FOR_NUMPY:
+        return _in_blocks(hash_functions.farm, texts, name)
+    return mapped(import_extra("farmhash", "strings").fingerprint64, host.text(texts, name), _WORD)
+
+
+def _in_blocks(function: Callable[[list[bytes]], np.ndarray], value: Any, name: str) -> np.ndarray:
+    """Hashes a block while it is in the cache, and encodes it only if it cannot be packed."""
+    texts = host.objects(value, name)
+    flat, hashes = texts.ravel(), np.empty(texts.size, _WORD)
+    for start in range(0, texts.size, _STRINGS_PER_BLOCK):
+        block = slice(start, start + _STRINGS_PER_BLOCK)
+        try:
+            hashes[block] = function(flat[block].tolist())
+        except struct.error:
+            hashes[block] = function(strings.as_bytes(flat[block].tolist(), name))
+    return hashes.reshape(texts.shape)
 
 
 def _buckets(hashes: np.ndarray, num_buckets: Any) -> np.ndarray:
-    hashes %= np.uint64(static.integer(num_buckets, "num_buckets", 1, 2**63 - 1))
+    count = np.uint64(static.integer(num_buckets, "num_buckets", 1, 2**63 - 1))
+    # NumPy divides by a scalar several times faster than it takes a remainder.
+    hashes -= hashes // count * count
     return hashes.view(np.int64)
-
-
-def _murmur(texts: list[bytes]) -> np.ndarray:
-    """All strings advance together, eight bytes at a time."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    ends, buffer = np.cumsum(lengths), b"".join(texts) + bytes(8)
-    word_at = np.ndarray(len(buffer) - 7, _WORD, buffer, strides=(1,))
-    state = _MURMUR_SEED ^ lengths.astype(np.uint64) * _MURMUR_MULTIPLIER
-    starts, active, offset = ends - lengths, np.flatnonzero(lengths >= 8), 0
-    while active.size:
-        word = _folded(word_at[starts[active] + offset] * _MURMUR_MULTIPLIER) * _MURMUR_MULTIPLIER
-        state[active] = (state[active] ^ word) * _MURMUR_MULTIPLIER
-        offset += 8
-        active = active[lengths[active] >= offset + 8]
-    rest = lengths & 7
-    tail = word_at[ends - rest] & _LOW_BYTES[rest]
-    state = np.where(rest > 0, (state ^ tail) * _MURMUR_MULTIPLIER, state)
-    return _folded(_folded(state) * _MURMUR_MULTIPLIER)
-
-
-def _folded(words: np.ndarray) -> np.ndarray:
-    return words ^ (words >> np.uint64(47))
