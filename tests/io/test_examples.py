@@ -29,7 +29,7 @@ def random_rows(count, longest=4):
     return [{k: values(t) for k, t in kinds.items() if rng.random() < 0.8} for _ in range(count)]
 
 
-@pytest.mark.parametrize(("count", "longest"), [(3, 4), (200, 4), (40, 60)])
+@pytest.mark.parametrize(("count", "longest"), [(3, 4), (200, 4), (40, 60), (2051, 1)])
 def test_parses_as_tensorflow_does(count, longest):
     tf = tensorflow()
     records = list(map(ops.io.serialize_example, random_rows(count, longest)))
@@ -66,6 +66,27 @@ def test_many_strings_of_one_size_keep_their_zero_bytes():
     (column,) = scanned_columns(records, [("words", np.dtype(object))])
     assert column.values.reshape(300, 4).tolist() == rows
     assert set(map(type, column.values)) == {bytes}
+
+
+@pytest.mark.parametrize("keys", [["a", "a\0"], ["k" * 8, "k" * 200, "k" * 300], range(700)])
+def test_keys_that_are_alike_or_many_are_told_apart(keys):
+    keys = list(map(str, keys))
+    row = {key: number for number, key in enumerate(keys)}
+    others = {f"{key}\0\0": -1 for key in keys} | {f"{key}x": -1 for key in keys}
+    records = [ops.io.serialize_example(row | others)] * 20
+    for wanted in (keys, keys[:-1]):
+        batch = ops.io.parse_example(records, dict.fromkeys(wanted, FixedLenFeature([], np.int64)))
+        assert {key: set(batch[key].tolist()) for key in batch} == {k: {row[k]} for k in wanted}
+
+
+def test_a_feature_that_no_record_has_takes_its_default():
+    features = {
+        key: FixedLenFeature([], t, np.zeros((), t) if key else "") for key, t in TYPES.items()
+    }
+    for record in (b"", ops.io.serialize_example({"other": 1})):
+        assert scanned_columns([record] * 20, list(TYPES.items()))
+        batch = ops.io.parse_example([record] * 20, features)
+        assert [batch[key].tolist() for key in TYPES] == [[0] * 20, [0] * 20, [b""] * 20]
 
 
 def test_records_joined_or_not_packed_are_read():

@@ -100,16 +100,18 @@ def raw_outputs(results: list[Any]) -> tuple[list[np.ndarray], ...]:
 
 
 def _fixed(column: Column, feature: FixedLenFeature, place: Place) -> np.ndarray:
-    is_missing, shape = column.counts == MISSING, feature.shape
-    row = first(is_missing)
-    if row is None:
-        require_counts(column.counts, shape, place)
-        return column.values.reshape(len(is_missing), *shape)
-    if feature.default_value is None:
+    (values, counts), shape = column, feature.shape
+    is_whole = counts == math.prod(shape)
+    whole = np.count_nonzero(is_whole)
+    if whole == len(counts):
+        return values.reshape(whole, *shape)
+    is_missing = counts == MISSING
+    if feature.default_value is None and (row := first(is_missing)) is not None:
         raise ValueError(f"{place(row)} is missing, and is expected for want of a default_value")
-    require_counts(np.where(is_missing, math.prod(shape), column.counts), shape, place)
-    result = np.full((len(is_missing), *shape), feature.default_value, feature.dtype)
-    result[~is_missing] = column.values.reshape((~is_missing).sum(), *shape)
+    if whole + np.count_nonzero(is_missing) < len(counts):
+        require_counts(np.where(is_missing, math.prod(shape), counts), shape, place)
+    result = np.full((len(counts), *shape), feature.default_value, feature.dtype)
+    result[is_whole] = values.reshape(whole, *shape)
     return result
 
 
