@@ -38,11 +38,6 @@ def text(value: Any, name: str) -> np.ndarray:
         raise
 
 
-def objects(value: Any, name: str) -> np.ndarray:
-    """`text`, but an array of objects is neither copied nor checked."""
-    return value if type(value) is np.ndarray and value.dtype == object else text(value, name)
-
-
 def string(value: Any, name: str) -> bytes:
     given = text(value, name)
     if given.ndim:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxops._src.base import dtypes
+from jaxops._src.base.buffers import windows
 from jaxops._src.io.example_format import INT64, LISTS, MISSING, Column, message_types
-from jaxops._src.io.key_table import key_table, windows
+from jaxops._src.io.key_table import key_table
 
 _FIRST_FIELD, _SECOND_FIELD = 0x0A, 0x12
 _LIST_TAGS = {dtype: number << 3 | 2 for number, dtype in enumerate(LISTS, 1)}

@@ -4,6 +4,8 @@ import functools
 
 import numpy as np
 
+from jaxops._src.base.buffers import windows
+
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _SPARE_BITS = 6
 
@@ -41,11 +43,6 @@ class KeyTable:
 
 
 key_table = functools.lru_cache(maxsize=16)(KeyTable)
-
-
-def windows(data: bytes, dtype: str) -> np.ndarray:
-    """The element that begins at each byte."""
-    return np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
 
 
 def _hashed(words: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from jaxops._src.strings.packed import MOST_SHORT_BYTES, Packed
 _K0, _K1, _K2 = map(np.uint64, (0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F))
 _MURMUR_SEED, _MURMUR_FACTOR = map(np.uint64, (0xDECAFCAFFE, 0xC6A4A7935BD1E995))
 _LOW_BYTES = np.array([256**count - 1 for count in range(8)], np.uint64)
+# A string of whole words has no tail to mix in.
+_TAIL_FACTORS = np.array([1] + [_MURMUR_FACTOR] * 7, np.uint64)
 
 
 def farm(texts: list[bytes]) -> np.ndarray:
@@ -43,7 +45,7 @@ def murmur(texts: list[bytes]) -> np.ndarray:
         active = active[lengths[active] >= offset + 8]
     rest = lengths & 7
     state ^= strings.read(lengths - rest) & _LOW_BYTES[rest]
-    state *= np.where(_LOW_BYTES, _MURMUR_FACTOR, np.uint64(1))[rest]
+    state *= _TAIL_FACTORS[rest]
     return _folded(_folded(state) * _MURMUR_FACTOR)
 
 

@@ -34,7 +34,7 @@ def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
 @op("StringToHashBucketStrong")
 def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> np.ndarray:
     """Each string's SipHash-2-4 modulo `num_buckets`, under a `key` of two 64-bit integers."""
-    texts, halves = host.objects(input, "input"), static.integers(key, "key")
+    texts, halves = _unchecked_text(input, "input"), static.integers(key, "key")
     if len(halves) != 2 or not all(-(2**63) <= half < 2**64 for half in halves):
         raise ValueError("key must be two integers of 64 bits")
     secret = struct.pack("<2Q", *(half % 2**64 for half in halves))
@@ -50,7 +50,8 @@ def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> n
 @op("StringToHashBucket")
 def to_hash_bucket(string_tensor: Any, num_buckets: int) -> np.ndarray:
     """Each string's MurmurHash64A modulo `num_buckets`: TensorFlow's oldest buckets."""
-    return _buckets(_in_blocks(hash_functions.murmur, string_tensor, "string_tensor"), num_buckets)
+    texts = _unchecked_text(string_tensor, "string_tensor")
+    return _buckets(_in_blocks(hash_functions.murmur, texts, "string_tensor"), num_buckets)
 
 
 @op("Fingerprint")
@@ -87,16 +88,22 @@ def sdca_fprint(input: Any) -> np.ndarray:
     return pairs
 
 
+def _unchecked_text(value: Any, name: str) -> np.ndarray:
+    """An array of objects is taken as it is, since hashing checks each element anyway."""
+    return value if type(value) is np.ndarray and value.dtype == object else host.text(value, name)
+
+
 def _fingerprints(value: Any, name: str) -> np.ndarray:
-    texts = host.objects(value, name)
+    texts = _unchecked_text(value, name)
     if texts.size >= _LEAST_FOR_NUMPY:
         return _in_blocks(hash_functions.farm, texts, name)
     return mapped(import_extra("farmhash", "strings").fingerprint64, host.text(texts, name), _WORD)
 
 
-def _in_blocks(function: Callable[[list[bytes]], np.ndarray], value: Any, name: str) -> np.ndarray:
+def _in_blocks(
+    function: Callable[[list[bytes]], np.ndarray], texts: np.ndarray, name: str
+) -> np.ndarray:
     """Hashes a block while it is in the cache, and encodes it only if it cannot be packed."""
-    texts = host.objects(value, name)
     flat, hashes = texts.ravel(), np.empty(texts.size, _WORD)
     for start in range(0, texts.size, _STRINGS_PER_BLOCK):
         block = slice(start, start + _STRINGS_PER_BLOCK)
