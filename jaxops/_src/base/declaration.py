@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 
+from jaxops._src.base.host import outside_traces
 from jaxops._src.base.raw import Twin
 from jaxops._src.base.strings import through_codes
 
@@ -45,6 +46,7 @@ def op(
     *,
     label: str | None = None,
     strings: tuple[str, ...] = (),
+    effect: bool = False,
     calls: Callable[..., Any] | None = None,
     **twin: Any,
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
@@ -54,10 +56,14 @@ def op(
         tf_op: TensorFlow's name for the op, if it has one.
         label: What errors call the op, in place of the function's name.
         strings: The parameters that may hold strings, in an op that only moves or compares them.
+        effect: Whether it changes something on the host, and so refuses to run under a trace.
         calls: See `Twin`.
         **twin: Where TensorFlow's signature differs from the function's: see `Twin`.
     """
-    adapted = through_codes(*strings)
+
+    def adapted(function: Any) -> Any:
+        function = through_codes(*strings)(function)
+        return outside_traces(function) if effect else function
 
     def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         name = label or function.__qualname__.removesuffix(".__init__")

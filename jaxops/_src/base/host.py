@@ -1,14 +1,16 @@
 """Arguments of host ops, which are NumPy arrays and keep their 64-bit types."""
 
+import functools
 import os
 import re
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
 from jaxops._src.base import dtypes, strings
-from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.strings import Function
+from jaxops._src.base.tracing import is_traced, is_tracing
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
 
@@ -16,6 +18,26 @@ _URL = re.compile(r"[a-z][a-z0-9+]+://")
 def require_untraced(value: Any, name: str) -> None:
     if is_traced(*jax.tree.leaves(value)):
         raise TypeError(f"{name} is traced, and this op runs on the host; call it outside jit")
+
+
+def require_no_trace() -> None:
+    """Guards a change on the host. Traced, it would happen once, however often the program runs."""
+    if is_tracing():
+        raise TypeError(
+            "it changes something on the host, which a traced function would do once and not on "
+            "each run; call it outside jit, vmap, grad and loops, and pass its result in"
+        )
+
+
+def outside_traces(function: Function) -> Function:
+    """`function`, behind `require_no_trace`."""
+
+    @functools.wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        require_no_trace()
+        return function(*args, **kwargs)
+
+    return cast(Function, guarded)
 
 
 def array(value: Any, name: str, kind: dtypes.Kind | None = None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Tells traced values from concrete ones, and keeps concrete ones concrete under `jit`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -20,11 +21,16 @@ def is_traced(*values: Any) -> bool:
 
 def is_tracing() -> bool:
     """Whether a transformation is running the calling code."""
+    current, eager = _trace_states()
+    return current() != eager
+
+
+@functools.cache
+def _trace_states() -> tuple[Callable[[], Any], Any]:
     from jax.extend.core import get_opaque_trace_state  # 0.1 s to import
 
-    current = get_opaque_trace_state()
     with jax.core.eval_context():
-        return current != get_opaque_trace_state()
+        return get_opaque_trace_state, get_opaque_trace_state()
 
 
 def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options: Any) -> Result:
