@@ -7,7 +7,7 @@ import pytest
 import jaxops as ops
 from tests.support import import_or_skip
 
-SHAPES = [0.01, 0.5, 1, 3, 14.9, 15, 50, 1e3, 1e5]
+SHAPES = [1e-20, 1e-8, 0.01, 0.5, 1, 3, 14.9, 15, 50, 1e3, 1e5]
 NEGATIVE = [-1000.25, -20.25, -1.25, -0.125]
 POINTS = [0, 1e-5, 0.5, 1.02, 3, 16, 50, 990, 1e3, 1e5, 1.003e5, np.inf]
 
@@ -24,10 +24,10 @@ def grid(dtype, *axes):
         ("polygamma", "polygamma", [[1, 2, 5], [*NEGATIVE, 0.1, 10, 1e3, np.inf]], 30),
         ("polygamma", "polygamma", [[40, 100], [20, 50]], 1000),
         ("igamma", "gammainc", [SHAPES, POINTS], 1000),
-        # In these two, cancellation adds to that, as where a small result is 1 less the other tail.
-        ("igammac", "gammaincc", [SHAPES, POINTS], 4000),
-        ("betainc", "betainc", [SHAPES[1:-1], SHAPES[1:-1], [0, 1e-3, 0.3, 0.5, 0.9, 1]], 4000),
+        ("igammac", "gammaincc", [SHAPES, POINTS], 1000),
+        ("betainc", "betainc", [SHAPES[:-1], SHAPES[:-1], [0, 1e-3, 0.3, 0.5, 0.9, 1]], 2000),
         ("betainc", "betainc", [[1e5], [1e5], [0.499, 0.5, 0.502]], 1000),
+        ("betainc", "betainc", [[0.5], [1e6, 1e8, 1e9], [4e-8]], 1000),
     ],
 )
 def test_accuracy(name, scipy_name, axes, error_growth, x64):
@@ -62,6 +62,35 @@ def test_slopes_at_the_ends_of_the_domain():
     b, x = np.float32([3, 3, 3, 1]), np.float32([0, 0, 0, 1])
     slopes = jax.vmap(jax.grad(ops.math.betainc, (0, 1, 2)))(a, b, x)
     np.testing.assert_array_equal(slopes, [[0] * 4, [0] * 4, [np.inf, 3, 0, 2]])
+
+
+def test_a_huge_shape():
+    special, a = import_or_skip("scipy.special"), np.float32([[1e6], [1e9], [1e14], [1e30]])
+    x = a + np.sqrt(a) * np.float32([-4, -1, 0, 0.5, 4])
+    for ours, theirs in [
+        (ops.math.igamma, special.gammainc),
+        (ops.math.igammac, special.gammaincc),
+    ]:
+        np.testing.assert_allclose(ours(a, x), theirs(np.float64(a), np.float64(x)), 1e-5)
+
+
+def test_what_has_no_value_or_too_many_terms_is_nan():
+    a, x = np.float32([np.inf, np.inf, 1]), np.float32([np.inf, 1, np.inf])
+    np.testing.assert_array_equal(ops.math.igamma(a, x), [np.nan, 0, 1])
+    np.testing.assert_array_equal(ops.math.igammac(a, x), [np.nan, 1, 0])
+    a, x = np.float32([1e20] * 3), np.float32([0.4, 0.5, 0.6])
+    np.testing.assert_array_equal(ops.math.betainc(a, a, x), [0, np.nan, 1])
+
+
+@pytest.mark.parametrize("tiny", [1e-8, 1e-25])
+def test_slopes_at_a_tiny_shape(tiny):
+    """The limits are the exponential integral, and for `b = 1` the slope of `x**a`."""
+    a, x = np.float32([tiny] * 4), np.float32([1e-6, 0.5, 0.9, 30])
+    slopes = jax.vmap(jax.grad(ops.math.igamma, (0, 1)))(a, x)[0]
+    np.testing.assert_allclose(slopes, -import_or_skip("scipy.special").exp1(x), 1e-5)
+    b, x = np.ones(4, np.float32), np.float32([1e-6, 0.1, 0.5, 0.9])
+    slopes = jax.vmap(jax.grad(ops.math.betainc, (0, 1, 2)))(a, b, x)[0]
+    np.testing.assert_allclose(slopes, np.log(x), 1e-5)
 
 
 def test_the_curvature_of_lgamma_far_below_zero():
