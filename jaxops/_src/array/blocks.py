@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxops._src.array.padding import Widths, widths_of
@@ -53,15 +55,23 @@ def batch_to_space_nd(
 @op("SpaceToBatch", strings=("input",))
 def space_to_batch(input: TensorLike, paddings: TensorLike, block_size: int) -> jax.Array:
     """`space_to_batch_nd` of NHWC images, with a square block."""
-    block = [static.integer(block_size, "block_size", 2)] * 2
+    block = _square(block_size, "space_to_batch_nd(input, block_shape, paddings)")
     return space_to_batch_nd(convert.tensor(input, "input", rank=4), block, paddings)
 
 
 @op("BatchToSpace", strings=("input",))
 def batch_to_space(input: TensorLike, crops: TensorLike, block_size: int) -> jax.Array:
     """`batch_to_space_nd` of NHWC images, with a square block."""
-    block = [static.integer(block_size, "block_size", 2)] * 2
+    block = _square(block_size, "batch_to_space_nd(input, block_shape, crops)")
     return batch_to_space_nd(convert.tensor(input, "input", rank=4), block, crops)
+
+
+def _square(block_size: Any, general_call: str) -> list[int]:
+    if np.ndim(block_size):
+        raise TypeError(
+            f"the last argument is one block_size; for TensorFlow 2's order, call {general_call}"
+        )
+    return [static.integer(block_size, "block_size", 2)] * 2
 
 
 @kernel

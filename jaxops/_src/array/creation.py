@@ -141,7 +141,7 @@ def one_hot(
     depth: int,
     on_value: TensorLike | None = None,
     off_value: TensorLike | None = None,
-    axis: int = -1,
+    axis: int | None = -1,
     *,
     dtype: DTypeLike | None = None,
 ) -> jax.Array:
@@ -163,8 +163,8 @@ def one_hot(
     dtype = next(iter(arrays.values())).dtype
     on = convert.scalar(arrays.get("on_value", np.ones((), dtype)), "on_value")
     off = convert.scalar(arrays.get("off_value", np.zeros((), dtype)), "off_value")
-    depth, axis = static.integer(depth, "depth", 0), static.axis(axis, "axis", ids.ndim + 1)
-    return _one_hot(ids, on, off, depth=depth, axis=axis)
+    axis = static.axis(-1 if axis is None else axis, "axis", ids.ndim + 1)
+    return _one_hot(ids, on, off, depth=static.integer(depth, "depth", 0), axis=axis)
 
 
 def _is_string_type(dtype: Any) -> bool:

@@ -109,6 +109,8 @@ def _index_dtype(dtype: Any) -> np.dtype:
 
 
 def _unique(x: Any, axis: Any, dtype: Any, size: Any, *, with_counts: bool) -> Any:
+    if isinstance(axis, type | np.dtype | str):
+        raise TypeError("the second argument is the axis; pass the type of idx as dtype=")
     # TensorFlow gives the axis as a list of one or none.
     axes = () if axis is None else static.integers(axis, "axis")
     if len(axes) > 1:

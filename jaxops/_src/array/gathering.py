@@ -32,6 +32,11 @@ def gather(
     ids = convert.tensor(indices, "indices", dtypes.INTEGER)
     shared = static.integer(batch_dims, "batch_dims", -ids.ndim, ids.ndim)
     shared += ids.ndim if shared < 0 else 0
+    if axis is None and batch_dims < 0 and ids.ndim != array.ndim:
+        # TensorFlow would count the axis from the end of `params`, against its own manual.
+        raise ValueError(
+            "a negative batch_dims needs axis= where params and indices differ in rank"
+        )
     axis = static.axis(shared if axis is None else axis, "axis", array.ndim)
     if axis < shared:
         raise ValueError(f"axis {axis} must not be among the {shared} batch_dims")

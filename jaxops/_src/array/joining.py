@@ -21,6 +21,10 @@ def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
     >>> ops.concat([np.int8([1, 2]), [3]], 0)
     Array([1, 2, 3], dtype=int8)
     """
+    if hasattr(values, "shape"):
+        raise TypeError(
+            "values must be a list of arrays; to join the rows of one, pass list(values)"
+        )
     arrays = _of_one_type(values)
     return evaluated_if_concrete(_concat, arrays, axis=joining_axis(arrays, axis, "axis"))
 

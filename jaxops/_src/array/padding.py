@@ -10,16 +10,32 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, version
+from jaxops._src.base.strings import through_codes
 
 Widths = tuple[tuple[int, int], ...]
 
 _MIRRORS = ("REFLECT", "SYMMETRIC")
+_MODES = ("CONSTANT", *_MIRRORS)
+
+
+@through_codes("input", "constant_values")
+def _pad_in_mode(input: Any, paddings: Any, constant_values: Any, mode: Any) -> jax.Array:
+    mode = mode.upper() if isinstance(mode, str) else mode
+    if static.choice(mode, "mode", _MODES) != "CONSTANT":
+        if constant_values is not None:
+            raise ValueError(f"mode {mode} takes no constant_values")
+        return mirror_pad(input, paddings, mode)
+    if constant_values is None:
+        constant_values = np.zeros((), convert.tensor(input, "input").dtype)
+    array, value = convert.matching(dtypes.ANY, input=input, constant_values=constant_values)
+    value = convert.scalar(value, "constant_values")
+    return _pad(array, value, widths=widths_of(paddings, "paddings", array.ndim))
 
 
 @version("Pad", constant_values=raw.fixed(None), mode=raw.fixed("CONSTANT"))
 @op(
     "PadV2",
-    strings=("input", "constant_values"),
+    calls=_pad_in_mode,
     constant_values=raw.keyword("constant_values"),
     mode=raw.fixed("CONSTANT"),
 )
@@ -37,16 +53,12 @@ def pad(
     >>> ops.pad([1, 2], [[1, 2]], 9)
     Array([9, 1, 2, 9, 9], dtype=int32)
     """
-    mode = mode.upper() if isinstance(mode, str) else mode
-    if static.choice(mode, "mode", ("CONSTANT", *_MIRRORS)) != "CONSTANT":
-        if constant_values is not None:
-            raise ValueError(f"mode {mode} takes no constant_values")
-        return mirror_pad(input, paddings, mode)
-    if constant_values is None:
-        constant_values = np.zeros((), convert.tensor(input, "input").dtype)
-    array, value = convert.matching(dtypes.ANY, input=input, constant_values=constant_values)
-    value = convert.scalar(value, "constant_values")
-    return _pad(array, value, widths=widths_of(paddings, "paddings", array.ndim))
+    if isinstance(constant_values, str) and constant_values.upper() in _MODES:
+        raise TypeError(
+            f"the third argument is constant_values; pass mode={constant_values!r}, "
+            "or give bytes to pad strings with that word"
+        )
+    return _pad_in_mode(input, paddings, constant_values, mode)
 
 
 @op("MirrorPad", strings=("input",))

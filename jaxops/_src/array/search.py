@@ -4,24 +4,41 @@ import jax
 import numpy as np
 
 from jaxops._src.array.selection import known_values
-from jaxops._src.base import convert, dtypes, indexing, sizes
+from jaxops._src.base import convert, dtypes, indexing, raw, sizes
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.sizes import Padded
+from jaxops._src.base.strings import through_codes
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete
+from jaxops._src.math.selection import select_v2
 
 
-@op("Where")
-def where(condition: TensorLike, *, size: int | None = None) -> jax.Array | Padded:
+@op("Where", x=raw.fixed(None), y=raw.fixed(None))
+def where(
+    condition: TensorLike,
+    x: TensorLike | None = None,
+    y: TensorLike | None = None,
+    *,
+    size: int | None = None,
+) -> jax.Array | Padded:
     """The indices of the non-zero elements, one row each, in row-major order.
 
+    Given `x` and `y`, it instead picks `x` where `condition` is true and `y` elsewhere, as
+    `select_v2` does.
+
+    >>> ops.where([True, False], [1, 2], 0)
+    Array([1, 0], dtype=int32)
     >>> ops.where([[0, 7], [5, 0]])
     Array([[0, 1],
            [1, 0]], dtype=int32)
     >>> jax.jit(lambda x: ops.where(x, size=2))(jnp.array([0, 7]))
     Padded(value=Array([[ 1], [-1]], dtype=int32), count=Array(1, dtype=int32))
     """
+    if x is not None or y is not None:
+        if x is None or y is None or size is not None:
+            raise TypeError("call where(condition, x, y) to select, or where(condition, size=n)")
+        return _selected(condition, x, y)
     condition = convert.tensor(condition, "condition")
     size = sizes.optional_size(size)
     if size is None:
@@ -29,6 +46,14 @@ def where(condition: TensorLike, *, size: int | None = None) -> jax.Array | Padd
     result = evaluated_if_concrete(_where, condition, size=size)
     sizes.require_room(result.count, size)
     return result
+
+
+@through_codes("x", "y")
+def _selected(condition: TensorLike, x: TensorLike, y: TensorLike) -> jax.Array:
+    mask = convert.tensor(condition, "condition", dtypes.BOOL)
+    choices = convert.matching(dtypes.ANY, x=x, y=y)
+    convert.broadcast_shape(condition=mask.shape, x=choices[0].shape, y=choices[1].shape)
+    return select_v2(mask, *choices)
 
 
 def _where_on_host(condition: Tensor) -> np.ndarray:

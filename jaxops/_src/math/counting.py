@@ -37,6 +37,11 @@ def bincount(
     """
     bins = convert.tensor(arr, "arr", dtypes.INTEGER)
     require(lambda bins: bins >= 0, "arr must not be negative, got {}", bins)
+    if np.ndim(size) or (weights is not None and bins.ndim and not np.ndim(weights)):
+        raise TypeError(
+            "the arguments are (arr, size, weights): pass an array as weights=, and a number of "
+            "bins as size= in place of minlength and maxlength"
+        )
     if size is None:
         size = bins.size and sizes.known_count(on_host(bins).max()) + 1
     size = static.integer(size, "size", 0)

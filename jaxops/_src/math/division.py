@@ -108,12 +108,12 @@ def floor_mod(x: TensorLike, y: TensorLike) -> jax.Array:
 
 @version("TruncateMod")
 @op("Mod")
-def mod(x: TensorLike, y: TensorLike) -> jax.Array:
-    """The remainder with the sign of `x`, as in C. For `tf.math.mod`, use `floor_mod`.
+def truncate_mod(x: TensorLike, y: TensorLike) -> jax.Array:
+    """The remainder with the sign of `x`, as in C.
 
     An integer divisor of 0 is an error, or gives 0 where it is traced.
 
-    >>> ops.math.mod([7, -7], 3)
+    >>> ops.math.truncate_mod([7, -7], 3)
     Array([ 1, -1], dtype=int32)
     """
     return _apply_division(_truncated_remainder, dtypes.REAL, x, y)
@@ -176,6 +176,6 @@ divide = alias(truediv, "divide")
 realdiv = alias(real_div, "realdiv")
 floordiv = alias(floor_div, "floordiv")
 floormod = alias(floor_mod, "floormod")
+mod = alias(floor_mod, "mod")
 truncatediv = alias(truncate_div, "truncatediv")
-truncate_mod = alias(mod, "truncate_mod")
-truncatemod = alias(mod, "truncatemod")
+truncatemod = alias(truncate_mod, "truncatemod")
