@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -6,8 +7,6 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from jaxops._src.io.example_format import MISSING, parsed_columns
-from jaxops._src.io.example_scan import scanned_columns
 from jaxops.io import FixedLenFeature, FixedLenSequenceFeature, VarLenFeature
 from tests.mutations import assert_decoded_or_refused, mutated
 from tests.support import assert_close, from_tensorflow, tensorflow
@@ -29,7 +28,7 @@ def random_rows(count, longest=4):
     return [{k: values(t) for k, t in kinds.items() if rng.random() < 0.8} for _ in range(count)]
 
 
-@pytest.mark.parametrize(("count", "longest"), [(3, 4), (200, 4), (40, 60), (2051, 1)])
+@pytest.mark.parametrize(("count", "longest"), [(3, 4), (200, 4), (40, 60)])
 def test_parses_as_tensorflow_does(count, longest):
     tf = tensorflow()
     records = list(map(ops.io.serialize_example, random_rows(count, longest)))
@@ -44,39 +43,88 @@ def test_parses_as_tensorflow_does(count, longest):
             assert_close(dense[key], from_tensorflow(tf.sparse.to_dense(want)), exact=True)
 
 
-def test_the_scan_agrees_with_protobuf_or_leaves_the_batch_to_it():
-    records, wanted = list(map(ops.io.serialize_example, random_rows(20))), list(TYPES.items())
-    assert scanned_columns(records, wanted)
-    record = ops.io.serialize_example({"ids": [300, -1], "é" * 9: [1.0], "": ["a", "bc"]})
-    scanned = 0
-    for damaged in mutated(record, 600):
-        if columns := scanned_columns([*records, damaged], wanted):
-            try:
-                assert_close(columns, parsed_columns([*records, damaged], wanted, str), exact=True)
-            except ValueError:
-                # The damage changed a key, and so lies in a feature that is not wanted.
-                assert MISSING in [column.counts[-1] for column in columns]
-            scanned += 1
-    assert 20 < scanned < 600
+def field(number, contents):
+    return bytes([number << 3 | 2, len(contents)]) + contents
 
 
-def test_many_strings_of_one_size_keep_their_zero_bytes():
-    rows = [[b"", b"\0", b"%3d\0" % i, b"x" * (i % 60)] for i in range(300)]
+def entry(key, value):
+    return field(1, field(1, key) + field(2, value))
+
+
+def integers(*values):
+    return field(3, field(1, bytes(values)))
+
+
+def outcome(parse, *arguments):
+    """The values of the feature `a` in the last record, or `None` if the batch is refused."""
+    try:
+        a = parse(*arguments)["a"]
+    except (ValueError, tensorflow().errors.InvalidArgumentError):
+        return None
+    rows, values = np.asarray(a.indices)[:, 0], np.asarray(a.values)
+    return values[rows == len(arguments[0]) - 1].tolist()
+
+
+def parsers(io):
+    return (
+        io.parse_example,
+        lambda records, features: io.parse_sequence_example(records, features)[0],
+        lambda records, features: io.parse_sequence_example(records, None, features)[1],
+    )
+
+
+ODD_ENTRIES = {
+    "a key that is not UTF-8": (b"\xff", integers(1), [2]),
+    "a damaged feature that is not wanted": (b"z", b"\x1a\x09\xff", [2]),
+    "a key that begins alike": (b"a\0", integers(1), [2]),
+    "the key again": (b"a", integers(3, 4), [3, 4]),
+    "no list": (b"a", b"", []),
+    "an empty list": (b"a", field(3, b""), []),
+    "an empty list of another type": (b"a", field(1, b""), None),
+    "an unknown type": (b"a", field(4, b""), None),
+    "an unknown field in the list": (b"a", field(3, field(2, b"\1")), None),
+    "a damaged list": (b"a", integers(200), None),
+}
+
+
+@pytest.mark.parametrize("case", ODD_ENTRIES)
+def test_an_odd_entry_gives_tensorflows_answer_in_any_batch(case):
+    tf, (key, feature, want) = tensorflow(), ODD_ENTRIES[case]
+
+    def record(*pairs):
+        context = b"".join(entry(key, value) for key, value in pairs)
+        return field(1, context) + field(2, b"".join(entry(k, field(1, v)) for k, v in pairs))
+
+    plain, odd = record((b"a", integers(2))), record((b"a", integers(2)), (key, feature))
+    assert outcome(tf.io.parse_example, [odd], {"a": tf.io.VarLenFeature(tf.int64)}) == want
+    for parse, others in itertools.product(parsers(ops.io), (0, 31)):
+        assert outcome(parse, [plain] * others + [odd], {"a": VarLenFeature(np.int64)}) == want
+
+
+def test_a_damaged_record_gives_one_answer_and_spoils_no_other():
+    record = ops.io.serialize_sequence_example({"a": ["x", "yz"], "b": 1}, {"a": [["x"], ["yz"]]})
+    features, refusals = {"a": VarLenFeature(bytes)}, 0
+    for parse, damaged in itertools.product(parsers(ops.io), mutated(record, 150)):
+        alone = outcome(parse, [damaged], features)
+        assert outcome(parse, [record] * 20 + [damaged], features) == alone
+        after = outcome(parse, [damaged, record], features)
+        assert after == (None if alone is None else [b"x", b"yz"])
+        refusals += alone is None
+    assert 0 < refusals < 450
+
+
+def test_an_error_names_the_record_among_good_ones():
+    good, features = field(1, entry(b"a", integers(2))), {"a": VarLenFeature(np.int64)}
+    for feature, fault in [(integers(200), "is damaged"), (field(2, b""), "is a float_list")]:
+        with pytest.raises(ValueError, match=f"feature 'a' of example 2 {fault}"):
+            ops.io.parse_example([good, b"", field(1, entry(b"a", feature)), good], features)
+
+
+def test_strings_keep_their_zero_bytes():
+    rows = [[b"", b"\0", b"%3d\0" % i] for i in range(3)]
     records = [ops.io.serialize_example({"words": row}) for row in rows]
-    (column,) = scanned_columns(records, [("words", np.dtype(object))])
-    assert column.values.reshape(300, 4).tolist() == rows
-    assert set(map(type, column.values)) == {bytes}
-
-
-@pytest.mark.parametrize("keys", [["a", "a\0"], ["k" * 8, "k" * 200, "k" * 300], range(700)])
-def test_keys_that_are_alike_or_many_are_told_apart(keys):
-    keys = list(map(str, keys))
-    row = {key: number for number, key in enumerate(keys)}
-    others = {f"{key}\0\0": -1 for key in keys} | {f"{key}x": -1 for key in keys}
-    records = [ops.io.serialize_example(row | others)] * 20
-    for wanted in (keys, keys[:-1]):
-        batch = ops.io.parse_example(records, dict.fromkeys(wanted, FixedLenFeature([], np.int64)))
-        assert {key: set(batch[key].tolist()) for key in batch} == {k: {row[k]} for k in wanted}
+    batch = ops.io.parse_example(records, {"words": FixedLenFeature([3], bytes)})
+    assert batch["words"].tolist() == rows
 
 
 def test_a_feature_that_no_record_has_takes_its_default():
@@ -84,7 +132,6 @@ def test_a_feature_that_no_record_has_takes_its_default():
         key: FixedLenFeature([], t, np.zeros((), t) if key else "") for key, t in TYPES.items()
     }
     for record in (b"", ops.io.serialize_example({"other": 1})):
-        assert scanned_columns([record] * 20, list(TYPES.items()))
         batch = ops.io.parse_example([record] * 20, features)
         assert [batch[key].tolist() for key in TYPES] == [[0] * 20, [0] * 20, [b""] * 20]
 

@@ -1,8 +1,7 @@
 """The `Example` and `SequenceExample` messages, and one feature's values over many of them."""
 
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,12 @@ _LEAST_FOR_NUMPY = 32
 Place = Callable[[int], str]
 """What an error calls a row."""
 
+_LIST_MESSAGES = dict(
+    BytesList={"value": (1, "repeated bytes")},
+    FloatList={"value": (1, "repeated float")},
+    Int64List={"value": (1, "repeated int64")},
+)
+
 
 class Column(NamedTuple):
     """A feature's values, row after row, and how many each row has, or `MISSING`."""
@@ -32,10 +37,9 @@ class Column(NamedTuple):
 
 @functools.cache
 def message_types() -> Any:
+    """The messages as TensorFlow declares them, for writing."""
     return messages.declared(
-        BytesList={"value": (1, "repeated bytes")},
-        FloatList={"value": (1, "repeated float")},
-        Int64List={"value": (1, "repeated int64")},
+        **_LIST_MESSAGES,
         Feature={
             "bytes_list": (1, "oneof BytesList"),
             "float_list": (2, "oneof FloatList"),
@@ -49,47 +53,67 @@ def message_types() -> Any:
     )
 
 
-class ColumnBuilder:
-    """Collects `Feature` messages. It keeps none, so each record's memory can serve the next."""
+@functools.cache
+def shallow_types() -> Any:
+    """The same messages, for reading. A map's keys and values stay bytes.
 
-    def __init__(self, dtype: np.dtype, place: Place) -> None:
-        self._dtype, self._list, self._place = dtype, LISTS[dtype], place
-        self._parts: list[Any] = []
-        self._counts: list[int] = []
-
-    def add(self, feature: Any) -> None:
-        """`None`, or a `Feature` that holds no list, is missing."""
-        kind = feature and feature.WhichOneof("kind")
-        if kind == self._list:
-            values = getattr(feature, kind).value
-            is_listed = kind == "bytes_list" or len(values) < _LEAST_FOR_NUMPY
-            part = values[:] if is_listed else np.array(values, self._dtype)
-            self._parts.append(part)
-            self._counts.append(len(part))
-        elif kind is None:
-            self._counts.append(MISSING)
-        else:
-            raise ValueError(f"{self._place(len(self._counts))} is a {kind}, expected {self._list}")
-
-    def column(self) -> Column:
-        if self._dtype == dtypes.STRING:
-            values = np.fromiter(itertools.chain.from_iterable(self._parts), object)
-        else:
-            values = np.concatenate([[], *self._parts], dtype=self._dtype, casting="unsafe")
-        return Column(values, np.array(self._counts, np.int64))
+    So, as in TensorFlow, a feature that nobody asks for may have any name and any contents.
+    """
+    return messages.declared(
+        **_LIST_MESSAGES,
+        Feature={
+            "bytes_list": (1, "BytesList"),
+            "float_list": (2, "FloatList"),
+            "int64_list": (3, "Int64List"),
+        },
+        FeatureList={"feature": (1, "repeated bytes")},
+        Entry={"key": (1, "bytes"), "value": (2, "bytes")},
+        Map={"entries": (1, "repeated Entry")},
+        Example={"features": (1, "Map")},
+        SequenceExample={"context": (1, "Map"), "feature_lists": (2, "Map")},
+    )
 
 
 def feature_place(key: str, place: Place) -> Place:
     return lambda row: f"feature {key!r} of {place(row)}"
 
 
-def parsed_columns(
-    records: Sequence[bytes], wanted: Sequence[tuple[str, np.dtype]], place: Place
-) -> list[Column]:
-    """The columns of `Example` records, from one record and one feature at a time."""
-    builders = [(key, ColumnBuilder(dtype, feature_place(key, place))) for key, dtype in wanted]
-    for row, record in enumerate(records):
-        found = messages.parsed(message_types().Example, record, place(row)).features.feature
-        for key, builder in builders:
-            builder.add(found.get(key))
-    return [builder.column() for _, builder in builders]
+def values_by_key(maps: Iterable[Any], keys: Sequence[str]) -> list[list[bytes | None]]:
+    """For each key, its serialized value in each map, or `None`. Of equal keys the last counts."""
+    names, values = [key.encode() for key in keys], list[bytes | None]()
+    for each in maps:
+        values += map({entry.key: entry.value for entry in each.entries}.get, names)
+    return [values[number :: len(keys)] for number in range(len(keys))]
+
+
+def column_of(features: Sequence[bytes | None], dtype: np.dtype, place: Place) -> Column:
+    """The values of serialized `Feature`s. One that is `None`, or holds no list, is missing."""
+    # Merging appends each row's values to one list, which spares a message for each row.
+    kind, merged = LISTS[dtype], shallow_types().Feature()
+    getattr(merged, kind).SetInParent()
+    values, merge, counts = getattr(merged, kind).value, merged.MergeFromString, list[int]()
+    try:
+        for feature in features:
+            if feature:
+                before = len(values)
+                merge(feature)
+                counts.append(len(values) - before)
+            else:
+                counts.append(MISSING)
+    except messages.decode_error() as error:
+        raise messages.damaged(type(merged), place(len(counts))) from error
+    if _fault(merged, kind):
+        faults = (_fault(merged.FromString(feature or b""), kind) for feature in features)
+        row, fault = next((row, fault) for row, fault in enumerate(faults) if fault)
+        raise ValueError(f"{place(row)} {fault}, expected {kind}")
+    is_listed = dtype == dtypes.STRING or len(values) < _LEAST_FOR_NUMPY
+    return Column(np.array(values[:] if is_listed else values, dtype), np.array(counts, np.int64))
+
+
+def _fault(feature: Any, kind: str) -> str | None:
+    for other in LISTS.values():
+        if other != kind and feature.HasField(other):
+            return f"is a {other}"
+    if messages.has_unknown_fields(feature) or messages.has_unknown_fields(getattr(feature, kind)):
+        return "holds something unknown"
+    return None

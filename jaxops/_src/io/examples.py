@@ -1,15 +1,20 @@
 """Parses `Example` records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 import numpy as np
 
 from jaxops._src.base import dtypes, host, raw, static
 from jaxops._src.base.declaration import op, version
-from jaxops._src.io import feature_arrays
-from jaxops._src.io.example_format import Place, feature_place, parsed_columns
-from jaxops._src.io.example_scan import scanned_columns
+from jaxops._src.io import feature_arrays, messages
+from jaxops._src.io.example_format import (
+    Place,
+    column_of,
+    feature_place,
+    shallow_types,
+    values_by_key,
+)
 from jaxops._src.io.feature_arrays import by_key, raw_outputs, unbatched
 from jaxops._src.io.features import (
     Feature,
@@ -46,15 +51,25 @@ def single(serialized: Any) -> np.ndarray:
     return np.array(host.string(serialized, "serialized"), object)
 
 
+def parsed_features(maps: Iterable[Any], features: Wanted, place: Place) -> list[Any]:
+    """An array or `Entries` for each wanted feature, with a row for each of the `maps`."""
+    results = []
+    found = values_by_key(maps, [key for key, _ in features])
+    for (key, feature), serialized in zip(features, found, strict=True):
+        where = feature_place(key, place)
+        column = column_of(serialized, feature.dtype, where)
+        results.append(feature_arrays.laid_out(column, feature, where))
+    return results
+
+
 def _parsed(serialized: Any, features: Wanted, example_names: Any = None) -> list[Any]:
-    given, place = records_of(serialized, example_names)
-    records, typed = given.ravel().tolist(), [(key, feature.dtype) for key, feature in features]
-    columns = scanned_columns(records, typed) or parsed_columns(records, typed, place)
-    results = [
-        feature_arrays.laid_out(column, feature, feature_place(key, place))
-        for (key, feature), column in zip(features, columns, strict=True)
-    ]
-    return results if given.ndim else list(map(unbatched, results))
+    records, place = records_of(serialized, example_names)
+    maps = (
+        messages.parsed(shallow_types().Example, record, place(row)).features
+        for row, record in enumerate(records.flat)
+    )
+    results = parsed_features(maps, features, place)
+    return results if records.ndim else list(map(unbatched, results))
 
 
 def _raw_features(sparse_keys: Any, sparse_types: Any, *dense: Any) -> Wanted:
@@ -108,7 +123,7 @@ def parse_example(
     """Reads features from a batch of serialized `Example`s, as arrays and sparse tensors.
 
     A dense feature is a NumPy array, whose integers are `int64`: wrap 64-bit ids in `ops.wide`
-    before `jit`. Batches of hundreds are parsed many times faster than single records.
+    before `jit`. A batch costs far less for each record than single records do.
 
     Args:
         serialized: A vector of records, which gives each result a first axis, or a single one.

@@ -1,5 +1,6 @@
 """Declares the protocol buffers of TensorFlow that TensorBoard does not ship."""
 
+import functools
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -30,9 +31,20 @@ def declared(**messages: Mapping[str, tuple[int, str]]) -> Any:
 def parsed(message_type: Any, data: bytes, name: str) -> Any:
     try:
         return message_type.FromString(data)
-    except _protobuf("message").DecodeError as error:
-        expected = message_type.DESCRIPTOR.name
-        raise ValueError(f"{name} is damaged: expected a serialized {expected}") from error
+    except decode_error() as error:
+        raise damaged(message_type, name) from error
+
+
+def decode_error() -> type[Exception]:
+    return _protobuf("message").DecodeError
+
+
+def damaged(message_type: Any, name: str) -> ValueError:
+    return ValueError(f"{name} is damaged: expected a serialized {message_type.DESCRIPTOR.name}")
+
+
+def has_unknown_fields(message: Any) -> bool:
+    return len(_protobuf("unknown_fields").UnknownFieldSet(message)) > 0
 
 
 def _add_field(message: Any, name: str, number: int, declaration: str) -> None:
@@ -55,5 +67,6 @@ def _add_field(message: Any, name: str, number: int, declaration: str) -> None:
             message.oneof_decl.add(name="kind")
 
 
+@functools.cache
 def _protobuf(module: str) -> Any:
     return import_extra(f"google.protobuf.{module}", "io")

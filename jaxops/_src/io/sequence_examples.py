@@ -10,13 +10,13 @@ from jaxops._src.base.declaration import op
 from jaxops._src.io import feature_arrays, messages
 from jaxops._src.io.example_format import (
     MISSING,
-    Column,
-    ColumnBuilder,
     Place,
+    column_of,
     feature_place,
-    message_types,
+    shallow_types,
+    values_by_key,
 )
-from jaxops._src.io.examples import OUTPUTS, records_of, single
+from jaxops._src.io.examples import OUTPUTS, parsed_features, records_of, single
 from jaxops._src.io.feature_arrays import by_key, raw_outputs, unbatched
 from jaxops._src.io.features import (
     Feature,
@@ -42,62 +42,50 @@ class ParsedSequences(NamedTuple):
     lengths: dict[str, np.ndarray]
 
 
-class _Steps:
-    """Collects `FeatureList` messages, as a column with a row for each step."""
+def _parsed_steps(lists: list[bytes | None], feature: Any, place: Place) -> tuple[Any, np.ndarray]:
+    """An array or `Entries` from each record's serialized `FeatureList`, and their lengths."""
+    steps: list[bytes] = []
+    counts = np.full(len(lists), MISSING, np.int64)
+    for row, serialized in enumerate(lists):
+        if serialized is not None:
+            found = messages.parsed(shallow_types().FeatureList, serialized, place(row)).feature
+            steps += found
+            counts[row] = len(found)
+    lengths = counts.clip(min=0)
+    rows = np.arange(len(lengths)).repeat(lengths)
+    indices = np.column_stack([rows, feature_arrays.positions(lengths)])
 
-    def __init__(self, key: str, feature: Any, place: Place) -> None:
-        self.key, self._feature, self._place = key, feature, feature_place(key, place)
-        self._builder = ColumnBuilder(feature.dtype, self._step_place)
-        self._counts: list[int] = []
+    def step_place(number: int) -> str:
+        row, step = indices[number]
+        return f"step {step} of {place(row)}"
 
-    def add(self, steps: Any) -> None:
-        self._counts.append(MISSING if steps is None else len(steps.feature))
-        for step in () if steps is None else steps.feature:
-            self._builder.add(step)
-
-    def lengths(self) -> np.ndarray:
-        return np.array(self._counts, np.int64).clip(min=0)
-
-    def laid_out(self) -> Any:
-        (values, counts), lengths = self._builder.column(), self.lengths()
-        if isinstance(self._feature, VarLenFeature):
-            shape = (len(lengths), lengths.max(initial=0))
-            return feature_arrays.entries(
-                Column(values, counts), self._feature, self._step_place, self._indices(), shape
-            )
-        feature_arrays.require_present(np.array(self._counts), self._feature, self._place)
-        feature_arrays.require_counts(counts.clip(min=0), self._feature.shape, self._step_place)
-        return feature_arrays.padded(values, lengths, self._feature)
-
-    def _indices(self) -> np.ndarray:
-        lengths = self.lengths()
-        rows = np.arange(len(lengths)).repeat(lengths)
-        return np.column_stack([rows, feature_arrays.positions(lengths)])
-
-    def _step_place(self, number: int) -> str:
-        row, step = self._indices()[number]
-        return f"step {step} of {self._place(row)}"
+    column = column_of(steps, feature.dtype, step_place)
+    if isinstance(feature, VarLenFeature):
+        shape = (len(lengths), lengths.max(initial=0))
+        return feature_arrays.entries(column, feature, step_place, indices, shape), lengths
+    feature_arrays.require_present(counts, feature, place)
+    feature_arrays.require_counts(column.counts.clip(min=0), feature.shape, step_place)
+    return feature_arrays.padded(column.values, lengths, feature), lengths
 
 
 def _parsed(
     serialized: Any, context_features: Wanted, sequence_features: Wanted, example_names: Any
 ) -> list[list[Any]]:
     records, place = records_of(serialized, example_names)
-    builders = [ColumnBuilder(f.dtype, feature_place(key, place)) for key, f in context_features]
-    lists = [_Steps(key, feature, place) for key, feature in sequence_features]
-    for row, record in enumerate(records.flat):
-        example = messages.parsed(message_types().SequenceExample, record, place(row))
-        for (key, _), builder in zip(context_features, builders, strict=True):
-            builder.add(example.context.feature.get(key))
-        for steps in lists:
-            steps.add(example.feature_lists.feature_list.get(steps.key))
-    context = [
-        feature_arrays.laid_out(builder.column(), feature, feature_place(key, place))
-        for (key, feature), builder in zip(context_features, builders, strict=True)
+    examples = [
+        messages.parsed(shallow_types().SequenceExample, record, place(row))
+        for row, record in enumerate(records.flat)
     ]
-    pairs = zip(lists, sequence_features, strict=True)
-    lengths = [steps.lengths() for steps, (_, f) in pairs if not isinstance(f, VarLenFeature)]
-    groups = [context, [steps.laid_out() for steps in lists], lengths]
+    context = parsed_features((each.context for each in examples), context_features, place)
+    keys = [key for key, _ in sequence_features]
+    found = values_by_key((each.feature_lists for each in examples), keys)
+    sequences, dense_lengths = [], []
+    for (key, feature), lists in zip(sequence_features, found, strict=True):
+        result, lengths = _parsed_steps(lists, feature, feature_place(key, place))
+        sequences.append(result)
+        if not isinstance(feature, VarLenFeature):
+            dense_lengths.append(lengths)
+    groups = [context, sequences, dense_lengths]
     return groups if records.ndim else [list(map(unbatched, group)) for group in groups]
 
 

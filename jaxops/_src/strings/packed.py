@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxops._src.base.buffers import windows
-
 MOST_SHORT_BYTES = 32
 
 # A Pascal string is its length and then its bytes. One byte more tells the long ones from the rest.
@@ -27,7 +25,7 @@ class Packed(NamedTuple):
 
     def read(self, offsets: np.ndarray | int, size: int = 8) -> np.ndarray:
         """The little-endian number of `size` bytes at each string's offset, as `uint64`."""
-        numbers = windows(self.buffer, f"<u{size}")
+        numbers = np.ndarray(len(self.buffer) - size + 1, f"<u{size}", self.buffer, strides=(1,))
         return numbers[self.starts + offsets].astype(np.uint64, copy=False)
 
 
