@@ -1,3 +1,5 @@
+import collections
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,42 @@ def test_elements_are_checked():
         next(iterator)
     with pytest.raises(TypeError, match="component 0 must be int32, got float32"):
         next(iterator)
+
+
+Pair = collections.namedtuple("Pair", "x y")
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        lambda rows: rows,
+        list,
+        lambda rows: rows.view("i8,i8")[:, 0],
+        lambda rows: [{"z": Pair(row, 0), "a": 1} for row in rows],
+    ],
+)
+def test_elements_do_not_change_with_the_data_set(dataset):
+    rows = np.arange(6).reshape(3, 2)
+    want, iterator = repr(list(dataset(rows))), data.make_iterator(dataset(rows))
+    first = next(iterator)
+    rows[:] = 7
+    assert repr([first, *iterator]) == want
+
+
+def test_elements_share_no_memory_with_their_source(tmp_path):
+    def refilled(buffer):
+        for number in range(3):
+            buffer[0] = number
+            yield buffer
+
+    for buffer in (np.zeros(1, int), bytearray(1)):
+        assert [each[0] for each in list(data.make_iterator(refilled(buffer)))] == [0, 1, 2]
+    for rows in (np.zeros((2, 2)), np.memmap(tmp_path / "rows", float, "w+", shape=(2, 2))):
+        iterator = data.make_iterator(rows)
+        start = data.serialize_iterator(iterator)
+        next(iterator)[:] = 7
+        data.deserialize_iterator(iterator, start)
+        assert next(iterator).tolist() == rows[0].tolist() == [0, 0]
 
 
 def test_a_handle_finds_its_iterator():

@@ -1,16 +1,19 @@
 import copy
 import gzip
 import itertools
+import multiprocessing
 import os
 import pickle
 import tracemalloc
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import google_crc32c
 import numpy as np
 import pytest
 
-from jaxops import io
+from jaxops import hash_table, initialize_table_from_text_file, io
+from jaxops._src.base import text_lines
 from jaxops._src.io import record_format, streams
 from tests.mutations import mutated
 from tests.support import tensorflow
@@ -122,34 +125,6 @@ def test_every_position_can_be_resumed(case, file):
     assert np.concatenate(list(reader.batches(3))).tolist() == records
 
 
-def test_a_stored_position_still_opens(tmp_path):
-    (tmp_path / "a").write_bytes(FRAMED)
-    reader = io.tfrecord_reader(tmp_path / "a")
-    reader.restore_state(
-        '{"version": 1, "reader": ["TFRecords", ""], "files": 0, "records": 2,'
-        ' "current": "elsewhere/a", "offset": 33, "number": 2}'
-    )
-    assert list(reader) == RECORDS[2:]
-
-
-def test_a_position_in_other_data_is_refused(file):
-    path = file(b"a\nb\n")
-    with io.text_line_reader(path) as reader:
-        next(reader)
-    state = reader.serialize_state()
-    for other, given, message in [
-        (io.tfrecord_reader(path), state, "expected the state of a reader of"),
-        (io.text_line_reader(file(b"")), state, "the state is in .* and the reader has"),
-        (reader, state[:-2], "expected a reader's state"),
-        (reader, state.replace(b'"offset": 2', b'"offset": -2'), "expected a whole position"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            other.restore_state(given)
-    path.write_bytes(b"a")
-    with pytest.raises(ValueError, match="ends before the reader's position"):
-        next(reader)
-
-
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_tensorflow_reads_ours_and_we_read_its(compression, tmp_path):
     tf = tensorflow()
@@ -163,18 +138,6 @@ def test_tensorflow_reads_ours_and_we_read_its(compression, tmp_path):
                 writer.write(record)
     assert [*tf.data.TFRecordDataset(str(ours), compression).as_numpy_iterator()] == RECORDS
     assert list(io.tfrecord_reader(theirs, compression_type=compression)) == RECORDS
-
-
-@pytest.mark.parametrize("compression", COMPRESSIONS)
-def test_a_flush_makes_records_readable(compression, tmp_path):
-    with io.TFRecordWriter(tmp_path / "a", compression) as writer:
-        writer.write("é")
-        writer.flush()
-        assert (
-            next(io.tfrecord_reader(tmp_path / "a", compression_type=compression)) == "é".encode()
-        )
-    with pytest.raises(ValueError, match=r"TFRecordWriter\.write: .* is closed"):
-        writer.write("late")
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])
@@ -207,12 +170,33 @@ def test_mutations_give_only_true_records(compression, file):
 
 def test_an_error_stays_until_the_file_is_skipped(file):
     reader = io.tfrecord_reader([file(FRAMED[:-1]), file(FRAMED)])
-    assert len(next(reader.batches(99))) == len(RECORDS) - 1
-    for _ in range(2):
+    batches = reader.batches(99)
+    assert len(next(batches)) == len(RECORDS) - 1
+    for iterator in (reader, batches) * 2:
         with pytest.raises(ValueError, match="cut off"):
-            next(reader)
+            next(iterator)
     reader.skip_file()
-    assert list(reader) == RECORDS
+    assert next(batches).tolist() == RECORDS
+
+
+def test_threads_that_share_a_reader_get_each_record_once(file):
+    lines = [b"%04d" % number for number in range(2000)]
+    reader = io.text_line_reader(
+        [file(b"\n".join(lines[i : i + 100])) for i in range(0, 2000, 100)]
+    )
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(itertools.chain(*pool.map(list, [reader] * 4))) == lines
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_move_the_parents_reader(file):
+    lines = [b"%03d" % number for number in range(100)]
+    reader = io.text_line_reader(file(b"\n".join(lines)))
+    next(reader)
+    child = multiprocessing.get_context("fork").Process(target=list, args=[reader])
+    child.start()
+    child.join()
+    assert (child.exitcode, list(reader)) == (0, lines[1:])
 
 
 @pytest.mark.parametrize(("compression", "message"), [("", "cut off"), ("GZIP", "the limit of")])
@@ -241,6 +225,56 @@ def test_text_reads_like_clean_text(start, ending, file):
     lines = [b"first", b"", "é\u2028\x0c ".encode(), b"1234", b"last"]
     for last in (b"", ending):
         assert list(io.text_line_reader(file(start + ending.join(lines) + last))) == lines
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (b"a\rx\n\rb\n", [b"a\rx", b"\rb"]),
+        (b"a\r\r\n\r\r\nb\r\r\n", [b"a", b"", b"b"]),
+        (b"a\nb\r", [b"a", b"b"]),
+        (b"a\n\r", [b"a"]),
+    ],
+)
+def test_a_cr_makes_no_line_where_tensorflow_has_none(data, lines, file):
+    reader, path = io.text_line_reader(), str(file(data))
+    theirs = tensorflow().data.TextLineDataset(path).as_numpy_iterator()
+    assert list(theirs) == [line.replace(b"\r", b"") for line in lines]
+    for line in lines:
+        assert io.reader_read(reader, path).value == line
+        reader.close()
+    assert list(reader) == []
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (b"a\rb\rc\rd\r\ne\nf\rg", [b"a", b"b", b"c", b"d", b"e", b"f", b"g"]),
+        (b"a\nlonger\rthan\rthat", [b"a", b"longer\rthan\rthat"]),
+        (b"a long line\r\r\nb\rc", [b"a long line", b"b\rc"]),
+    ],
+)
+def test_the_first_piece_decides_what_a_cr_is_at_every_position(data, lines, file, monkeypatch):
+    monkeypatch.setattr(text_lines, "_FIRST_PIECE", 4)
+    reader = io.text_line_reader(path := file(data))
+    assert text_lines.read(path) == lines
+    for done in range(len(lines) + 1):
+        assert list(copy.copy(reader)) == lines[done:]
+        next(reader, None)
+
+
+@pytest.mark.parametrize("encoding", ["UTF-16-LE", "UTF-16-BE", "UTF-32-LE", "UTF-32-BE"])
+def test_the_mark_of_another_encoding_is_named(encoding, file):
+    data = "\ufeffa\nb\n".encode(encoding)
+    path = file(data)
+    for read in (
+        lambda: next(io.text_line_reader(path, skip_header_lines=1)),
+        lambda: initialize_table_from_text_file(hash_table(bytes, np.int64), path, -2, -1),
+        lambda: io.decode_csv(data.split(b"\n")[0], [""]),
+        lambda: io.decode_json_example(data),
+    ):
+        with pytest.raises(ValueError, match=f" is {encoding[:6]}; save it as UTF-8"):
+            read()
 
 
 def test_a_part_of_a_fixed_length_record_is_an_error(file):

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from jaxops import raw_ops
 from jaxops.random import record_input
 from tests.support import tensorflow
 
@@ -38,8 +40,18 @@ def test_the_seed_and_the_shift_decide_the_order(tmp_path):
 def test_a_damaged_file_is_named(tmp_path, compression):
     pattern = write_files(tmp_path, compression)
     (tmp_path / "part2").write_bytes((tmp_path / "part2").read_bytes()[:-3])
+    batches = record_input(pattern, compression_type=compression)
     with pytest.raises(ValueError, match=r"part2 cannot be read .* is cut off"):
-        next(record_input(pattern, compression_type=compression))
+        next(batches)
+    with pytest.raises(ValueError, match="an earlier error has stopped"):
+        next(batches)
+
+
+def test_the_raw_op_goes_on_from_call_to_call(tmp_path):
+    arguments = dict(file_pattern=str(write_files(tmp_path)), batch_size=5, file_buffer_size=20)
+    for library in (raw_ops, tensorflow().raw_ops):
+        batches = [np.asarray(library.RecordInput(**arguments)) for _ in range(4)]
+        assert sorted(np.concatenate(batches)) == RECORDS
 
 
 def test_files_without_records_are_refused(tmp_path):

@@ -45,12 +45,20 @@ def test_follows_tensorflow(path, types, key_index, value_index, options):
 
 
 @pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
-@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r", b"\r\r\n"])
 @pytest.mark.parametrize("last_endings", [0, 1, 3])
 def test_any_line_ending_and_a_byte_order_mark(path, mark, ending, last_endings):
     words = [b"007", "a\u2028b\x85\x0c".encode(), b" "]
     table = loaded(path, mark + ending.join(words) + ending * last_endings)
     assert contents(table) == {word: number for number, word in enumerate(words)}
+
+
+def test_a_cr_within_a_line_moves_no_id(path):
+    tf, table = tensorflow(), loaded(path, b"a\rx\nb\n")
+    lines = tf.lookup.TextFileInitializer(str(path), tf.string, -2, tf.int64, -1)
+    theirs = tf.lookup.StaticHashTable(lines, -1)[tf.constant([b"a\rx", b"b"])]
+    assert theirs.numpy().tolist() == [0, 1]
+    assert contents(table) == {b"a\rx": 0, b"b": 1}
 
 
 @pytest.mark.parametrize(

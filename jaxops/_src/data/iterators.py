@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from jaxops._src.base import convert, host, raw, static
 from jaxops._src.base.declaration import alias, current_op, op, version
 from jaxops._src.io.reader import Reader
+from jaxops._src.io.stepping import step_guard
 from jaxops._src.state import container
 from jaxops._src.state.optionals import Optional, optional_from_value, optional_none
 
@@ -25,12 +26,14 @@ STATE_VERSION = 1
 _END = object()
 _BY_HANDLE: "weakref.WeakValueDictionary[bytes, Iterator]" = weakref.WeakValueDictionary()
 
+_guard_step = step_guard("Iterator")
+
 
 class Iterator:
     """A Python iterator that checks its elements and can be resumed: see `anonymous_iterator`."""
 
     def __init__(self, output_types: Types, output_shapes: Shapes) -> None:
-        self._types, self._shapes = output_types, output_shapes
+        self._types, self._shapes = _copied(output_types), _copied(output_shapes)
         self._handle = uuid.uuid4().hex.encode()
         self._source: Any = None
 
@@ -38,7 +41,8 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
-        element = next(self._started())
+        _guard_step()
+        element = _copied(next(self._started()))
         _require_layout(element, self._types, self._shapes)
         return element
 
@@ -82,9 +86,12 @@ def anonymous_iterator(output_types: Types = None, output_shapes: Shapes = None)
     return Iterator(output_types, output_shapes)
 
 
-@op("MakeIterator")
+@op("MakeIterator", effect=True)
 def make_iterator(dataset: Iterable[Any], iterator: Iterator | None = None) -> Iterator:
-    """Starts `iterator`, or a new one, at the beginning of any iterable. A reader is copied.
+    """Starts `iterator`, or a new one, at the beginning of any iterable.
+
+    A reader is copied. So are the NumPy arrays of each element, and a data set that is a list, a
+    tuple or an array in memory: writing to them later changes nothing.
 
     >>> numbers = ops.data.make_iterator([5, 6, 7])
     >>> next(numbers), (state := ops.data.serialize_iterator(numbers)).shape, list(numbers)
@@ -95,7 +102,7 @@ def make_iterator(dataset: Iterable[Any], iterator: Iterator | None = None) -> I
     """
     iterator = anonymous_iterator() if iterator is None else _iterator(iterator, "iterator")
     if isinstance(dataset, Sequence | np.ndarray | jax.Array):
-        iterator._source = _Indexed(dataset)
+        iterator._source = _Indexed(dataset if isinstance(dataset, np.memmap) else _copied(dataset))
     else:
         iterator._source = copy.copy(dataset) if isinstance(dataset, Reader) else iter(dataset)
     return iterator
@@ -109,7 +116,7 @@ _RAW_COMPONENTS = raw.Returns(("components",), _as_components)
 
 
 @version("IteratorGetNextSync", returns=_RAW_COMPONENTS)
-@op("IteratorGetNext", returns=_RAW_COMPONENTS)
+@op("IteratorGetNext", effect=True, returns=_RAW_COMPONENTS)
 def iterator_get_next(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Any:
@@ -122,7 +129,7 @@ def iterator_get_next(
 iterator_get_next_sync = alias(iterator_get_next, "iterator_get_next_sync")
 
 
-@op("IteratorGetNextAsOptional")
+@op("IteratorGetNextAsOptional", effect=True)
 def iterator_get_next_as_optional(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Optional:
@@ -144,7 +151,7 @@ def serialize_iterator(resource_handle: Iterator) -> np.ndarray:
     return np.array(json.dumps({"version": STATE_VERSION, **held}).encode(), object)
 
 
-@op("DeserializeIterator")
+@op("DeserializeIterator", effect=True)
 def deserialize_iterator(resource_handle: Iterator, serialized: Any) -> None:
     """Moves an iterator to a saved position. `make_iterator` must have given it the same data."""
     source, text = _resumable(resource_handle), host.string(serialized, "serialized")
@@ -190,6 +197,19 @@ def _resumable(iterator: Any) -> Any:
     if not (isinstance(source, Reader) or hasattr(source, "set_state")):
         raise TypeError(f"a {type(source).__name__} cannot be resumed: it has no set_state")
     return source
+
+
+def _copied(value: Any) -> Any:
+    """`value` with arrays of its own. `jax.tree.map` would sort the keys of its dicts."""
+    if isinstance(value, np.ndarray | np.void | bytearray):
+        return value.copy()
+    if isinstance(value, dict):
+        result = copy.copy(value)
+        result.update({key: _copied(item) for key, item in value.items()})
+        return result
+    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return getattr(value, "_make", type(value))(map(_copied, value))
+    return value
 
 
 def _components(element: Any) -> list[Any]:

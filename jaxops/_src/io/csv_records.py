@@ -1,6 +1,5 @@
 """CSV records as typed columns."""
 
-import codecs
 import itertools
 import re
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, host, raw, static
+from jaxops._src.base import convert, dtypes, host, raw, static, text_lines
 from jaxops._src.base.declaration import op
 from jaxops._src.strings import numbers
 from jaxops._src.strings.elements import array_list, collected, excerpt
@@ -28,8 +27,8 @@ def decode_csv(
 ) -> list[np.ndarray]:
     """Reads CSV records (RFC 4180) into a list of columns, each in the shape of `records`.
 
-    A byte-order mark before a record, and a line end after it, are dropped. Numbers are read as
-    by `strings.to_number`.
+    UTF-8's byte-order mark before a record, and a line end after it, are dropped. Numbers are
+    read as by `strings.to_number`.
 
     Args:
         records: Strings that hold one record each.
@@ -84,7 +83,8 @@ class _Dialect:
 
     def fields(self, records: list[bytes], width: int, *, allows_more: bool) -> list[bytes]:
         """`width` fields of each record, with their quotes, in one list."""
-        lines = [record.removeprefix(codecs.BOM_UTF8).rstrip(_LINE_ENDS) for record in records]
+        lines = [text_lines.without_mark(record, "a record") for record in records]
+        lines = text_lines.without_endings(lines)
         joined = self._delimiter.join(lines)
         is_plain = all(lines) and not any(byte in joined for byte in self._special)
         if is_plain and {line.count(self._delimiter) for line in lines} == {width - 1}:

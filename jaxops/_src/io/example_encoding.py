@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import dtypes, host
+from jaxops._src.base import dtypes, host, text_lines
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io.example_format import message_types
@@ -112,7 +112,7 @@ def _feature(value: Any, name: str) -> dict[str, Any]:
 def _from_json(text: bytes, number: int) -> bytes:
     json_format = import_extra("google.protobuf.json_format", "io")
     try:
-        source = text.decode("utf-8-sig")
+        source = text_lines.without_mark(text, "it").decode()
         example = json_format.Parse(source, message_types().Example())
         _require_well_formed(json.loads(source))
     except (json_format.ParseError, ValueError) as error:

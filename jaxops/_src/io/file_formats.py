@@ -1,16 +1,16 @@
 """How each kind of reader splits a file into records."""
 
-import codecs
 import dataclasses
 import itertools
 from collections.abc import Iterator
 from os import fsencode
 from pathlib import Path
 
+from jaxops._src.base import text_lines
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import record_format, streams
 from jaxops._src.io.record_format import Run
-from jaxops._src.io.streams import BadRecord
+from jaxops._src.io.streams import BadRecord, Stream
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,23 +37,51 @@ class Lines:
     header_lines: int
 
     def runs(self, path: str, offset: int, _number: int) -> Iterator[Run]:
-        with streams.opened(path, "", offset) as stream:
-            unwanted = 0 if offset else self.header_lines
-            if not offset and stream.fill(3) and stream.data.startswith(codecs.BOM_UTF8):
-                stream.skip(3)
-            while (goes_on := stream.fill(2 * len(stream.data) + 1)) or stream.data:
-                lines = stream.data.splitlines(keepends=True)
-                if goes_on and not lines[-1].endswith(b"\n"):
+        with streams.opened(path, "", 0) as stream:
+            while not text_lines.shows_endings(stream.data) and _read_on(stream):
+                pass
+            text = text_lines.without_mark(stream.data, path)
+            at_cr = text_lines.cr_ends_lines(text)
+            if offset:
+                unwanted = _resume_between_lines(stream, offset)
+            else:
+                unwanted = self.header_lines
+                stream.skip(len(stream.data) - len(text))
+            goes_on = True
+            while True:
+                lines = text_lines.split(stream.data, at_cr=at_cr)
+                if goes_on and lines and not lines[-1].endswith(b"\n"):
                     lines.pop()
                 offsets = list(itertools.accumulate(map(len, lines), initial=stream.offset))
-                values = stream.data.splitlines()[unwanted : len(lines)]
+                values = text_lines.without_endings(lines[unwanted:])
                 stream.skip(offsets[-1] - stream.offset)
                 if values:
                     yield Run(values, offsets[unwanted:])
-                unwanted = max(unwanted - len(lines), 0)
+                if not goes_on:
+                    return
+                unwanted, goes_on = max(unwanted - len(lines), 0), _read_on(stream)
 
     def key(self, path: str, _offset: int, number: int) -> bytes:
         return b"%s:%d" % (fsencode(path), self.header_lines + number + 1)
+
+
+def _read_on(stream: Stream) -> bool:
+    """Doubles the window, so that a long line costs few passes. False at the end of the file."""
+    return stream.fill(2 * len(stream.data) + 1)
+
+
+def _resume_between_lines(stream: Stream, offset: int) -> int:
+    """Moves to a saved position, and says how many of the lines from there on were given already.
+
+    The file may have grown since, by the ending of a last line that had none, or by more of it.
+    """
+    stream.resume_at(offset, behind=1)
+    if not stream.fill(2) or stream.data[1] in b"\r\n":
+        return 1
+    if stream.data[0] not in b"\r\n":
+        raise BadRecord("the reader's position is now in the middle of a line", offset)
+    stream.skip(1)
+    return 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The reader, which goes through files record by record and can say where it is."""
 
 import dataclasses
-import json
+import functools
 import os
+import threading
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, Self
 
@@ -10,46 +11,37 @@ import numpy as np
 
 from jaxops._src.base import host, static
 from jaxops._src.base.declaration import op
+from jaxops._src.io import position
 from jaxops._src.io.file_formats import Format, WholeFiles
+from jaxops._src.io.position import Position, sample_of
 from jaxops._src.io.record_format import Run
+from jaxops._src.io.stepping import Steps, step_guard
 from jaxops._src.io.streams import BadRecord
 from jaxops._src.state.queue import Queue
 
-STATE_VERSION = 1
+_Position = Position  # Readers that were pickled with a position of version 1 look for it here.
 
-
-@dataclasses.dataclass
-class _Position:
-    """The files that are done, the records given, and the place in the file that is `current`."""
-
-    files: int = 0
-    records: int = 0
-    current: str | None = None
-    offset: int = 0
-    number: int = 0
+_guard_step = step_guard("Reader")
 
 
 class Reader:
     """An iterator over the records of some files, as `bytes`: what `tfrecord_reader` makes.
 
     It holds one piece of one file in memory. A bad record is a `ValueError` with its file and
-    offset, after the good ones before it, and again at each read until `skip_file`. A copy or a
-    pickle goes on from the same position. One reader serves one thread.
+    offset, after the good ones before it, and again at each read until `skip_file`. Threads that
+    share a reader get each record once. A copy, a pickle or a forked process goes on from the same
+    position, on its own.
     """
 
     def __init__(self, format: Format, filenames: Any) -> None:
-        self._format, self._names = format, names_of(filenames, "filenames")
-        self._runs: Generator[Run, None, None] | None = None
-        self._move_to(_Position())
+        self.__setstate__((format, names_of(filenames, "filenames"), Position()))
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> bytes:
-        if self._given == len(self._run.values) and not self._advance(None):
-            raise StopIteration
-        self._given += 1
-        return self._run.values[self._given - 1]
+        _guard_step()
+        return self._next()
 
     @op()
     def batches(self, size: int, *, drop_remainder: bool = False) -> Iterator[np.ndarray]:
@@ -59,12 +51,13 @@ class Reader:
         """
         size, drops = static.integer(size, "size", 1), static.flag(drop_remainder, "drop_remainder")
 
-        def generate() -> Iterator[np.ndarray]:
+        def next_batch() -> np.ndarray:
             while values := self._taken(size, None, across_files=True):
                 if len(values) == size or not drops:
-                    yield np.array(values, object)
+                    return np.array(values, object)
+            raise StopIteration
 
-        return generate()
+        return Steps("Reader.batches", next_batch)
 
     def as_grain_dataset(self) -> Any:
         """A `grain.IterDataset` of its remaining records, whose checkpoints hold its position."""
@@ -80,42 +73,42 @@ class Reader:
     @property
     def num_work_units_completed(self) -> int:
         """How many files it has read to their end."""
-        position = self._position()
-        return position.files + (isinstance(self._format, WholeFiles) and position.number)
+        at = self._position()
+        return at.files + (isinstance(self._format, WholeFiles) and at.number)
 
     def serialize_state(self) -> bytes:
         """Its position, for `restore_state` of a reader with the same files and options."""
-        state = dict(version=STATE_VERSION, reader=self._options(), **vars(self._position()))
-        return json.dumps(state).encode()
+        return position.serialized(self._position(), self._options())
 
-    @op()
+    @op(effect=True)
     def restore_state(self, state: Any) -> None:
-        """Goes back or on to a saved position. A compressed file is read again up to there."""
-        position, names = _parsed(host.string(state, "state"), self._options()), self._names
-        if names and position.current is not None:
-            there = (
-                host.path(names[position.files], "a name") if position.files < len(names) else None
-            )
-            if there is None or os.path.basename(there) != os.path.basename(position.current):
-                raise ValueError(f"the state is in {position.current}, and the reader has {there}")
-            position.current = there
-        elif position.files > len(names) > 0:
-            raise ValueError(f"the state is past {position.files} files, of {len(names)}")
-        self._move_to(position)
+        """Goes back or on to a saved position. A compressed file is read again up to there.
 
+        The position's file may have moved to another folder, or grown at its end. Any other file
+        in its place is an error.
+        """
+        at = position.parsed(host.string(state, "state"), self._options())
+        with self._lock:
+            self._move_to(_among(at, self._names) if self._names else at)
+            self._awaits_names = not self._names
+
+    @op(effect=True)
     def reset(self) -> None:
         """Goes back to the start of the first file."""
-        self._move_to(_Position())
+        with self._lock:
+            self._move_to(Position())
 
+    @op(effect=True)
     def skip_file(self) -> None:
         """Gives up the rest of the file that it is in, as after an error."""
-        position = self._position()
-        if position.current is not None:
-            self._move_to(_Position(position.files + 1, position.records))
+        with self._lock:
+            if (at := self._position()).current is not None:
+                self._move_to(at.after_file())
 
     def close(self) -> None:
         """Closes the open file. Another read opens it again, at the same position."""
-        self._move_to(self._position())
+        with self._lock:
+            self._move_to(self._position())
 
     def __enter__(self) -> Self:
         return self
@@ -123,12 +116,14 @@ class Reader:
     def __exit__(self, *_: Any) -> None:
         self.close()
 
-    def __getstate__(self) -> tuple[Format, Any, _Position]:
+    def __getstate__(self) -> tuple[Format, Any, Position]:
         return self._format, self._names, self._position()
 
-    def __setstate__(self, state: tuple[Format, Any, _Position]) -> None:
-        self._format, self._names, self._runs = *state[:2], None
-        self._move_to(state[2])
+    def __setstate__(self, state: tuple[Format, Any, Position]) -> None:
+        self._format, self._names, at = state
+        self._runs: Generator[Run, None, None] | None = None
+        self._lock, self._process, self._awaits_names = threading.RLock(), os.getpid(), False
+        self._move_to(at)
 
     def __repr__(self) -> str:
         return f"Reader({self._format}, records={self.num_records_produced})"
@@ -136,59 +131,85 @@ class Reader:
     def _options(self) -> list[Any]:
         return [type(self._format).__name__, *dataclasses.astuple(self._format)]
 
-    def _position(self) -> _Position:
-        at, given = self._start, self._given
-        offset = self._run.offsets[given] if given else at.offset
-        return _Position(at.files, at.records + given, at.current, offset, at.number + given)
+    def _position(self) -> Position:
+        with self._lock:
+            at, given = self._start, self._given
+            offset = self._run.offsets[given] if given else at.offset
+        records, number = at.records + given, at.number + given
+        return Position(at.files, records, at.current, offset, number, at.previous, at.sample)
 
-    def _move_to(self, position: _Position) -> None:
+    def _move_to(self, at: Position) -> None:
         if self._runs is not None:
             self._runs.close()
-        self._start, self._runs, self._run, self._given = position, None, Run([], []), 0
+        self._start, self._runs, self._run, self._given = at, None, Run([], []), 0
+
+    def _next(self) -> bytes:
+        with self._lock:
+            if self._given == len(self._run.values) and not self._advance(None):
+                raise StopIteration
+            self._given += 1
+            return self._run.values[self._given - 1]
 
     def _advance(self, queue: Any, *, across_files: bool = True) -> bool:
         """Loads the next records, once the last have all been given. False if there are none."""
+        if self._process != os.getpid():  # An inherited file shares its offset with the parent's.
+            self._process = os.getpid()
+            self.close()
+        if self._awaits_names and not isinstance(queue, Iterator | None):
+            self._move_to(_among(self._position(), queue))
+        self._awaits_names = False
         while True:
             at = self._start = self._position()
             self._run, self._given = Run([], []), 0
-            if at.current is None:
-                at.current = _name_at(self._names if queue is None else queue, at.files)
-                if at.current is None:
+            if (path := at.current) is None:
+                if (path := _name_at(self._names if queue is None else queue, at.files)) is None:
                     return False
-            runs: Any = self._runs or self._format.runs(at.current, at.offset, at.number)
-            self._runs = None  # After any error, the next read starts from the position again.
+                at = self._start = Position(at.files, at.records, path)
+            runs, self._runs = self._runs, None  # After any error, the next read opens it again.
+            if runs is None:
+                runs = self._opened(path, at)
             try:
                 run = next(runs, None)
             except BadRecord as error:
-                place = f"{at.current} cannot be read from byte {error.offset} on"
+                place = f"{path} cannot be read from byte {error.offset} on"
                 raise ValueError(f"{place}: {error}") from None
             if run is not None:
                 self._runs, self._run = runs, run
                 return True
-            self._start = _Position(at.files + 1, at.records)
+            self._start = at.after_file()
             if not across_files:
                 return False
+
+    def _opened(self, path: str, at: Position) -> Any:
+        if not at.fits(path):
+            raise ValueError(f"{path} holds other data than when the reader began it")
+        if self._format != WholeFiles(are_read=False):
+            at.sample = sample_of(path) or at.sample
+        return self._format.runs(path, at.offset, at.number)
 
     def _taken(
         self, count: int, queue: Any, *, across_files: bool, keys: list[bytes] | None = None
     ) -> list[bytes]:
         values: list[bytes] = []
-        while len(values) < count:
-            try:
-                is_spent = self._given == len(self._run.values)
-                if is_spent and not self._advance(queue, across_files=across_files or not values):
+        with self._lock:
+            while len(values) < count:
+                try:
+                    is_spent = self._given == len(self._run.values)
+                    if is_spent and not self._advance(
+                        queue, across_files=across_files or not values
+                    ):
+                        break
+                except (OSError, ValueError):
+                    if not values:
+                        raise
                     break
-            except (OSError, ValueError):
-                if not values:
-                    raise
-                break
-            first, path = self._given, self._start.current or ""
-            self._given = min(first + count - len(values), len(self._run.values))
-            values += self._run.values[first : self._given]
-            if keys is not None:
-                for index in range(first, self._given):
-                    place = self._run.offsets[index], self._start.number + index
-                    keys.append(self._format.key(path, *place))
+                first, path = self._given, self._start.current or ""
+                self._given = min(first + count - len(values), len(self._run.values))
+                values += self._run.values[first : self._given]
+                if keys is not None:
+                    for index in range(first, self._given):
+                        place = self._run.offsets[index], self._start.number + index
+                        keys.append(self._format.key(path, *place))
         return values
 
 
@@ -198,6 +219,11 @@ def keyed_records(reader: Reader, queue: Any, count: int) -> tuple[list[bytes], 
     if not (queue is None or isinstance(queue, Queue | Iterator | list | tuple)):
         queue = names_of(queue, "queue_handle")
     return keys, reader._taken(count, queue, across_files=False, keys=keys)
+
+
+def unguarded_records(reader: Reader) -> Iterator[bytes]:
+    """The records, for a caller that looks for a trace once for many of them."""
+    return iter(reader._next, None)
 
 
 def names_of(filenames: Any, name: str) -> Sequence[str]:
@@ -221,20 +247,5 @@ def _name_at(names: Any, number: int) -> str | None:
     return None if name is None else host.path(name, "each name in queue_handle")
 
 
-def _parsed(state: bytes, options: list[Any]) -> _Position:
-    try:
-        fields = json.loads(state)
-        version, reader = fields.pop("version"), fields.pop("reader")
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise ValueError(f"expected a reader's state, got {state[:40]!r}") from None
-    if version != STATE_VERSION:
-        raise ValueError(f"expected a state of version {STATE_VERSION}, got {version!r}")
-    if reader != options:
-        raise ValueError(f"expected the state of a reader of {options}, got one of {reader}")
-    counts = [value for name, value in fields.items() if name != "current"]
-    is_whole = fields.keys() == vars(_Position()).keys() and isinstance(
-        fields["current"], str | None
-    )
-    if not is_whole or not all(type(count) is int and count >= 0 for count in counts):
-        raise ValueError(f"expected a whole position, got {fields}")
-    return _Position(**fields)
+def _among(at: Position, names: Any) -> Position:
+    return at.among(functools.partial(_name_at, names))

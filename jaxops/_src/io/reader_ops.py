@@ -46,10 +46,13 @@ def tfrecord_reader(filenames: Any = (), *, compression_type: str = "") -> Reade
 
 @op("TextLineReaderV2", **_WITHOUT_FILES)
 def text_line_reader(filenames: Any = (), *, skip_header_lines: int = 0) -> Reader:
-    """A reader of the lines of text files, without their endings: LF, CRLF, CR or none.
+    """A reader of the lines of text files, without their endings.
 
-    It drops UTF-8's byte-order mark, and `skip_header_lines` of each file. A key is the file's
-    name and the line's number, from 1.
+    A line ends at an LF, with any CRs before it, or at the end of the file. Another CR is text,
+    unless the first 256 KiB of the file have no LF: then it ends a line too.
+
+    It drops UTF-8's byte-order mark, and `skip_header_lines` of each file. The mark of UTF-16 or
+    UTF-32 is an error. A key is the file's name and the line's number, from 1.
     """
     return Reader(Lines(static.integer(skip_header_lines, "skip_header_lines", 0)), filenames)
 
@@ -93,7 +96,7 @@ def identity_reader(filenames: Any = ()) -> Reader:
     return Reader(WholeFiles(are_read=False), filenames)
 
 
-@op("ReaderReadV2")
+@op("ReaderReadV2", effect=True)
 def reader_read(reader_handle: Reader, queue_handle: Any = None) -> Record:
     """The next record and its key. After the last one it raises `EOFError`.
 
@@ -105,18 +108,14 @@ def reader_read(reader_handle: Reader, queue_handle: Any = None) -> Record:
     >>> [ops.io.reader_read(reader, ["a", "b"]).value.item() for _ in range(2)]
     [b'a', b'b']
     """
-    keys, values = reader_read_up_to(reader_handle, queue_handle, 1)
+    keys, values = _read(reader_handle, queue_handle, 1)
     return Record(keys.reshape(()), values.reshape(()))
 
 
-@op("ReaderReadUpToV2")
+@op("ReaderReadUpToV2", effect=True)
 def reader_read_up_to(reader_handle: Reader, queue_handle: Any, num_records: int) -> Records:
     """`reader_read` of up to `num_records`, all from one file. `queue_handle` may be `None`."""
-    count = static.integer(num_records, "num_records", 1)
-    keys, values = keyed_records(_reader(reader_handle), queue_handle, count)
-    if not values:
-        raise EOFError(f"{current_op().label}: the reader has no more files")
-    return Records(np.array(keys, object), np.array(values, object))
+    return _read(reader_handle, queue_handle, static.integer(num_records, "num_records", 1))
 
 
 @op("ReaderNumRecordsProducedV2")
@@ -137,16 +136,23 @@ def reader_serialize_state(reader_handle: Reader) -> np.ndarray:
     return np.array(_reader(reader_handle).serialize_state(), object)
 
 
-@op("ReaderRestoreStateV2")
+@op("ReaderRestoreStateV2", effect=True)
 def reader_restore_state(reader_handle: Reader, state: Any) -> None:
     """Moves a reader to a saved position. It must have the same files and options."""
     _reader(reader_handle).restore_state(state)
 
 
-@op("ReaderResetV2")
+@op("ReaderResetV2", effect=True)
 def reader_reset(reader_handle: Reader) -> None:
     """Moves a reader back to its start."""
     _reader(reader_handle).reset()
+
+
+def _read(reader_handle: Any, queue_handle: Any, count: int) -> Records:
+    keys, values = keyed_records(_reader(reader_handle), queue_handle, count)
+    if not values:
+        raise EOFError(f"{current_op().label}: the reader has no more files")
+    return Records(np.array(keys, object), np.array(values, object))
 
 
 def _reader(reader_handle: Any) -> Reader:

@@ -5,16 +5,30 @@ import glob
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import host, raw, static
+from jaxops._src.base import host, static
 from jaxops._src.base.declaration import op
-from jaxops._src.io.reader_ops import tfrecord_reader
+from jaxops._src.io.file_formats import TFRecords
+from jaxops._src.io.reader import Reader, unguarded_records
+from jaxops._src.io.stepping import Steps
 from jaxops._src.io.streams import compression_of
 
+_RAW_INPUTS: dict[str, Iterator[np.ndarray]] = {}
+"""The raw op has no handle, so like TensorFlow's kernel it goes by its arguments."""
 
-@op("RecordInput", returns=raw.Returns(("records",), lambda batches: (next(batches),)))
+
+def _next_batch(**arguments: Any) -> np.ndarray:
+    key = repr(arguments)
+    batches = _RAW_INPUTS.pop(key, None) or record_input(**arguments)
+    batch = next(batches)
+    _RAW_INPUTS[key] = batches
+    return batch
+
+
+@op("RecordInput", effect=True, calls=_next_batch)
 def record_input(
     file_pattern: str | bytes | os.PathLike[str],
     *,
@@ -28,7 +42,7 @@ def record_input(
     """An endless iterator over batches of the records in some TFRecord files, in a random order.
 
     Each record comes once before any comes again. The order depends on the arguments alone, and is
-    not TensorFlow's. `raw_ops.RecordInput` gives the first batch.
+    not TensorFlow's. Each call of `raw_ops.RecordInput` gives the next batch for its arguments.
 
     Args:
         file_pattern: A glob that matches the files.
@@ -48,21 +62,28 @@ def record_input(
     held = static.integer(file_buffer_size, "file_buffer_size", 1)
     width = static.integer(file_parallelism, "file_parallelism", 1)
     batch_size = static.integer(batch_size, "batch_size", 1)
-    compression = compression_of(compression_type, "compression_type")
+    layout = TFRecords(compression_of(compression_type, "compression_type"))
     if not (paths := sorted(glob.glob(pattern))):
         raise ValueError(f"no file matches {pattern!r}")
     rng = np.random.default_rng(seed or None)
 
     def epoch() -> Iterator[bytes]:
         order = np.roll(rng.permutation(len(paths)), -int(ratio * len(paths)))
-        files = (tfrecord_reader(paths[index], compression_type=compression) for index in order)
+        files = (unguarded_records(Reader(layout, paths[index])) for index in order)
         records = _shuffled(_in_turn(files, width), held, rng)
         if (first := next(records, None)) is None:
             raise ValueError(f"the files that match {pattern!r} hold no records")
         return itertools.chain([first], records)
 
     records = itertools.chain.from_iterable(epoch() for _ in itertools.count())
-    return (np.fromiter(records, object, batch_size) for _ in itertools.count())
+    batches = (np.fromiter(records, object, batch_size) for _ in itertools.count())
+
+    def step() -> np.ndarray:
+        if (batch := next(batches, None)) is None:
+            raise ValueError(f"an earlier error has stopped the reading of {pattern!r}")
+        return batch
+
+    return Steps("record_input", step)
 
 
 def _in_turn(files: Iterator[Iterator[bytes]], width: int) -> Iterator[bytes]:

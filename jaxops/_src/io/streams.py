@@ -54,6 +54,12 @@ class Stream:
             self.data, self.offset = self.data[step:], self.offset + step
         return self.offset == target
 
+    def resume_at(self, offset: int, *, behind: int = 0) -> None:
+        """Moves the window on to a saved position, or to hold the bytes just `behind` it too."""
+        if not (self.skip(offset - behind - self.offset) and self.fill(behind)):
+            end = self.offset + len(self.data)
+            raise BadRecord(f"it ends before the reader's position, byte {offset}", end)
+
     def _piece(self, wanted: int) -> bytes:
         if self._inflated is None:
             return self._file.read(max(_PIECE, min(wanted, self.size or 0)))
@@ -68,8 +74,7 @@ def opened(path: str, compression: str, offset: int) -> Iterator[Stream]:
     """A stream from `offset` on, which counts uncompressed bytes."""
     with open(path, "rb", buffering=0) as file:
         stream = Stream(file, compression)
-        if not stream.skip(offset):
-            raise BadRecord(f"it ends before the reader's position, byte {offset}", stream.offset)
+        stream.resume_at(offset)
         yield stream
 
 

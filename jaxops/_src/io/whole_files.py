@@ -28,7 +28,7 @@ def read_file(filename: Any) -> np.ndarray:
     return np.array(Path(host.path(filename, "filename")).read_bytes(), object)
 
 
-@op("WriteFile")
+@op("WriteFile", effect=True)
 def write_file(filename: Any, contents: Any) -> None:
     """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
     path, data = Path(host.path(filename, "filename")), host.string(contents, "contents")

@@ -1,6 +1,5 @@
 """Vocabulary files: a line for each key."""
 
-import codecs
 import contextlib
 import functools
 import os
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import dtypes, host, static
+from jaxops._src.base import dtypes, host, static, text_lines
 from jaxops._src.base.declaration import op
 from jaxops._src.state import container
 from jaxops._src.state.hash_table import HashTable
@@ -20,10 +19,9 @@ _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
 def vocabulary_lines(path: Path, count: int = -1) -> list[bytes]:
     """The first `count` lines, or all, without their endings or a UTF-8 byte-order mark."""
-    data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ValueError(f"{path} is UTF-16; save it as UTF-8")
-    lines = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n").splitlines()
+    lines = text_lines.read(path)
+    while lines and not lines[-1]:
+        lines.pop()
     if len(lines) < max(count, 1):
         raise ValueError(f"{path} has {len(lines)} lines, expected at least {max(count, 1)}")
     lines = lines if count == -1 else lines[:count]
@@ -45,8 +43,8 @@ def initialize_table_from_text_file(
 ) -> HashTable:
     """`initialize_table` with an entry from each line of a file.
 
-    Lines may end in LF, CRLF or CR. A UTF-8 byte-order mark and empty lines at the end are dropped;
-    strings keep all their other bytes, spaces included. Errors count lines from 1.
+    Lines end as they do for `io.text_line_reader`. A UTF-8 byte-order mark and empty lines at the
+    end are dropped; strings keep all their other bytes, spaces included. Errors count lines from 1.
 
     Args:
         table_handle: A new `hash_table`, or any empty table, of scalar values.
