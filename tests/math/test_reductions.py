@@ -109,6 +109,9 @@ def test_bincount_finds_its_size():
     assert ops.math.bincount([]).shape == (0,)
 
 
+HISTOGRAM = jax.jit(ops.histogram_fixed_width, static_argnums=2)
+
+
 @pytest.mark.parametrize("limits", [(0, 1), (-0.3, 0.3), (1e6, 1e6 + 1), (-7, 49)])
 @pytest.mark.usefixtures("x64")
 def test_histogram_edges_are_tensorflows(limits, run):
@@ -119,6 +122,13 @@ def test_histogram_edges_are_tensorflows(limits, run):
     arguments = dict(values=values, value_range=limits, nbins=14)
     counts = run(lambda x: ops.histogram_fixed_width(x, limits, 14), values)
     assert_close(counts, call_tensorflow("HistogramFixedWidth", arguments)[0])
+    assert_close(HISTOGRAM(values, limits, 14), counts)
+
+
+def test_a_traced_range_of_integers_has_exact_edges():
+    limits = np.int32([-(2**30), 2**31 - 1])
+    values = (np.linspace(*limits.tolist(), 8)[1:-1, None] + [-1, 0, 1]).astype(np.int32)
+    assert_close(HISTOGRAM(values, limits, 7), ops.histogram_fixed_width(values, limits, 7))
 
 
 def test_traced_histogram_leaves_out_what_has_no_bin():

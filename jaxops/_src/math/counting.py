@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, ieee, sizes, static
@@ -14,6 +15,8 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, read_clamped
 from jaxops._src.base.tracing import is_traced, on_host
+from jaxops._src.base.varying import varying_like
+from jaxops._src.math.double import Double
 
 _BISECTIONS = 80
 
@@ -63,8 +66,7 @@ def histogram_fixed_width(
 ) -> jax.Array:
     """Counts values in `nbins` bins of equal width. Those outside the range go to the end bins.
 
-    Bins are decided as in `float64`. Only with a traced range and 64-bit types off are they decided
-    in `float32`, so that a value within rounding of an edge may fall on its other side.
+    Bins are decided as in `float64`, even with 64-bit types off.
 
     Args:
         values: Real numbers of any shape. NaN is an error; traced, it is left out.
@@ -116,9 +118,10 @@ def _histogram(
     low, high = limits
     x = jnp.clip(x.ravel().astype(limits.dtype), low, high)
     position = _position(x, low, high, nbins)
-    if edges is None:
+    if jax.enable_x64.value:
         bins = jnp.clip(position.astype(int), 0, nbins - 1)
     else:
+        edges = _traced_edges(limits, nbins) if edges is None else edges
         nearest = jnp.clip((position + 0.5).astype(int), 0, nbins - 1)
         bins = nearest - (x < read_clamped(edges, nearest)).astype(int)
     return _counted(jnp.where((x == x) & _is_range(low, high), bins, -1), size=nbins, dtype=dtype)
@@ -152,3 +155,34 @@ def _edges(low: float, high: float, nbins: int, dtype: np.dtype) -> np.ndarray:
         return np.ceil(above).astype(dtype)
     nearest = above.astype(dtype)
     return np.where(nearest < above, np.nextafter(nearest, dtype.type(high)), nearest)
+
+
+def _traced_edges(limits: jax.Array, nbins: int) -> jax.Array:
+    """`_edges`, found one bit at a time as a count of the values from the lower limit on."""
+    is_float = limits.dtype.kind == "f"
+
+    def renumbered(bits: jax.Array) -> jax.Array:
+        """Numbers the floats in their order, and back."""
+        return jnp.where(bits >> 31 == 1, bits ^ 0x7FFFFFFF, bits)
+
+    limits = lax.stop_gradient(limits)
+    first, last = renumbered(limits.view(np.uint32)) if is_float else limits.astype(np.uint32)
+
+    def value(count: jax.Array) -> jax.Array:
+        number = first + count
+        return renumbered(number).view(np.float32) if is_float else number.astype(limits.dtype)
+
+    def offset(count: jax.Array) -> Double:
+        if is_float:
+            return Double.of_float32(value(count)) + -Double.of_float32(limits[0])
+        return Double.of_int32(count)
+
+    step, bins = offset(last - first) / Double.constant(float(nbins)), jnp.arange(nbins)
+
+    def refine(bit: jax.Array, short: jax.Array) -> jax.Array:
+        further = jnp.minimum(short | jnp.uint32(2**31) >> bit.astype(np.uint32), last - first)
+        is_short = (offset(further) / step).truncated().low.astype(int) < bins
+        return jnp.where(is_short, further, short)
+
+    short = lax.fori_loop(0, 32, refine, varying_like(jnp.zeros(nbins, np.uint32), limits))
+    return value(short + (bins > 0).astype(np.uint32))

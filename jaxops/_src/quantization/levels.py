@@ -9,8 +9,8 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, ieee, static, wide
 from jaxops._src.base.checks import require
 from jaxops._src.base.wide import Wide
+from jaxops._src.math.double import Double
 from jaxops._src.quantization import ranges
-from jaxops._src.quantization.double import Double
 from jaxops._src.quantization.quantize import snapped_to_level
 from jaxops._src.quantization.ranges import Quantized
 

@@ -11,8 +11,8 @@ from jax.typing import DTypeLike
 from jaxops._src.base import convert, dtypes, ieee, raw, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.math.double import Double
 from jaxops._src.quantization import ranges
-from jaxops._src.quantization.double import Double
 from jaxops._src.quantization.ranges import QUANTIZED, RAW_AXIS, Quantized
 
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")

@@ -12,8 +12,8 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.wide import Wide
+from jaxops._src.math.double import Double
 from jaxops._src.quantization import ranges
-from jaxops._src.quantization.double import Double
 from jaxops._src.quantization.levels import BYTES
 from jaxops._src.quantization.quantize import snapped_to_level
 from jaxops._src.quantization.ranges import Quantized

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from jaxops._src.quantization.double import Double
+from jaxops._src.math.double import Double
 
 
 def test_every_step_rounds_as_float64_does():
