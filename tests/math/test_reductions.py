@@ -146,3 +146,11 @@ def test_long_segments_of_scalars(op):
     name = f"UnsortedSegment{op}"
     want = call_tensorflow(name, arguments)[0]
     np.testing.assert_allclose(getattr(ops.raw_ops, name)(**arguments), want, 1e-5)
+
+
+def test_a_third_derivative_at_several_zeros_is_nan_and_not_zero():
+    def volume(x):
+        return ops.math.unsorted_segment_prod(x * np.ones(3, np.float32), [0, 0, 0], 1)[0]
+
+    third = jax.jit(jax.grad(jax.grad(jax.grad(volume))))
+    np.testing.assert_allclose([third(0.0), third(2.0)], [np.nan, 6], 1e-6)

@@ -81,3 +81,17 @@ def looping_slope(function: Elementwise, index: int, *operands: jax.Array) -> ja
         for i in range(len(operands))
     )
     return with_derivatives(*rules)(slope)(*operands)
+
+
+@jax.custom_jvp
+def without_slope_if(_condition: jax.Array, x: jax.Array) -> jax.Array:
+    """`x`, with a derivative of NaN where a rule that uses it would give a wrong higher one."""
+    return x
+
+
+@without_slope_if.defjvp
+def _nan_slope(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    condition, x = primals
+    return without_slope_if(condition, x), tangents[1] * jnp.where(condition, jnp.nan, 1).astype(
+        x.dtype
+    )

@@ -14,6 +14,7 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.indexing import in_range, read, set_at
 from jaxops._src.base.tracing import on_host
+from jaxops._src.math.elementwise import with_derivatives, without_slope_if
 from jaxops._src.math.integers import integer_mean
 
 _Reduction = Literal["sum", "mean", "prod", "max", "min"]
@@ -274,9 +275,16 @@ def _products_jvp(size: int, primals: Any, tangents: Any) -> tuple[jax.Array, ja
     slopes = read(_products(factors, ids, size), ids, 0) / factors
     other_zeros = sum_of_others(is_zero.astype(int))
     # A lone other zero stays a factor, for the sake of the second derivative.
-    lone_zero = jnp.where(other_zeros == 1, sum_of_others(jnp.where(is_zero, rows, 0)), 0)
-    slopes *= jnp.where(other_zeros == 0, 1, lone_zero)
+    zero = sum_of_others(jnp.where(is_zero, rows, 0))
+    several = _product_of_zeros((other_zeros > 1) & in_range(ids, size)[:, None], zero)
+    slopes *= jnp.where(other_zeros == 0, 1, jnp.where(other_zeros == 1, zero, several))
     return _products(rows, ids, size), _sums(slopes * tangents[0], ids, size)
+
+
+@with_derivatives(None, lambda change, _, applies, zero: change * without_slope_if(applies, zero))
+def _product_of_zeros(_applies: jax.Array, zero: jax.Array) -> jax.Array:
+    """0 with a slope of 0. Its curvature would need each factor, and is NaN."""
+    return jnp.zeros_like(zero)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3, 4))
