@@ -14,7 +14,7 @@ from jax.typing import DTypeLike
 from jaxops._src.base import convert, host, raw, static
 from jaxops._src.base.declaration import alias, current_op, op, version
 from jaxops._src.io.reader import Reader
-from jaxops._src.io.stepping import step_guard
+from jaxops._src.io.stepping import require_untraced_step
 from jaxops._src.state import container
 from jaxops._src.state.optionals import Optional, optional_from_value, optional_none
 
@@ -25,8 +25,6 @@ STATE_VERSION = 1
 
 _END = object()
 _BY_HANDLE: "weakref.WeakValueDictionary[bytes, Iterator]" = weakref.WeakValueDictionary()
-
-_guard_step = step_guard("Iterator")
 
 
 class Iterator:
@@ -41,7 +39,7 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
-        _guard_step()
+        require_untraced_step("Iterator")
         element = _copied(next(self._started()))
         _require_layout(element, self._types, self._shapes)
         return element

@@ -15,13 +15,11 @@ from jaxops._src.io import position
 from jaxops._src.io.file_formats import Format, WholeFiles
 from jaxops._src.io.position import Position, sample_of
 from jaxops._src.io.record_format import Run
-from jaxops._src.io.stepping import Steps, step_guard
+from jaxops._src.io.stepping import Steps, require_untraced_step
 from jaxops._src.io.streams import BadRecord
 from jaxops._src.state.queue import Queue
 
 _Position = Position  # Readers that were pickled with a position of version 1 look for it here.
-
-_guard_step = step_guard("Reader")
 
 
 class Reader:
@@ -40,7 +38,7 @@ class Reader:
         return self
 
     def __next__(self) -> bytes:
-        _guard_step()
+        require_untraced_step("Reader")
         return self._next()
 
     @op()
