@@ -1,5 +1,15 @@
 """Image ops."""
 
+from jaxops._src.codecs.decoding import (
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    extract_jpeg_shape,
+)
+from jaxops._src.codecs.encoding import encode_jpeg, encode_jpeg_variable_quality, encode_png
 from jaxops._src.image.color import (
     adjust_contrast,
     adjust_hue,
@@ -12,18 +22,8 @@ from jaxops._src.image.crop_and_resize import (
     crop_and_resize_grad_boxes,
     crop_and_resize_grad_image,
 )
-from jaxops._src.image.decoding import (
-    decode_and_crop_jpeg,
-    decode_bmp,
-    decode_gif,
-    decode_image,
-    decode_jpeg,
-    decode_png,
-    extract_jpeg_shape,
-)
 from jaxops._src.image.drawing import draw_bounding_boxes, draw_bounding_boxes_v2
-from jaxops._src.image.encoding import encode_jpeg, encode_jpeg_variable_quality, encode_png
-from jaxops._src.image.glimpses import extract_glimpse, extract_glimpse_v2
+from jaxops._src.image.glimpses import extract_glimpse, extract_glimpse_v1, extract_glimpse_v2
 from jaxops._src.image.quantized_resize import QuantizedResize, quantized_resize_bilinear
 from jaxops._src.image.random_crops import (
     DistortedBoundingBox,
@@ -73,6 +73,7 @@ __all__ = [
     "encode_jpeg_variable_quality",
     "encode_png",
     "extract_glimpse",
+    "extract_glimpse_v1",
     "extract_glimpse_v2",
     "extract_image_patches",
     "extract_jpeg_shape",

@@ -1,5 +1,6 @@
 """Matrix products, factorizations, solvers and diagonals."""
 
+from jaxops._src.checkpoint.remapping import load_and_remap_matrix
 from jaxops._src.linalg.determinants import (
     LogDeterminant,
     batch_matrix_determinant,
@@ -58,7 +59,6 @@ from jaxops._src.linalg.spectral import (
 from jaxops._src.linalg.square_root import sqrtm
 from jaxops._src.linalg.transposition import conjugate_transpose, transpose
 from jaxops._src.quantization.arithmetic import QuantizedProduct, quantized_matmul
-from jaxops._src.train.remapping import load_and_remap_matrix
 
 __all__ = [
     "Eig",

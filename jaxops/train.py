@@ -1,5 +1,14 @@
 """Train ops."""
 
+from jaxops._src.checkpoint.reader import CheckpointReader, load_checkpoint
+from jaxops._src.checkpoint.remapping import VocabRemapping, generate_vocab_remapping
+from jaxops._src.checkpoint.saving import (
+    merge_v2_checkpoints,
+    restore,
+    restore_slice,
+    save,
+    save_slices,
+)
 from jaxops._src.state.dense_accumulator import (
     TakenAverage,
     accumulator_apply_gradient,
@@ -9,14 +18,6 @@ from jaxops._src.state.dense_accumulator import (
     conditional_accumulator,
 )
 from jaxops._src.strings.hashing import sdca_fprint
-from jaxops._src.train.checkpoint_reader import CheckpointReader, load_checkpoint
-from jaxops._src.train.checkpoints import (
-    merge_v2_checkpoints,
-    restore,
-    restore_slice,
-    save,
-    save_slices,
-)
 from jaxops._src.train.dense_rules import (
     apply_adadelta,
     apply_adagrad,
@@ -47,7 +48,6 @@ from jaxops._src.train.dense_rules import (
 )
 from jaxops._src.train.gradients import prevent_gradient, tile_grad
 from jaxops._src.train.optax_adapter import RuleState, as_optax
-from jaxops._src.train.remapping import VocabRemapping, generate_vocab_remapping
 from jaxops._src.train.sdca import sdca_shrink_l1
 from jaxops._src.train.slots import (
     Accumulated,

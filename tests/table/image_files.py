@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 
 from jaxops import image
-from tests.image.files import bmp, gif, gif_frame, noise, png, saved
+from tests.codecs.files import bmp, gif, gif_frame, noise, png, saved
 from tests.table.entry import Entry, Refusal
 
 _RGB = noise(21, 37, 3)

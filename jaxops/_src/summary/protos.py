@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base.extras import import_extra
-from jaxops._src.image import png
+from jaxops._src.codecs import png
 from jaxops._src.io import tensor_proto
 from jaxops._src.summary import media
 from jaxops._src.summary.histogram import Histogram, bucket_limits

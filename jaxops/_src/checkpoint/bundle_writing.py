@@ -8,15 +8,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from jaxops._src.base import dtypes
+from jaxops._src.checkpoint import schema
+from jaxops._src.checkpoint.bundle import Bundle, index_path, lengths_checksum
+from jaxops._src.checkpoint.bundle_commit import Replacement
+from jaxops._src.checkpoint.slices import require_disjoint, slice_key
+from jaxops._src.checkpoint.sorted_table import crc32c
+from jaxops._src.checkpoint.stored_tensor import Parts, joined
 from jaxops._src.io import varints
 from jaxops._src.io.record_format import masked, stored
-from jaxops._src.io.sorted_table import crc32c
 from jaxops._src.io.tensor_proto import type_number
-from jaxops._src.train import checkpoint_messages as schema
-from jaxops._src.train.bundle import Bundle, index_path, lengths_checksum
-from jaxops._src.train.bundle_commit import Replacement
-from jaxops._src.train.slices import require_disjoint, slice_key
-from jaxops._src.train.stored_tensor import Parts, joined
 
 
 def write_bundle(prefix: str, tensors: Parts) -> None:

@@ -11,11 +11,11 @@ import numpy as np
 
 from jaxops._src.base import dtypes
 from jaxops._src.base.files import write_whole
+from jaxops._src.checkpoint import schema
+from jaxops._src.checkpoint.slices import Slice, slice_key
+from jaxops._src.checkpoint.sorted_table import SortedTable, damage, table_of
+from jaxops._src.checkpoint.stored_tensor import Parts, Piece, StoredTensor, label_of, shown
 from jaxops._src.io import tensor_proto
-from jaxops._src.io.sorted_table import SortedTable, damage, table_of
-from jaxops._src.train import checkpoint_messages as schema
-from jaxops._src.train.slices import Slice, slice_key
-from jaxops._src.train.stored_tensor import Parts, Piece, StoredTensor, label_of, shown
 
 _LARGEST_MESSAGE = 2**31 - 2**20
 _LONGEST_VARINT = 10

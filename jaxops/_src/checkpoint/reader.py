@@ -11,11 +11,11 @@ import numpy as np
 from jaxops._src.base import host
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
-from jaxops._src.train.bundle import Bundle, index_path
-from jaxops._src.train.checkpoint_messages import messages
-from jaxops._src.train.slice_file import slice_file_tensors
-from jaxops._src.train.slices import whole
-from jaxops._src.train.stored_tensor import StoredTensor, joined, shown
+from jaxops._src.checkpoint.bundle import Bundle, index_path
+from jaxops._src.checkpoint.schema import messages
+from jaxops._src.checkpoint.slice_file import slice_file_tensors
+from jaxops._src.checkpoint.slices import whole
+from jaxops._src.checkpoint.stored_tensor import StoredTensor, joined, shown
 
 PathLike = str | bytes | os.PathLike[str]
 

@@ -9,10 +9,10 @@ from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.checkpoint.reader import PathLike, named, stored_tensors
+from jaxops._src.checkpoint.slices import WHOLE_AXIS, Extent, Slice
 from jaxops._src.io.tensor_proto import type_number
 from jaxops._src.state.vocabulary import vocabulary_lines
-from jaxops._src.train.checkpoint_reader import PathLike, named, stored_tensors
-from jaxops._src.train.slices import WHOLE_AXIS, Extent, Slice
 
 
 class VocabRemapping(NamedTuple):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from jaxops import linalg, train
-from tests.support import tensorflow
-from tests.train.checkpoint_files import (
+from tests.checkpoint.files import (
     TENSORS,
     assert_same,
     contents,
@@ -14,6 +13,7 @@ from tests.train.checkpoint_files import (
     save_v1,
     save_v2,
 )
+from tests.support import tensorflow
 
 BIG = np.arange(9000 * 20, dtype=np.float32).reshape(9000, 20)
 QUARTERS = {

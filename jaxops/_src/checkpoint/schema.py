@@ -4,9 +4,9 @@ import functools
 import reprlib
 from typing import Any
 
+from jaxops._src.checkpoint.slices import WHOLE_AXIS, Extent, Slice, is_possible
+from jaxops._src.checkpoint.sorted_table import Row, damage
 from jaxops._src.io.messages import declared, parsed
-from jaxops._src.io.sorted_table import Row, damage
-from jaxops._src.train.slices import WHOLE_AXIS, Extent, Slice, is_possible
 
 VERSION = {"producer": 1}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jaxops import train
-from tests.train.checkpoint_files import in_jaxops, in_tensorflow, restore_v2
+from tests.checkpoint.files import in_jaxops, in_tensorflow, restore_v2
 
 STEPS = ("fsync", "link", "replace", "remove", "unlink")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxops._src.image import codec
+from jaxops._src.codecs import codec
 
 _EXTENSION, _IMAGE, _TRAILER = b"!,;"
 _CONTROL = b"\xf9\x04"

@@ -15,9 +15,9 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from jaxops._src.io.sorted_table import table_of
-from jaxops._src.train import checkpoint_messages as schema
-from jaxops._src.train.bundle import index_path, shard_path
+from jaxops._src.checkpoint import schema
+from jaxops._src.checkpoint.bundle import index_path, shard_path
+from jaxops._src.checkpoint.sorted_table import table_of
 
 
 class Replacement:

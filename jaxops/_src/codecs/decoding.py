@@ -9,8 +9,8 @@ from jax.typing import DTypeLike
 from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.image import bmp, codec, gif, jpeg, png, webp
-from jaxops._src.image.jpeg_header import read_header
+from jaxops._src.codecs import bmp, codec, gif, jpeg, png, webp
+from jaxops._src.codecs.jpeg_header import read_header
 
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",

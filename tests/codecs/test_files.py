@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from jaxops import image
-from tests.image.files import bmp, gif, gif_frame, noise, png, png_chunk, saved
+from tests.codecs.files import bmp, gif, gif_frame, noise, png, png_chunk, saved
 from tests.mutations import assert_decoded_or_refused, mutated
 from tests.support import assert_close, call_tensorflow
 

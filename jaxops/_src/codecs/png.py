@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxops._src.image import codec
+from jaxops._src.codecs import codec
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 

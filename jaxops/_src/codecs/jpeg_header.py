@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxops._src.image import codec
+from jaxops._src.codecs import codec
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _JFIF, _ADOBE, _SCAN = 0xE0, 0xEE, 0xDA

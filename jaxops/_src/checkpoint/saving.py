@@ -9,18 +9,18 @@ import numpy as np
 
 from jaxops._src.base import host, raw, static
 from jaxops._src.base.declaration import op
-from jaxops._src.train.bundle import Bundle, index_path
-from jaxops._src.train.bundle_writing import merge_bundles, write_bundle
-from jaxops._src.train.checkpoint_reader import (
+from jaxops._src.checkpoint.bundle import Bundle, index_path
+from jaxops._src.checkpoint.bundle_writing import merge_bundles, write_bundle
+from jaxops._src.checkpoint.reader import (
     PathLike,
     matching_files,
     named,
     no_checkpoint,
     stored_tensors,
 )
-from jaxops._src.train.slice_file import slice_file_tensors, write_slice_file
-from jaxops._src.train.slices import parsed_slice, require_disjoint
-from jaxops._src.train.stored_tensor import Parts, StoredTensor, joined, shown
+from jaxops._src.checkpoint.slice_file import slice_file_tensors, write_slice_file
+from jaxops._src.checkpoint.slices import parsed_slice, require_disjoint
+from jaxops._src.checkpoint.stored_tensor import Parts, StoredTensor, joined, shown
 
 Strings = Sequence[str | bytes] | np.ndarray
 

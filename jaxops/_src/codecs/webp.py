@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from jaxops._src.base.extras import import_extra
-from jaxops._src.image import codec
+from jaxops._src.codecs import codec
 
 
 def decode(data: bytes, most_frames: int | None = None) -> np.ndarray:

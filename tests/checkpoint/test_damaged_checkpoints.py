@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 
 from jaxops import train
-from jaxops._src.io import sorted_table
+from jaxops._src.checkpoint import bundle, sorted_table
+from jaxops._src.checkpoint.schema import messages
+from jaxops._src.checkpoint.sorted_table import SortedTable, crc32c, table_of
 from jaxops._src.io.record_format import stored
-from jaxops._src.io.sorted_table import SortedTable, crc32c, table_of
-from jaxops._src.train import bundle
-from jaxops._src.train.checkpoint_messages import messages
+from tests.checkpoint.files import assert_same, contents
 from tests.mutations import assert_decoded_or_refused, mutated
-from tests.train.checkpoint_files import assert_same, contents
 
 NAMES, SPECS = ["w", "w", "words", "z"], ["3 2 0,1:-", "3 2 1,2:-", "", ""]
 VALUES = [np.ones((1, 2), "f"), np.ones((2, 2), "f"), ["a", "", "bcd"], np.complex64(1j)]

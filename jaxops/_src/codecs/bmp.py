@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from jaxops._src.image import codec
+from jaxops._src.codecs import codec
 
 _HEADER = struct.Struct("<10xIIii2xHI12xI4x")
 _PLAIN, _MASKED = 0, 3

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base import dtypes
+from jaxops._src.checkpoint import schema
+from jaxops._src.checkpoint.slices import Slice, slice_key, whole
+from jaxops._src.checkpoint.sorted_table import SortedTable, crc32c, damage
+from jaxops._src.checkpoint.stored_tensor import Piece, StoredTensor, label_of, shown
 from jaxops._src.io import varints
 from jaxops._src.io.record_format import masked
-from jaxops._src.io.sorted_table import SortedTable, crc32c, damage
-from jaxops._src.train import checkpoint_messages as schema
-from jaxops._src.train.slices import Slice, slice_key, whole
-from jaxops._src.train.stored_tensor import Piece, StoredTensor, label_of, shown
 
 _CHUNK_SIZE = 2**18
 """So much is still in the cache when its checksum is taken."""

@@ -12,7 +12,7 @@ from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
-from jaxops._src.image import codec, png
+from jaxops._src.codecs import codec, png
 
 _BYTE = dtypes.kind("uint8", np.uint8)
 _CHANNELS_OF_FORMAT = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}

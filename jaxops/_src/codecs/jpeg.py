@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxops._src.image import codec
-from jaxops._src.image.jpeg_header import Header, read_header
+from jaxops._src.codecs import codec
+from jaxops._src.codecs.jpeg_header import Header, read_header
 
 _END = b"\xff\xd9"
 _Stretch = tuple[int, int]

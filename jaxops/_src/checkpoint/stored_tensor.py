@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxops._src.checkpoint.slices import Slice, require_disjoint, shared_ranges
 from jaxops._src.io.tensor_proto import numbered_type
-from jaxops._src.train.slices import Slice, require_disjoint, shared_ranges
 
 Parts = dict[bytes, list[tuple[Slice, np.ndarray]]]
 """What is to be saved: for each name, its slices with their values."""
