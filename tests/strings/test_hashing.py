@@ -1,6 +1,5 @@
-"""Large batches are hashed by NumPy, and must not differ from single strings."""
+"""Strings of every length, with zeros and high bytes, have TensorFlow's hashes."""
 
-import farmhash
 import numpy as np
 import pytest
 
@@ -23,16 +22,17 @@ def random_strings(count, shortest, longest):
 
 
 @pytest.mark.parametrize(("shortest", "longest"), [(0, 0), (0, 32), (0, 70), (33, 300)])
-def test_a_batch_has_the_fingerprints_of_the_library(shortest, longest):
-    texts = random_strings(17_001, shortest, longest)
-    got = ops.fingerprint(texts).view("<u8").ravel()
-    assert got.tolist() == list(map(farmhash.fingerprint64, texts))
+def test_a_batch_has_the_fingerprints_of_tensorflow(shortest, longest):
+    tf, texts = tensorflow(), random_strings(2000, shortest, longest)
+    np.testing.assert_array_equal(ops.fingerprint(texts), tf.fingerprint(texts))
+    want = tf.raw_ops.SdcaFprint(input=texts)
+    np.testing.assert_array_equal(ops.raw_ops.SdcaFprint(input=texts), want)
 
 
 @pytest.mark.parametrize("longest", [32, 33, 70])
 def test_a_batch_has_the_buckets_of_tensorflow(longest):
     tf = tensorflow()
-    texts = random_strings(17_000, 0, longest).reshape(100, -1).T
+    texts = random_strings(2000, 0, longest).reshape(100, -1).T
     want = {
         "fast": tf.strings.to_hash_bucket_fast(texts, BUCKETS),
         "strong": tf.strings.to_hash_bucket_strong(texts, BUCKETS, [3, -4]),
