@@ -113,6 +113,33 @@ def test_a_damaged_record_gives_one_answer_and_spoils_no_other():
     assert 0 < refusals < 450
 
 
+def test_a_changed_record_that_both_accept_gives_tensorflows_values():
+    tf, answers = tensorflow(), set()
+    record = ops.io.serialize_sequence_example({"a": ["x", "yz"], "b": 1}, {"a": [["x"], ["yz"]]})
+    pairs = zip(parsers(ops.io), parsers(tf.io), strict=True)
+    for (ours, theirs), changed in itertools.product(pairs, mutated(record, 300)):
+        got = outcome(ours, [changed], {"a": VarLenFeature(bytes)})
+        want = outcome(theirs, [changed], {"a": tf.io.VarLenFeature(tf.string)})
+        if got is not None and want is not None:
+            assert got == want, changed
+            answers.add(tuple(got))
+    assert len(answers) > 2
+
+
+@pytest.mark.parametrize("place", ["entry", "key", "value", "step"])
+def test_a_damaged_tag_does_not_pass_for_a_missing_feature(place):
+    def tagged(name, number, contents):
+        return field(9 if name == place else number, contents)
+
+    def one_entry(value):
+        return tagged("entry", 1, tagged("key", 1, b"a") + tagged("value", 2, value))
+
+    record = field(1, one_entry(integers(2))) + field(2, one_entry(tagged("step", 1, integers(2))))
+    for parse in parsers(ops.io)[2 * (place == "step") :]:
+        with pytest.raises(ValueError, match="example 1 is damaged"):
+            parse([b"", record], {"a": VarLenFeature(np.int64)})
+
+
 def test_an_error_names_the_record_among_good_ones():
     good, features = field(1, entry(b"a", integers(2))), {"a": VarLenFeature(np.int64)}
     for feature, fault in [(integers(200), "is damaged"), (field(2, b""), "is a float_list")]:

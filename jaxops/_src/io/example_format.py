@@ -78,10 +78,15 @@ def feature_place(key: str, place: Place) -> Place:
     return lambda row: f"feature {key!r} of {place(row)}"
 
 
-def values_by_key(maps: Iterable[Any], keys: Sequence[str]) -> list[list[bytes | None]]:
+def values_by_key(
+    maps: Iterable[Any], keys: Sequence[str], place: Place
+) -> list[list[bytes | None]]:
     """For each key, its serialized value in each map, or `None`. Of equal keys the last counts."""
     names, values = [key.encode() for key in keys], list[bytes | None]()
-    for each in maps:
+    for row, each in enumerate(maps):
+        # protobuf takes a damaged tag for a field of the future, and the feature would be missing.
+        if messages.drop_unknown_fields(each):
+            raise ValueError(f"{place(row)} is damaged: expected only keys and their features")
         values += map({entry.key: entry.value for entry in each.entries}.get, names)
     return [values[number :: len(keys)] for number in range(len(keys))]
 

@@ -54,7 +54,7 @@ def single(serialized: Any) -> np.ndarray:
 def parsed_features(maps: Iterable[Any], features: Wanted, place: Place) -> list[Any]:
     """An array or `Entries` for each wanted feature, with a row for each of the `maps`."""
     results = []
-    found = values_by_key(maps, [key for key, _ in features])
+    found = values_by_key(maps, [key for key, _ in features], place)
     for (key, feature), serialized in zip(features, found, strict=True):
         where = feature_place(key, place)
         column = column_of(serialized, feature.dtype, where)

@@ -47,6 +47,13 @@ def has_unknown_fields(message: Any) -> bool:
     return len(_protobuf("unknown_fields").UnknownFieldSet(message)) > 0
 
 
+def drop_unknown_fields(message: Any) -> bool:
+    """Drops them at any depth, and says whether there were some."""
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    return len(message.SerializeToString()) != size
+
+
 def _add_field(message: Any, name: str, number: int, declaration: str) -> None:
     label, _, type_name = declaration.rpartition(" ")
     if label == "map":

@@ -48,9 +48,11 @@ def _parsed_steps(lists: list[bytes | None], feature: Any, place: Place) -> tupl
     counts = np.full(len(lists), MISSING, np.int64)
     for row, serialized in enumerate(lists):
         if serialized is not None:
-            found = messages.parsed(shallow_types().FeatureList, serialized, place(row)).feature
-            steps += found
-            counts[row] = len(found)
+            found = messages.parsed(shallow_types().FeatureList, serialized, place(row))
+            if messages.has_unknown_fields(found):
+                raise messages.damaged(type(found), place(row))
+            steps += found.feature
+            counts[row] = len(found.feature)
     lengths = counts.clip(min=0)
     rows = np.arange(len(lengths)).repeat(lengths)
     indices = np.column_stack([rows, feature_arrays.positions(lengths)])
@@ -78,7 +80,7 @@ def _parsed(
     ]
     context = parsed_features((each.context for each in examples), context_features, place)
     keys = [key for key, _ in sequence_features]
-    found = values_by_key((each.feature_lists for each in examples), keys)
+    found = values_by_key((each.feature_lists for each in examples), keys, place)
     sequences, dense_lengths = [], []
     for (key, feature), lists in zip(sequence_features, found, strict=True):
         result, lengths = _parsed_steps(lists, feature, feature_place(key, place))
