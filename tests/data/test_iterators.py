@@ -1,9 +1,12 @@
 import collections
+import dataclasses
+import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 
-from jaxops import data, io, raw_ops
+from jaxops import data, immutable_const, io, raw_ops
 from tests.support import assert_close, from_tensorflow, import_or_skip, tensorflow
 
 WORDS = [b"a", b"\xff", b"c", b"d"]
@@ -80,11 +83,19 @@ def test_elements_are_checked():
 Pair = collections.namedtuple("Pair", "x y")
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Batch:
+    parts: dict
+
+
 @pytest.mark.parametrize(
     "dataset",
     [
         lambda rows: rows,
         list,
+        collections.deque,
+        lambda rows: [Batch({"z": row, "a": 1}) for row in rows],
         lambda rows: rows.view("i8,i8")[:, 0],
         lambda rows: [{"z": Pair(row, 0), "a": 1} for row in rows],
     ],
@@ -111,6 +122,22 @@ def test_elements_share_no_memory_with_their_source(tmp_path):
         next(iterator)[:] = 7
         data.deserialize_iterator(iterator, start)
         assert next(iterator).tolist() == rows[0].tolist() == [0, 0]
+
+
+def test_an_array_on_the_disk_is_not_loaded(tmp_path):
+    rows = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(2**12, 2**12))
+    constant = immutable_const(np.uint8, rows.shape, tmp_path / "rows")
+    for dataset in (
+        rows,
+        np.asarray(rows)[1:],
+        constant,
+        [{"x": row} for row in np.split(rows, 64)],
+    ):
+        tracemalloc.start()
+        next(data.make_iterator(dataset))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < rows.nbytes / 8
 
 
 def test_a_handle_finds_its_iterator():

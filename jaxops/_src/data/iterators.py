@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, host, raw, static
 from jaxops._src.base.declaration import alias, current_op, op, version
+from jaxops._src.data.copies import copied
 from jaxops._src.io.reader import Reader
 from jaxops._src.io.stepping import require_untraced_step
 from jaxops._src.state import container
@@ -31,7 +32,7 @@ class Iterator:
     """A Python iterator that checks its elements and can be resumed: see `anonymous_iterator`."""
 
     def __init__(self, output_types: Types, output_shapes: Shapes) -> None:
-        self._types, self._shapes = _copied(output_types), _copied(output_shapes)
+        self._types, self._shapes = copied(output_types), copied(output_shapes)
         self._handle = uuid.uuid4().hex.encode()
         self._source: Any = None
 
@@ -40,7 +41,7 @@ class Iterator:
 
     def __next__(self) -> Any:
         require_untraced_step("Iterator")
-        element = _copied(next(self._started()))
+        element = copied(next(self._started()))
         _require_layout(element, self._types, self._shapes)
         return element
 
@@ -100,7 +101,7 @@ def make_iterator(dataset: Iterable[Any], iterator: Iterator | None = None) -> I
     """
     iterator = anonymous_iterator() if iterator is None else _iterator(iterator, "iterator")
     if isinstance(dataset, Sequence | np.ndarray | jax.Array):
-        iterator._source = _Indexed(dataset if isinstance(dataset, np.memmap) else _copied(dataset))
+        iterator._source = _Indexed(copied(dataset, except_on_disk=True))
     else:
         iterator._source = copy.copy(dataset) if isinstance(dataset, Reader) else iter(dataset)
     return iterator
@@ -195,19 +196,6 @@ def _resumable(iterator: Any) -> Any:
     if not (isinstance(source, Reader) or hasattr(source, "set_state")):
         raise TypeError(f"a {type(source).__name__} cannot be resumed: it has no set_state")
     return source
-
-
-def _copied(value: Any) -> Any:
-    """`value` with arrays of its own. `jax.tree.map` would sort the keys of its dicts."""
-    if isinstance(value, np.ndarray | np.void | bytearray):
-        return value.copy()
-    if isinstance(value, dict):
-        result = copy.copy(value)
-        result.update({key: _copied(item) for key, item in value.items()})
-        return result
-    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
-        return getattr(value, "_make", type(value))(map(_copied, value))
-    return value
 
 
 def _components(element: Any) -> list[Any]:
