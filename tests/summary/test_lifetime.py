@@ -1,5 +1,6 @@
 """Flushing, closing, exits, crashes and failed writes."""
 
+import gc
 import signal
 import subprocess
 import sys
@@ -49,6 +50,73 @@ def test_all_that_was_flushed_survives_kill_9(tmp_path):
     result = run_program(tmp_path, "train(x); writer.flush(); os.kill(os.getpid(), signal.SIGKILL)")
     assert result.returncode == -signal.SIGKILL
     assert steps_in(tmp_path) == list(range(300))
+
+
+def test_children_lose_no_event(tmp_path):
+    ending = """
+    import multiprocessing
+    kept = []
+    def log(first, into=writer):
+        for step in range(first, first + 50):
+            into.scalar("a", 1, step)
+    def log_into_a_new_writer(first):
+        kept.append(SummaryWriter(sys.argv[1]))
+        log(first, kept[0])
+    forking = multiprocessing.get_context("fork")
+    log(0)
+    for target, first in ((log, 50), (log_into_a_new_writer, 100)):
+        child = forking.Process(target=target, args=(first,))
+        child.start()
+        child.join()
+    with forking.Pool(1) as pool:
+        pool.map(log, [150])
+    log(200)
+    """
+    result = run_program(tmp_path, ending)
+    assert steps_in(tmp_path) == list(range(250)), result.stderr
+
+
+def test_writers_that_nothing_refers_to_are_closed(tmp_path):
+    threads, streams = threading.active_count(), []
+    for step in range(20):
+        writer = SummaryWriter(tmp_path)
+        writer.scalar("a", 1, step)
+        writer.in_a_cycle = writer if step % 2 else None
+        streams.append(writer._file.stream)
+    del writer
+    gc.collect()
+    assert threading.active_count() <= threads
+    assert all(stream.closed for stream in streams)
+    assert steps_in(tmp_path) == list(range(20))
+
+
+def test_a_jitted_function_keeps_its_writer_open_while_it_lives(tmp_path):
+    def make():
+        writer = SummaryWriter(tmp_path)
+        return jax.jit(lambda i: writer.scalar("i", i, i)), writer._file.stream
+
+    log, stream = make()
+    for step in range(2):
+        gc.collect()
+        log(step)
+    jax.effects_barrier()
+    del log
+    gc.collect()
+    assert stream.closed
+    assert steps_in(tmp_path) == [0, 1]
+
+
+def test_a_writer_may_be_collected_on_its_own_thread(tmp_path, monkeypatch):
+    writers, released, encode = [SummaryWriter(tmp_path)], threading.Event(), protos.scalar_value
+    monkeypatch.setattr(
+        protos, "scalar_value", lambda *args: (released.wait(), writers.clear(), encode(*args))[2]
+    )
+    thread = writers[0]._file._thread
+    for step in range(3):
+        writers[0].scalar("a", 1, step)
+    released.set()
+    thread.join()
+    assert steps_in(tmp_path) == [0, 1, 2]
 
 
 def test_a_full_disk_is_an_error_that_says_events_were_lost(tmp_path):

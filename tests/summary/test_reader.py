@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from jaxops.summary import read_events
+from jaxops.summary import SummaryWriter, read_events
 from tests.support import import_or_skip, tensorflow
 
 IMAGE = np.arange(24, dtype=np.uint8).reshape(2, 4, 3)
@@ -101,3 +101,14 @@ def test_what_cannot_be_decoded_is_handed_over(writer, tmp_path):
 def test_a_folder_without_events_is_an_error(tmp_path):
     with pytest.raises(FileNotFoundError, match="read_events: there is no event file in"):
         read_events(tmp_path / "absent")
+
+
+def test_linked_runs_are_listed_and_cycles_end(tmp_path):
+    with SummaryWriter(tmp_path / "elsewhere") as writer:
+        writer.scalar("a", 1, 0)
+    (runs := tmp_path / "runs").mkdir()
+    (runs / "linked").symlink_to(tmp_path / "elsewhere")
+    (runs / "linked" / "back").symlink_to(runs)
+    (runs / "broken").symlink_to(tmp_path / "nothing")
+    (runs / "itself").symlink_to(runs / "itself")
+    assert [event.run for event in read_events(runs)] == ["linked"]

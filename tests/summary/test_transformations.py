@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+import jaxops as ops
 from tests.summary.loading import logged, scalars
 
 
@@ -37,12 +38,61 @@ def test_a_scan_under_grad_logs_each_step_once(writer, tmp_path, wrap, run):
     assert steps == [(tag, step) for tag in "hx" for step in range(3)]
 
 
-def test_only_a_traced_repeat_of_the_same_value_is_dropped(writer, written):
-    traced = jax.jit(lambda x: writer.scalar("traced", x, 0))
-    for x in (1.0, 1.0, 2.0):
-        traced(x)
-        writer.scalar("eager", x, 0)
-    assert [value for _, _, value in written()] == [1, 1, 2, 1, 2]
+def test_equal_values_are_all_recorded(writer, written):
+    jax.vmap(lambda x: writer.scalar("vmap", x, 0))(jnp.array([1.0] * 9 + [0.0]))
+    step = jax.jit(lambda x: writer.scalar("jit", x, 0))
+    for x in (1.0, 1.0, 1.0, 0.5):
+        step(x)
+    lax.scan(lambda *_: (None, writer.scalar("scan", 1, 0)), None, length=3)
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("x",))
+    on_shards = jax.shard_map(mesh=mesh, in_specs=jax.P("x"), out_specs=None)
+    jax.jit(on_shards(lambda x: writer.scalar("shards", x, 0)))(jnp.ones(2))
+    expected = {"jit": [0.5, 1, 1, 1], "scan": [1] * 3, "shards": [1, 1], "vmap": [0] + [1] * 9}
+    assert written() == [(tag, 0, x) for tag, values in expected.items() for x in values]
+
+
+def thrice(f):
+    return lambda x: lax.scan(lambda x, _: (f(x), None), x, length=3)[0]
+
+
+def batched(f):
+    return lambda x: jax.vmap(jax.vmap(f))(jnp.full((2, 2), x)).sum()
+
+
+RECOMPUTED = {
+    "nested": (lambda f: jax.grad(jax.checkpoint(jax.jit(jax.checkpoint(f)))), 1),
+    "second order": (lambda f: jax.hessian(jax.checkpoint(f)), 1),
+    "around a gradient": (lambda f: jax.grad(jax.checkpoint(jax.grad(thrice(f)))), 3),
+    "around vmap": (lambda f: jax.grad(jax.checkpoint(batched(f))), 4),
+    "in vmap": (lambda f: jax.grad(batched(jax.checkpoint(f))), 4),
+}
+
+
+@pytest.mark.parametrize("case", RECOMPUTED)
+def test_only_a_recomputation_is_dropped(writer, written, case):
+    def f(x):
+        writer.scalar("x", x, x.astype(int), every=2)
+        return jnp.sin(x)
+
+    transformed, count = RECOMPUTED[case]
+    function = jax.jit(transformed(f))
+    function(0.0), function(0.0)
+    assert written() == [("x", 0, 0)] * 2 * count
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_a_traced_step_keeps_its_value(writer, written, every):
+    log = jax.jit(lambda step: writer.scalar("x", 1, step, every=every))
+    for step in (np.uint32(3e9), np.int8(-3), ops.wide(3 * 2**40), ops.wide(-6), ops.wide(2**32)):
+        log(step)
+    expected = [-6, -3, 3 * 10**9, 2**32, 3 * 2**40]
+    assert [step for _, step, _ in written()] == [step for step in expected if step % every == 0]
+
+
+@pytest.mark.parametrize("method", ["flush", "close"])
+def test_what_would_happen_only_once_refuses_a_trace(writer, method):
+    with pytest.raises(TypeError, match=f"SummaryWriter.{method}: it changes something"):
+        jax.jit(getattr(writer, method))()
 
 
 def test_loops_and_branches_log_only_what_runs(writer, written):

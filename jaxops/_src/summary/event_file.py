@@ -1,6 +1,6 @@
 """An event file that a background thread encodes and writes."""
 
-import collections
+import multiprocessing
 import os
 import queue
 import socket
@@ -11,20 +11,19 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxops._src.base import lifetime
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io.record_format import framed
 from jaxops._src.summary.protos import message_type
 
 _QUEUE_LENGTH = 256
 _IDLE_SECONDS = 0.25
-_REMEMBERED_VALUES = 2**17
 
 
 class PendingEvent(NamedTuple):
     wall_time: float
     step: int
     values: Callable[[], Iterable[Any]]
-    may_be_recomputed: bool
 
 
 class EventFile:
@@ -33,12 +32,15 @@ class EventFile:
     def __init__(self, folder: Path) -> None:
         self._crc32c = import_extra("google_crc32c", "summary").value
         self._event = message_type("Event")
-        self._recent = _RecentValues()
         self._failure: Exception | None = None
-        self._queue: queue.Queue[PendingEvent | None] = queue.Queue(_QUEUE_LENGTH)
+        self._queue: queue.Queue[PendingEvent] = queue.Queue(_QUEUE_LENGTH)
         self._accepting = threading.Lock()
         self._is_awaited = threading.Event()
+        self._is_done = threading.Event()
         self._process = os.getpid()
+        # A daemon, such as a worker of a pool, is ended without notice.
+        self._flushes_each = multiprocessing.current_process().daemon
+        self.has_traced_callers = False
         self.closed = False
 
         # TensorBoard reads a run's files in the order of their names.
@@ -47,7 +49,7 @@ class EventFile:
         self.path = folder / f"events.out.tfevents.{now:.6f}.{origin}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._file = self.path.open("xb")
+            self.stream = self.path.open("xb")
         except OSError as error:
             reason = f"SummaryWriter: cannot create an event file in {folder}: {error.strerror}"
             raise OSError(error.errno, reason) from error
@@ -62,6 +64,8 @@ class EventFile:
             self._queue.put(event)
             if self._queue.qsize() >= _QUEUE_LENGTH // 4:
                 self._is_awaited.set()
+        if self._flushes_each:
+            self.flush()
 
     def require_usable(self) -> None:
         self._raise_failure()
@@ -69,10 +73,6 @@ class EventFile:
             raise RuntimeError(
                 f"SummaryWriter: the writer of {self.path.parent} is closed. A jitted function "
                 "keeps the writer that it was traced with; make a new function for a new writer"
-            )
-        if self.is_inherited():
-            raise RuntimeError(
-                "SummaryWriter: this writer belongs to another process; open a new one"
             )
 
     def is_inherited(self) -> bool:
@@ -89,7 +89,10 @@ class EventFile:
             if self.closed:
                 return
             self.closed = True
-            self._queue.put(None)
+        if threading.current_thread() is self._thread:
+            # The garbage collector has interrupted the file's own thread, which goes on to the end.
+            lifetime.finish_with(self, self.stream, self._is_done.wait)
+            return
         self._is_awaited.set()
         self._thread.join()
         self._raise_failure()
@@ -102,20 +105,20 @@ class EventFile:
             raise OSError(message) from self._failure
 
     def _work(self) -> None:
-        self._attempt(self._file.flush)
+        self._attempt(self.stream.flush)
         while (event := self._next_event()) is not None:
             if self._failure is None:
                 self._attempt(self._record, event)
             self._queue.task_done()
-        self._attempt(self._file.close)
-        self._queue.task_done()
+        self._attempt(self.stream.close)
+        self._is_done.set()
 
     def _next_event(self) -> PendingEvent | None:
         """Lets events gather. Waking for each would take the GIL from the thread that trains."""
-        while self._queue.empty():
+        while not self.closed and self._queue.empty():
             self._is_awaited.wait(_IDLE_SECONDS)
             self._is_awaited.clear()
-        return self._queue.get()
+        return None if self._queue.empty() else self._queue.get()
 
     def _attempt(self, action: Callable[..., None], *args: Any) -> None:
         try:
@@ -124,35 +127,11 @@ class EventFile:
             self._failure = self._failure or error
 
     def _record(self, event: PendingEvent) -> None:
-        values = [
-            value
-            for value in event.values()
-            if self._recent.add(event.step, value) or not event.may_be_recomputed
-        ]
-        if values:
+        if values := list(event.values()):
             summary = {"value": values}
             self._write(self._event(wall_time=event.wall_time, step=event.step, summary=summary))
         if self._queue.empty():
-            self._file.flush()
+            self.stream.flush()
 
     def _write(self, event: Any) -> None:
-        self._file.write(framed(event.SerializeToString(), self._crc32c))
-
-
-class _RecentValues:
-    """Hashes of the latest values, by which a recomputation under `jax.checkpoint` is known."""
-
-    def __init__(self) -> None:
-        self._hashes: set[int] = set()
-        self._oldest_first: collections.deque[int] = collections.deque()
-
-    def add(self, step: int, value: Any) -> bool:
-        """Remembers a value, and says whether it is new."""
-        key = hash(b"%d %b" % (step, value.SerializeToString()))
-        if key in self._hashes:
-            return False
-        self._hashes.add(key)
-        self._oldest_first.append(key)
-        if len(self._oldest_first) > _REMEMBERED_VALUES:
-            self._hashes.remove(self._oldest_first.popleft())
-        return True
+        self.stream.write(framed(event.SerializeToString(), self._crc32c))

@@ -56,8 +56,9 @@ class Buckets(NamedTuple):
 def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
     """Everything that is logged in a folder and below it, or in one event file.
 
-    Files come in the order of their names, which is that of their creation, and events in the
-    order of their file. A file that is cut off or damaged is read up to there, with a warning.
+    Symbolic links are followed. Files come in the order of their names, which is that of their
+    creation, and events in the order of their file. A file that is cut off or damaged is read up
+    to there, with a warning.
 
     >>> with ops.summary.SummaryWriter(logdir) as writer:
     ...     writer.scalar("loss", 0.5, 7)
@@ -65,7 +66,7 @@ def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
     [Event(tag='loss', step=7, value=0.5, kind='scalar', wall_time=..., run='.')]
     """
     root = Path(logdir).expanduser()
-    files = [root] if root.is_file() else sorted(filter(Path.is_file, root.rglob("*tfevents*")))
+    files = [root] if root.is_file() else sorted(_event_files(root, frozenset()))
     if not files:
         raise FileNotFoundError(f"read_events: there is no event file in {root}")
     events: list[Event] = []
@@ -77,6 +78,17 @@ def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
             message = f"read_events: {path} is read only up to byte {error.offset}: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
     return events
+
+
+def _event_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Follows links, except those back into a folder that it is in."""
+    if not folder.is_dir() or (real := folder.resolve()) in above:
+        return
+    for path in folder.glob("*"):
+        if "tfevents" in path.name and path.is_file():
+            yield path
+        else:
+            yield from _event_files(path, above | {real})
 
 
 def _events_in(path: Path, run: str) -> Iterator[Event]:

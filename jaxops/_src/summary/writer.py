@@ -1,10 +1,10 @@
 """Logging to TensorBoard, from eager and from compiled code."""
 
-import atexit
 import functools
 import os
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
@@ -14,23 +14,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, host, static, strings
+from jaxops._src.base import dtypes, host, lifetime, static, strings
 from jaxops._src.base.callback import call_on_host
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.base.tracing import is_traced, is_tracing
-from jaxops._src.summary import arguments, media, protos
+from jaxops._src.base.tracing import is_tracing
+from jaxops._src.base.wide import Wide
+from jaxops._src.summary import arguments, entries, media, protos
 from jaxops._src.summary.event_file import EventFile, PendingEvent
-from jaxops._src.summary.histogram import Histogram, histogram_of
-
-Step = int | np.integer | Tensor
+from jaxops._src.summary.histogram import Histogram
+from jaxops._src.summary.steps import Step, checked_step, may_be_due
 
 
 class SummaryWriter:
     """Writes a new TensorBoard event file in `logdir`, which is created if need be.
 
     Its methods work eagerly and under JAX's transformations. Each takes a static `tag`, a `value`,
-    an integer `step`, and `every`, which skips the steps that are no multiple of it.
+    an integer `step`, and `every`, which skips the steps that are no multiple of it. The file is
+    closed by `close`, when nothing refers to the writer any more, or when the process ends.
 
     >>> with ops.summary.SummaryWriter(logdir) as writer:
     ...     @jax.jit
@@ -43,19 +44,18 @@ class SummaryWriter:
     ...         w = step(w, i)
     """
 
-    @op()
+    @op(effect=True)
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
         if "://" in os.fspath(logdir):
             raise ValueError(f"logdir must be a local folder, got {logdir!r}")
-        self._file = EventFile(Path(logdir).expanduser().absolute())
+        self._open(Path(logdir).expanduser().absolute())
         self._tags_warned_of: set[str] = set()
-        atexit.register(self.close)
-        is_tracing()  # Its import changes `jit`'s cache keys: a first step would compile twice.
 
     @op()
     def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
         """Logs a number, or a pytree of numbers whose paths extend the tag, as `float32`."""
-        tags, leaves = arguments.tagged_leaves(tag, value)
+        tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_compound)
+        leaves = list(map(arguments.logged_numbers, leaves, tags))
         for leaf_tag, leaf in zip(tags, leaves, strict=True):
             if leaf.size != 1:
                 raise ValueError(
@@ -65,20 +65,21 @@ class SummaryWriter:
         def encode(numbers: np.ndarray) -> Iterable[Any]:
             return map(protos.scalar_value, tags, numbers.tolist())
 
-        self._log(step, every, lambda: _stacked(leaves), encode)
+        self._log(step, every, lambda: arguments.stacked(leaves), encode)
 
     @op()
     def histogram(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
         """Logs the distribution of an array, or of each array in a pytree.
 
         JAX arrays are bucketed on their device. NaN and infinities are left out, with one warning
-        for each tag.
+        for each tag. A `SparseTensor` counts by its entries and a `Padded` by its real rows.
         """
-        tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_list_of_numbers)
+        tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_one_distribution)
+        tags, parts = entries.distributions(tags, leaves)
         self._log(
             step,
             every,
-            lambda: [histogram_of(leaf) for leaf in leaves],
+            lambda: [entries.histogram(*part) for part in parts],
             lambda histograms: map(protos.histogram_value, tags, histograms),
             inspect=functools.partial(self._warn_of_non_finite, tags),
         )
@@ -113,19 +114,22 @@ class SummaryWriter:
         self._log(step, every, lambda: clips, lambda data: map(encode, tags, data))
 
     @op()
-    def tensor(self, tag: str, value: TensorLike, step: Step, *, every: int = 1) -> None:
+    def tensor(self, tag: str, value: TensorLike | Wide, step: Step, *, every: int = 1) -> None:
         """Logs a whole array, for `read_events`. TensorBoard has no panel for it.
 
         `bfloat16`, which TensorBoard cannot read, is stored as `float32`.
         """
-        name, is_text = arguments.checked_tag(tag), strings.holds_text(value)
-        array = (
-            host.text(value, "value")
-            if is_text
-            else arguments.logged_array(value, "value", dtypes.ANY)
-        )
+        name = arguments.checked_tag(tag)
+        array: Tensor | Wide
+        if isinstance(value, Wide):
+            array = value
+        elif not arguments.is_compound(value) and strings.holds_text(value):
+            array = host.text(value, "value")
+        else:
+            array = arguments.logged_array(value, "value", dtypes.ANY)
 
-        def encode(data: np.ndarray) -> list[Any]:
+        def encode(arrived: Any) -> list[Any]:
+            data = np.asarray(arrived)
             return [
                 protos.tensor_value(name, data.astype("f4") if data.dtype == jnp.bfloat16 else data)
             ]
@@ -152,20 +156,20 @@ class SummaryWriter:
         summary = protos.parsed("Summary", data, "summary_bytes")
         self._log(step, 1, lambda: None, lambda _: summary.value)
 
+    @op(effect=True)
     def flush(self) -> None:
         """Waits until all that this thread has logged, also in running calls, is in the file."""
         if not self._file.is_inherited():
-            jax.effects_barrier()
+            _wait_for_calls(self._file)
             self._file.flush()
 
+    @op(effect=True)
     def close(self) -> None:
-        """Flushes and closes the file. Leaving the `with` block, or the program, does this too."""
-        atexit.unregister(self.close)
-        if not (self._file.closed or self._file.is_inherited()):
-            try:
-                jax.effects_barrier()
-            finally:
-                self._file.close()
+        """Flushes and closes the file. Leaving the `with` block does this too."""
+        if self._file.is_inherited():
+            self._file.closed = True
+        else:
+            _finish(self._file, weakref.ref(self))
 
     def __enter__(self) -> Self:
         return self
@@ -176,6 +180,17 @@ class SummaryWriter:
     def __repr__(self) -> str:
         return f"<{'closed ' * self._file.closed}SummaryWriter of {self._file.path}>"
 
+    def _open(self, folder: Path) -> None:
+        self._file = file = EventFile(folder)
+        lifetime.finish_with(self, file.stream, functools.partial(_finish, file, weakref.ref(self)))
+
+    def _own_file(self) -> EventFile:
+        """A forked child goes on in a file of its own."""
+        if self._file.is_inherited():
+            self._file.require_usable()
+            self._open(self._file.path.parent)
+        return self._file
+
     def _log(
         self,
         step: Any,
@@ -185,16 +200,17 @@ class SummaryWriter:
         inspect: Callable[[Any], None] = lambda _: None,
     ) -> None:
         """`compute` runs on the device, `inspect` on the host, `encode` on the file's thread."""
-        step, every = arguments.checked_step(step), static.integer(every, "every", 1)
-        self._file.require_usable()
-        traced = is_tracing()
+        step, every = checked_step(step), static.integer(every, "every", 1)
+        file, traced = self._own_file(), is_tracing()
+        file.require_usable()
+        file.has_traced_callers |= traced
 
         def receive(step: Any, data: Any) -> None:
             # Where `vmap` batches the step, `cond` runs its branch for every element.
-            if int(step) % every == 0:
+            if (number := np.asarray(step).item()) % every == 0:
                 data = jax.tree.map(np.array, data)  # The caller may reuse its buffers.
                 inspect(data)
-                self._file.put(PendingEvent(time.time(), int(step), lambda: encode(data), traced))
+                self._own_file().put(PendingEvent(time.time(), number, lambda: encode(data)))
 
         def send() -> None:
             if traced:
@@ -202,10 +218,13 @@ class SummaryWriter:
             else:
                 receive(step, compute())
 
-        if is_traced(step) and every > 1:
-            lax.cond(step % every == 0, send, lambda: None)
-        elif is_traced(step) or step % every == 0:
+        if isinstance(step, int):
+            if step % every == 0:
+                send()
+        elif every == 1:
             send()
+        else:
+            lax.cond(may_be_due(step, every), send, lambda: None)
 
     def _warn_of_non_finite(self, tags: list[str], histograms: list[Histogram]) -> None:
         affected = {tag for tag, found in zip(tags, histograms, strict=True) if found.counts[-1]}
@@ -215,9 +234,16 @@ class SummaryWriter:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def _stacked(scalars: list[Tensor]) -> Any:
-    """One array, because each operand of a callback has a cost."""
-    with np.errstate(over="ignore"):
-        if not is_traced(*scalars):
-            return np.array([np.asarray(scalar).item() for scalar in scalars], np.float32)
-        return jnp.stack([scalar.reshape(()).astype(np.float32) for scalar in scalars])
+def _wait_for_calls(file: EventFile) -> None:
+    # Without this test, a forked child could wait for its parent's calls, which never end there.
+    if file.has_traced_callers:
+        jax.effects_barrier()
+
+
+def _finish(file: EventFile, writer: weakref.ref[SummaryWriter]) -> None:
+    try:
+        # A running call keeps its writer alive, so a collected one has nothing to wait for.
+        if not file.closed and writer() is not None:
+            _wait_for_calls(file)
+    finally:
+        file.close()

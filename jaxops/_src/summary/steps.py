@@ -1,0 +1,35 @@
+"""The step of an event, and whether `every=` skips it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base.convert import Tensor
+from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.wide import Wide
+
+Step = int | np.integer | Tensor | Wide
+
+
+def checked_step(step: Any) -> Any:
+    """An `int`, or a traced step in a type that holds all its values."""
+    if is_traced(step):
+        step = convert.tensor(step, "step", dtypes.INTEGER, rank=0)
+        is_unsigned = jnp.issubdtype(step.dtype, np.unsignedinteger)
+        return step.astype(jax.dtypes.canonicalize_dtype(np.uint64 if is_unsigned else np.int64))
+    if isinstance(step, Wide):
+        if step.shape:
+            raise ValueError(f"step must be a scalar, got shape {step.shape}")
+        return step if is_traced(step.high, step.low) else step.to_numpy().item()
+    return static.integer(step, "step", -(2**63), 2**63 - 1)
+
+
+def may_be_due(step: jax.Array | Wide, every: int) -> jax.Array:
+    if not isinstance(step, Wide):
+        return step % np.array(every, step.dtype) == 0
+    # `divmod` reads a negative step as unsigned, so the host decides on those.
+    _, rest = divmod(step, every)
+    return ((rest.high | rest.low) == 0) | (step.high >> 31 == 1)
