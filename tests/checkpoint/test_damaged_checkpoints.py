@@ -132,8 +132,14 @@ def test_keys_that_grow_without_bound(tmp_path, monkeypatch):
         read_with(tmp_path / INDEX, file)
 
 
-def test_a_compressed_block_is_named(tmp_path):
-    file = table_of({b"": b""})
-    block, rest = file[:11], file[16:]
-    with pytest.raises(ValueError, match="compressed block at offset 0"):
-        read_with(tmp_path / INDEX, block + b"\1" + stored(crc32c(block + b"\1")) + rest)
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        (bytes(11) + b"\2", "unknown compression 2"),
+        (b"\xff\xff\xff\xff\x0f" + bytes(6) + b"\1", "claims more than it can hold"),
+        (b"\x20" + b"\xff" * 10 + b"\1", "cannot be decompressed"),
+    ],
+)
+def test_a_compressed_block_that_cannot_be_read(tmp_path, block, message):
+    with pytest.raises(ValueError, match=f"at offset 0: .*{message}"):
+        read_with(tmp_path / INDEX, block + stored(crc32c(block)) + table_of({b"": b""})[16:])

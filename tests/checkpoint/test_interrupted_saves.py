@@ -1,10 +1,13 @@
+import concurrent.futures
 import itertools
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import pytest
 
@@ -125,3 +128,36 @@ def test_a_refused_save_or_merge_changes_nothing(tmp_path):
     with pytest.raises(TypeError, match="tensor 'b' must hold strings"):
         train.save(tmp_path / "m", ["a", "b"], None, [2, np.array([None])])
     assert (sorted(tmp_path.iterdir()), version_in(tmp_path)) == (before, 1)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o666])
+@pytest.mark.parametrize(
+    ("old", "new"), [*itertools.product([save, merge], repeat=2), (save_slices, save_slices)]
+)
+def test_the_mode_is_kept_at_every_step(tmp_path, monkeypatch, old, new, mode):
+    def modes(paths):
+        return {stat.S_IMODE(path.stat().st_mode) for path in paths if path.suffix != ".lock"}
+
+    old(tmp_path, 1)()
+    for path in tmp_path.iterdir():
+        path.chmod(mode)
+    replace, seen = new(tmp_path, 2), set()
+    with monkeypatch.context() as patch:
+        call_before_each_step(patch, lambda: seen.update(modes(tmp_path.glob("[.m]*"))))
+        replace()
+    assert (seen | modes(tmp_path.iterdir()), version_in(tmp_path)) == ({mode}, 2)
+
+
+@pytest.mark.parametrize("prepare", [save, save_slices, merge])
+def test_nothing_is_written_under_a_trace(tmp_path, prepare):
+    write = prepare(tmp_path, 1)
+    with pytest.raises(TypeError, match="it changes something on the host"):
+        jax.jit(write)()
+    assert not list(tmp_path.glob("m*"))
+
+
+def test_saves_to_one_prefix_take_turns(tmp_path):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda version: save(tmp_path, version)(), range(1, 21)))
+    assert version_in(tmp_path) in range(1, 21)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.data-00000-of-00001", "m.index"]

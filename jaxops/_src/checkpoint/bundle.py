@@ -38,12 +38,16 @@ def lengths_checksum(lengths: list[int]) -> int:
     return crc32c(b"".join(n.to_bytes(4 if n < 2**32 else 8, "little") for n in lengths))
 
 
+def bundle_tensors(index: SortedTable) -> dict[bytes, StoredTensor]:
+    return Bundle(index).tensors()
+
+
 class Bundle:
     """A checkpoint's index. The shards are opened only to read a tensor."""
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix, self.path = prefix, index_path(prefix)
-        rows = {row.key: row for row in SortedTable(self.path)}
+    def __init__(self, index: SortedTable) -> None:
+        self.prefix, self.path = index.path.removesuffix(index_path("")), index.path
+        rows = {row.key: row for row in index}
         if b"" not in rows:
             raise damage(self.path, 0, "it has no header")
         header = schema.message_in(self.path, rows.pop(b""), schema.messages().BundleHeader)

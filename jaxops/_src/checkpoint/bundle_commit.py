@@ -15,9 +15,11 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
+from jaxops._src.base.files import new_file, status_of
 from jaxops._src.checkpoint import schema
 from jaxops._src.checkpoint.bundle import index_path, shard_path
 from jaxops._src.checkpoint.sorted_table import table_of
+from jaxops._src.checkpoint.turns import turn_at
 
 
 class Replacement:
@@ -31,15 +33,22 @@ class Replacement:
 
     def __enter__(self) -> "Replacement":
         os.makedirs(self._folder, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(turn_at(f"{index_path(self._prefix)}.lock"))
+            stack.callback(_remove, self._drafts)
+            self._old_index = status_of(index_path(self._prefix))
+            shards = self._files(r"data-00000-of-\d{5}")
+            self._old_shard = status_of(shards[0]) if shards else self._old_index
+            self._cleanup = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        _remove(self._drafts)
+        self._cleanup.close()
 
     @contextlib.contextmanager
     def new_shard(self) -> Iterator[BinaryIO]:
         self._shards.append(self._draft())
-        with _durable(self._shards[-1]) as file:
+        with new_file(self._shards[-1], like=self._old_shard) as file:
             yield file
 
     def adopt_shard(self, path: str) -> int:
@@ -58,7 +67,8 @@ class Replacement:
 
     def _switch(self, values: dict[bytes, bytes], shards: Sequence[str], count: int) -> None:
         header = schema.messages().BundleHeader(num_shards=count, version=schema.VERSION)
-        with _durable(index := self._draft()) as file:
+        like = self._old_index or (status_of(shards[0]) if shards else None)
+        with new_file(index := self._draft(), like) as file:
             file.write(table_of({b"": header.SerializeToString()} | values))
         for number, shard in enumerate(shards):
             os.replace(shard, shard_path(self._prefix, number, count))
@@ -75,20 +85,25 @@ class Replacement:
         return self._drafts[-1]
 
     def _duplicate(self, path: str) -> str:
-        draft = self._draft()
-        try:
-            os.link(os.path.realpath(path), draft)
-        except OSError:  # The file is on another device, or on one without hard links.
-            with open(path, "rb") as source, _durable(draft) as file:
-                shutil.copyfileobj(source, file)
+        draft, status = self._draft(), os.stat(path)
+        wanted = self._old_shard or status
+        # A link shares the file's mode. It fails across devices, and on those that have none.
+        if wanted.st_mode == status.st_mode:
+            with contextlib.suppress(OSError):
+                os.link(os.path.realpath(path), draft)
+                return draft
+        with open(path, "rb") as source, new_file(draft, like=wanted) as file:
+            shutil.copyfileobj(source, file)
         return draft
 
     def _remove_leftovers(self, count: int) -> None:
         """The shards of earlier checkpoints at this prefix, and the drafts of killed saves."""
-        ending = rf"\.(data-\d{{5}}-of-(?!{count:05})\d{{5}}|[0-9a-f]{{32}}\.partial)"
-        stale = re.compile(re.escape(os.path.basename(self._prefix)) + ending)
-        names = filter(stale.fullmatch, os.listdir(self._folder))
-        _remove([os.path.join(self._folder, name) for name in names])
+        _remove(self._files(rf"data-\d{{5}}-of-(?!{count:05})\d{{5}}|[0-9a-f]{{32}}\.partial"))
+
+    def _files(self, ending: str) -> list[str]:
+        pattern = re.compile(rf"{re.escape(os.path.basename(self._prefix))}\.({ending})")
+        names = filter(pattern.fullmatch, os.listdir(self._folder))
+        return [os.path.join(self._folder, name) for name in names]
 
     def _sync_folder(self) -> None:
         """Keeps the renamings in order through a loss of power, on the systems that can."""
@@ -98,14 +113,6 @@ class Replacement:
                 os.fsync(folder)
             finally:
                 os.close(folder)
-
-
-@contextlib.contextmanager
-def _durable(path: str) -> Iterator[BinaryIO]:
-    with open(path, "xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _remove(paths: Sequence[str]) -> None:

@@ -11,11 +11,12 @@ import numpy as np
 from jaxops._src.base import host
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
-from jaxops._src.checkpoint.bundle import Bundle, index_path
+from jaxops._src.checkpoint.bundle import bundle_tensors, index_path
+from jaxops._src.checkpoint.listings import listed
 from jaxops._src.checkpoint.schema import messages
 from jaxops._src.checkpoint.slice_file import slice_file_tensors
 from jaxops._src.checkpoint.slices import whole
-from jaxops._src.checkpoint.stored_tensor import StoredTensor, joined, shown
+from jaxops._src.checkpoint.stored_tensor import StoredTensor, shown
 
 PathLike = str | bytes | os.PathLike[str]
 
@@ -28,7 +29,10 @@ class CheckpointReader:
     """
 
     def __init__(self, prefix: str, tensors: dict[bytes, StoredTensor]) -> None:
-        self._prefix, self._tensors = prefix, tensors
+        self._prefix, self._tensors = os.path.join(os.getcwd(), prefix), tensors
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_checkpoint, (self._prefix,)
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
         """The shape of each tensor, by its name."""
@@ -69,16 +73,15 @@ def load_checkpoint(prefix: PathLike) -> CheckpointReader:
     >>> reader.get_tensor("step")
     array(7)
     """
-    path = host.path(prefix, "prefix")
+    path = _checkpoint_at(host.path(prefix, "prefix"))
     return CheckpointReader(path, stored_tensors(path))
 
 
 def stored_tensors(prefix: str) -> dict[bytes, StoredTensor]:
-    if os.path.isdir(prefix) and not os.path.exists(index_path(prefix)):
-        prefix = _prefix_in(prefix)
+    prefix = _checkpoint_at(prefix)
     if os.path.exists(index_path(prefix)):
-        return Bundle(prefix).tensors()
-    return joined(map(slice_file_tensors, matching_files(prefix)))
+        return listed([index_path(prefix)], bundle_tensors)
+    return listed(matching_files(prefix), slice_file_tensors)
 
 
 def matching_files(pattern: str) -> list[str]:
@@ -100,6 +103,11 @@ def named(tensors: dict[bytes, StoredTensor], name: bytes, prefix: str) -> Store
             f"expected one of its {len(tensors)} names, such as {some}"
         )
     return tensors[name]
+
+
+def _checkpoint_at(path: str) -> str:
+    is_folder = os.path.isdir(path) and not os.path.exists(index_path(path))
+    return _prefix_in(path) if is_folder else path
 
 
 def _prefix_in(folder: str) -> str:

@@ -11,6 +11,7 @@ from jaxops._src.base import host, raw, static
 from jaxops._src.base.declaration import op
 from jaxops._src.checkpoint.bundle import Bundle, index_path
 from jaxops._src.checkpoint.bundle_writing import merge_bundles, write_bundle
+from jaxops._src.checkpoint.listings import listed
 from jaxops._src.checkpoint.reader import (
     PathLike,
     matching_files,
@@ -20,12 +21,13 @@ from jaxops._src.checkpoint.reader import (
 )
 from jaxops._src.checkpoint.slice_file import slice_file_tensors, write_slice_file
 from jaxops._src.checkpoint.slices import parsed_slice, require_disjoint
-from jaxops._src.checkpoint.stored_tensor import Parts, StoredTensor, joined, shown
+from jaxops._src.checkpoint.sorted_table import SortedTable
+from jaxops._src.checkpoint.stored_tensor import Parts, StoredTensor, shown
 
 Strings = Sequence[str | bytes] | np.ndarray
 
 
-@op("SaveV2")
+@op("SaveV2", effect=True)
 def save(
     prefix: PathLike,
     tensor_names: Strings,
@@ -38,7 +40,7 @@ def save(
     If the save fails or is killed, the prefix holds the previous checkpoint or the new one, whole.
 
     Args:
-        prefix: The start of the files' names. One process at a time may save to it.
+        prefix: The start of the files' names. Files that are replaced keep their permissions.
         tensor_names: A name for each tensor. Slices of one tensor share theirs.
         shape_and_slices: For each tensor `""`, or the slice of a larger one that it is: the whole
             shape, and then `start,length` or `-` for each axis, as in `"4 6 0,2:-"`. `None` saves
@@ -78,7 +80,7 @@ def restore(
     return [_read(named(tensors, name, path), spec, dtype) for name, spec, dtype in requests]
 
 
-@op("MergeV2Checkpoints")
+@op("MergeV2Checkpoints", effect=True)
 def merge_v2_checkpoints(
     checkpoint_prefixes: Sequence[PathLike] | np.ndarray,
     destination_prefix: PathLike,
@@ -97,7 +99,6 @@ def merge_v2_checkpoints(
         delete_old_dirs: Whether to remove the folders that this leaves empty.
         allow_missing_files: Whether to pass over prefixes without a checkpoint. One must have one.
     """
-    host.require_untraced(checkpoint_prefixes, "checkpoint_prefixes")
     given = np.asarray(checkpoint_prefixes, object)
     if given.ndim != 1 or not given.size:
         raise ValueError(f"checkpoint_prefixes must list one or more, got shape {given.shape}")
@@ -109,13 +110,13 @@ def merge_v2_checkpoints(
         if not found:
             raise no_checkpoint(", ".join(prefixes))
         prefixes = found
-    merge_bundles([Bundle(prefix) for prefix in prefixes], destination)
+    merge_bundles([Bundle(SortedTable(index_path(prefix))) for prefix in prefixes], destination)
     for prefix in prefixes if removes_folders else []:
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(prefix))
 
 
-@op("SaveSlices")
+@op("SaveSlices", effect=True)
 def save_slices(
     filename: PathLike,
     tensor_names: Strings,
@@ -158,11 +159,13 @@ def restore_slice(
     spec = host.string(shape_and_slice, "shape_and_slice").decode()
     preferred = static.integer(preferred_shard, "preferred_shard", -1)
     paths = matching_files(pattern)
-    if 0 <= preferred < len(paths) and (near := slice_file_tensors(paths[preferred]).get(name)):
+    if 0 <= preferred < len(paths) and (
+        near := listed([paths[preferred]], slice_file_tensors).get(name)
+    ):
         wanted = parsed_slice(spec, near.shape)
         if wanted.full_shape == near.shape and near.covers(wanted):
             return _read(near, spec, dtype)
-    return _read(named(joined(map(slice_file_tensors, paths)), name, pattern), spec, dtype)
+    return _read(named(listed(paths, slice_file_tensors), name, pattern), spec, dtype)
 
 
 def _requests(tensor_names: Any, specs: Any) -> tuple[list[bytes], list[str]]:
@@ -178,7 +181,6 @@ def _requests(tensor_names: Any, specs: Any) -> tuple[list[bytes], list[str]]:
 
 def _parts(tensor_names: Any, shape_and_slices: Any, tensors: Any) -> Parts:
     names, specs = _requests(tensor_names, shape_and_slices)
-    host.require_untraced(tensors, "a tensor")
     if not isinstance(tensors, list | tuple):
         raise TypeError(f"the tensors must come in a list, got {type(tensors).__name__}")
     if len(tensors) != len(names):

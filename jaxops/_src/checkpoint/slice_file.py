@@ -13,7 +13,7 @@ from jaxops._src.base import dtypes
 from jaxops._src.base.files import write_whole
 from jaxops._src.checkpoint import schema
 from jaxops._src.checkpoint.slices import Slice, slice_key
-from jaxops._src.checkpoint.sorted_table import SortedTable, damage, table_of
+from jaxops._src.checkpoint.sorted_table import MOST_EXPANSION, SortedTable, damage, table_of
 from jaxops._src.checkpoint.stored_tensor import Parts, Piece, StoredTensor, label_of, shown
 from jaxops._src.io import tensor_proto
 
@@ -42,15 +42,15 @@ def write_slice_file(path: str, tensors: Parts) -> None:
     write_whole(path, table_of({b"": head.SerializeToString()} | rows))
 
 
-def slice_file_tensors(path: str) -> dict[bytes, StoredTensor]:
-    table = SortedTable(path)
+def slice_file_tensors(table: SortedTable) -> dict[bytes, StoredTensor]:
+    path = table.path
     if (row := table.find(b"")) is None:
         raise damage(path, 0, "it has no list of tensors")
     head = schema.message_in(path, row, schema.messages().SliceFileRow)
     if not head.HasField("contents"):
         raise ValueError(f"the file {path} is no V1 checkpoint; a V2 one goes by its prefix")
     schema.require_readable(head.contents.version, path)
-    tensors, room = {}, table.size
+    tensors, room = {}, MOST_EXPANSION * table.size
     for tensor in head.contents.tensors:
         parts = schema.slices_of(tensor, path, row.offset)
         room -= sum(math.prod(part.shape) for part in parts)
