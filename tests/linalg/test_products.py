@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from tests import test_every_op_transformed as transformed
+from tests.every_op import test_transformed as transformed
 from tests.support import assert_close, tensorflow
 from tests.table.entry import Data
 from tests.table.linalg_layout import EINSUM

@@ -1,4 +1,4 @@
-"""One entry of test data for each op. `tests/test_every_op.py` derives its tests from them."""
+"""One entry of test data for each op. `tests/every_op` derives its tests from them."""
 
 import importlib
 import pkgutil

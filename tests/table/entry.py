@@ -56,6 +56,8 @@ class Data:
         }
 
 
+CHECKS = {"int64", "symbolic", "halves", "scatter", "copies"}
+
 Changes = dict | Callable[[Data], dict]
 
 
@@ -101,6 +103,9 @@ class Entry:
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
         transformed: Whether it goes through JAX's transformations.
+        batch: The function's arguments whose first axis counts the examples. By default the test
+            of symbolic sizes finds them.
+        exempt: For each of `CHECKS` that cannot apply to the op, the reason.
     """
 
     op: str | Callable
@@ -123,6 +128,12 @@ class Entry:
     float32_inside: bool = False
     static: dict = dataclasses.field(default_factory=dict)
     transformed: bool = True
+    batch: tuple[str, ...] | None = None
+    exempt: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self):
+        assert self.exempt.keys() <= CHECKS
+        assert all(len(reason.split()) > 2 for reason in self.exempt.values())
 
     def of_version(self, tf_op, **changes):
         """The entry of a `@version` of this op, which need not be transformed again."""
@@ -179,9 +190,13 @@ def of_kind(entries, *kinds):
     return [entry for entry in entries if entry.kind in kinds]
 
 
-def for_each(entries):
+def for_each(entries, check=None):
     """One worker runs all of an entry's tests, so that they share what was compiled."""
-    cases = [pytest.param(e, id=e.name, marks=pytest.mark.xdist_group(e.name)) for e in entries]
+    cases = [
+        pytest.param(entry, id=entry.name, marks=pytest.mark.xdist_group(entry.name))
+        for entry in entries
+        if check not in entry.exempt
+    ]
     return pytest.mark.parametrize("entry", cases)
 
 

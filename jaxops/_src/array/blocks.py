@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.array.padding import Widths, widths_of
-from jaxops._src.base import convert, static
+from jaxops._src.base import convert, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 
@@ -44,10 +44,12 @@ def batch_to_space_nd(
     array, block = convert.tensor(input, "input"), static.integers(block_shape, "block_shape", 1)
     convert.require_min_rank(array, "input", 1 + len(block))
     widths = widths_of(crops, "crops", len(block))
-    if len(array) % math.prod(block):
-        raise ValueError(f"the places of the block {block} do not divide the batch of {len(array)}")
+    if array.shape[0] % math.prod(block):
+        raise ValueError(
+            f"the places of the block {block} do not divide the batch of {array.shape[0]}"
+        )
     whole = tuple(size * step for size, step in zip(array.shape[1:], block, strict=False))
-    if any(sum(pair) > size for size, pair in zip(whole, widths, strict=True)):
+    if any(symbolic.exceeds(sum(pair), size) for size, pair in zip(whole, widths, strict=True)):
         raise ValueError(f"crops {widths} exceed the sizes {whole}")
     return _batch_to_space(array, block=block, widths=widths)
 
@@ -79,14 +81,16 @@ def _space_to_batch(x: jax.Array, *, block: tuple[int, ...], widths: Widths) -> 
     count, rest = len(block), x.shape[len(block) + 1 :]
     x = jnp.pad(x, [(0, 0), *widths, *[(0, 0)] * len(rest)])
     outer = [size // step for size, step in zip(x.shape[1:], block, strict=False)]
-    cut = x.reshape(len(x), *(n for pair in zip(outer, block, strict=True) for n in pair), *rest)
+    cut = x.reshape(
+        x.shape[0], *(n for pair in zip(outer, block, strict=True) for n in pair), *rest
+    )
     places_first = jnp.moveaxis(cut, range(2, 2 * count + 1, 2), range(count))
-    return places_first.reshape(math.prod(block) * len(x), *outer, *rest)
+    return places_first.reshape(math.prod(block) * x.shape[0], *outer, *rest)
 
 
 @kernel
 def _batch_to_space(x: jax.Array, *, block: tuple[int, ...], widths: Widths) -> jax.Array:
-    count, batch, rest = len(block), len(x) // math.prod(block), x.shape[len(block) + 1 :]
+    count, batch, rest = len(block), x.shape[0] // math.prod(block), x.shape[len(block) + 1 :]
     places_first = x.reshape(*block, batch, *x.shape[1:])
     cut = jnp.moveaxis(places_first, range(count), range(2, 2 * count + 1, 2))
     whole = [size * step for size, step in zip(x.shape[1:], block, strict=False)]

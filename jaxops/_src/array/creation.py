@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, raw, static, strings
+from jaxops._src.base import convert, dtypes, halves, ieee, raw, static, strings, symbolic
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import as_jax, on_host
@@ -76,10 +76,16 @@ def ones_like(x: TensorLike) -> jax.Array:
 @op("Fill", strings=("value",))
 def fill(dims: Sequence[int], value: TensorLike) -> jax.Array:
     """An array of shape `dims` that holds the scalar `value` everywhere."""
-    return jnp.full(static.shape(dims, "dims"), convert.scalar(value, "value"))
+    return halves.broadcast_to(convert.scalar(value, "value"), static.shape(dims, "dims"))
 
 
-@op("Range", dtype=raw.fixed(None), limit=raw.keyword("limit"), delta=raw.keyword("delta"))
+@op(
+    "Range",
+    int64=("start", "limit", "delta"),
+    dtype=raw.fixed(None),
+    limit=raw.keyword("limit"),
+    delta=raw.keyword("delta"),
+)
 def range(
     start: TensorLike,
     limit: TensorLike | None = None,
@@ -98,6 +104,9 @@ def range(
     start, limit = (0, start) if limit is None else (start, limit)
     given: dict[str, Any] = dict(start=start, limit=limit, delta=delta)
     static.require_concrete(given, "each of start, limit and delta")
+    if symbolic.holds(list(given.values())):
+        ends = (static.integer(value, name) for name, value in given.items())
+        return jnp.arange(*ends, dtype=_device_type(np.int32 if dtype is None else dtype))
     if dtype is not None:
         given = {name: _in_type(value, dtype) for name, value in given.items()}
     arrays = convert.matching(dtypes.REAL, **given)
@@ -190,16 +199,20 @@ def _in_type(value: Any, dtype: Any) -> np.ndarray:
 
 @kernel
 def _linspace(start: jax.Array, stop: jax.Array, *, num: int) -> jax.Array:
-    start, stop = (end[None] for end in jnp.broadcast_arrays(start, stop))
-    if num == 1:
-        return start
-    counts = lax.broadcasted_iota(start.dtype, (num - 1, *start.shape[1:]), 0)
-    steps = ieee.multiply(ieee.divide(stop - start, num - 1), counts)
-    return jnp.concatenate([jnp.where(counts == 0, start, start + steps), stop])
+    def spaced(start: jax.Array, stop: jax.Array) -> jax.Array:
+        start, stop = (end[None] for end in jnp.broadcast_arrays(start, stop))
+        if num == 1:
+            return start
+        counts = lax.broadcasted_iota(start.dtype, (num - 1, *start.shape[1:]), 0)
+        steps = ieee.multiply(ieee.divide(stop - start, num - 1), counts)
+        return jnp.concatenate([jnp.where(counts == 0, start, start + steps), stop])
+
+    return halves.repeating(spaced, start, stop)
 
 
 @kernel
 def _one_hot(ids: jax.Array, on: jax.Array, off: jax.Array, *, depth: int, axis: int) -> jax.Array:
     shape = (*ids.shape[:axis], depth, *ids.shape[axis:])
     places = lax.broadcasted_iota(dtypes.index_dtype(), shape, axis)
-    return jnp.where(jnp.expand_dims(ids.astype(int), axis) == places, on, off)
+    is_on = jnp.expand_dims(ids.astype(int), axis) == places
+    return halves.repeating(lambda on, off: jnp.where(is_on, on, off), on, off)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, indexing, raw, static
+from jaxops._src.base import convert, dtypes, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
@@ -15,7 +15,7 @@ _POLICIES = ("DEFAULT", "ERROR", "IGNORE")
 
 
 @version("Gather", axis=raw.fixed(0), batch_dims=raw.fixed(0), inert=("validate_indices",))
-@op("GatherV2", strings=("params",), axis=raw.keyword("axis"))
+@op("GatherV2", strings=("params",), symbolic=symbolic.moved, axis=raw.keyword("axis"))
 def gather(
     params: TensorLike, indices: TensorLike, axis: int | None = None, *, batch_dims: int = 0
 ) -> jax.Array:
@@ -79,7 +79,9 @@ def check_coordinates(ids: Tensor, shape: tuple[int, ...], policy: Any) -> bool:
         raise ValueError(f"indices have {depth} coordinates, too many for shape {shape}")
     if static.choice(policy or "DEFAULT", "bad_indices_policy", _POLICIES) == "IGNORE":
         return True
-    require_in_range("index", ids, np.array(shape[:depth], int, ndmin=ids.ndim))
+    require_in_range(
+        "index", ids, symbolic.array(np.array(shape[:depth], object, ndmin=ids.ndim), int)
+    )
     return False
 
 

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert
+from jaxops._src.base import convert, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import as_jax
 
 
-@op("Identity", strings=("input",))
+@op("Identity", strings=("input",), symbolic=symbolic.moved)
 def identity(input: TensorLike) -> jax.Array:
     """`input` as an array. It may share the buffer of `input`."""
     return as_jax(convert.tensor(input, "input"))
@@ -41,7 +41,7 @@ def snapshot(input: TensorLike) -> jax.Array:
 @op("GuaranteeConst", strings=("input",))
 def guarantee_const(input: TensorLike) -> jax.Array:
     """`input` as a JAX array, which unlike a NumPy array can never change."""
-    return as_jax(convert.tensor(input, "input").copy())
+    return identity(input)
 
 
 @op("StopGradient", strings=("input",))

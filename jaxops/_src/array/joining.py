@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base import convert, dtypes, raw, static, symbolic
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import evaluated_if_concrete
 
 
-@op("ConcatV2", strings=("values",))
+@op("ConcatV2", strings=("values",), symbolic=symbolic.moved)
 def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
     """Joins arrays of one type along an `axis` that they have.
 
@@ -29,7 +29,7 @@ def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
     return evaluated_if_concrete(_concat, arrays, axis=joining_axis(arrays, axis, "axis"))
 
 
-@op("Pack", strings=("values",))
+@op("Pack", strings=("values",), symbolic=symbolic.moved)
 def stack(values: Sequence[TensorLike], axis: int = 0) -> jax.Array:
     """Joins arrays of one type and shape along a new `axis`."""
     arrays = _of_one_type(values)
@@ -48,7 +48,7 @@ def parallel_concat(values: Sequence[TensorLike], shape: Sequence[int]) -> jax.A
     return concat(arrays, 0)
 
 
-@op("Split", strings=("value",), axis=raw.keyword("axis"))
+@op("Split", strings=("value",), symbolic=symbolic.moved, axis=raw.keyword("axis"))
 def split(value: TensorLike, num_split: int | Sequence[int], axis: int = 0) -> list[jax.Array]:
     """Cuts `value` along `axis` into `num_split` equal parts. A list is as in `split_v`."""
     static.require_concrete(num_split, "num_split")
@@ -70,6 +70,7 @@ def _counted(size_splits: Any, num_split: Any) -> tuple[int, ...]:
 
 @op(
     "SplitV",
+    symbolic=symbolic.moved,
     strings=("value",),
     size_splits=raw.keywords("size_splits", "num_split", build=_counted),
     axis=raw.keyword("axis"),
@@ -83,13 +84,13 @@ def split_v(value: TensorLike, size_splits: Sequence[int], axis: int = 0) -> lis
     array, given = convert.tensor(value, "value"), static.integers(size_splits, "size_splits", -1)
     axis = static.axis(axis, "axis", array.ndim)
     rest = array.shape[axis] - sum(size for size in given if size != -1)
-    if not given or given.count(-1) > 1 or rest < 0 or (rest and -1 not in given):
+    if not given or given.count(-1) > 1 or symbolic.exceeds(0, rest) or (rest and -1 not in given):
         raise ValueError(f"size_splits {given} must add up to axis {axis} of shape {array.shape}")
     sizes = tuple(rest if size == -1 else size for size in given)
     return evaluated_if_concrete(_split, array, sizes=sizes, axis=axis)
 
 
-@op("Unpack", strings=("value",), num=raw.keyword("num"))
+@op("Unpack", strings=("value",), symbolic=symbolic.moved, num=raw.keyword("num"))
 def unstack(value: TensorLike, num: int | None = None, axis: int = 0) -> list[jax.Array]:
     """The slices of `value` along `axis`, each without that axis. `num` checks their number."""
     array = convert.tensor(value, "value")

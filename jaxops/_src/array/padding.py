@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base import convert, dtypes, halves, raw, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.strings import through_codes
@@ -71,7 +71,8 @@ def mirror_pad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
     array, mode = convert.tensor(input, "input"), static.choice(mode, "mode", _MIRRORS)
     widths = widths_of(paddings, "paddings", array.ndim)
     for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):
-        if max(pair) > (most := max(size - (mode == "REFLECT"), 0)):
+        most = size and size - int(mode == "REFLECT")
+        if any(symbolic.exceeds(width, most) for width in pair):
             raise ValueError(f"{mode} can pad axis {axis} of {array.shape} by {most}, got {pair}")
     return _mirror_pad(array, widths=widths, mode=mode.lower())
 
@@ -79,7 +80,10 @@ def mirror_pad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
 def widths_of(pairs: Any, name: str, count: int) -> Widths:
     """Reads `count` pairs of a width before and a width after."""
     static.require_concrete(pairs, name)
-    matrix = np.asarray(convert.tensor(pairs, name, dtypes.INTEGER))
+    if symbolic.holds(pairs):
+        matrix = np.array(pairs, object)
+    else:
+        matrix = np.asarray(convert.tensor(pairs, name, dtypes.INTEGER))
     if matrix.shape != (count, 2) and (count or matrix.size):
         raise ValueError(f"{name} must have shape ({count}, 2), got {matrix.shape}")
     widths = static.integers(matrix.ravel(), name, 0)
@@ -88,9 +92,9 @@ def widths_of(pairs: Any, name: str, count: int) -> Widths:
 
 @kernel
 def _pad(x: jax.Array, value: jax.Array, *, widths: Widths) -> jax.Array:
-    return lax.pad(x, value, [(*pair, 0) for pair in widths])
+    return halves.repeating(lambda x, value: lax.pad(x, value, [(*p, 0) for p in widths]), x, value)
 
 
 @kernel
 def _mirror_pad(x: jax.Array, *, widths: Widths, mode: str) -> jax.Array:
-    return jnp.pad(x, widths, mode) if widths else x
+    return halves.repeating(lambda x: jnp.pad(x, widths, mode), x) if widths else x

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, indexing, static
+from jaxops._src.base import convert, dtypes, indexing, static, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import evaluated_if_concrete
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete
 
 
-@op("ReverseV2", strings=("tensor",))
+@op("ReverseV2", strings=("tensor",), symbolic=symbolic.moved)
 def reverse(tensor: TensorLike, axis: int | Sequence[int]) -> jax.Array:
     """`tensor` backwards along each given axis."""
     array = convert.tensor(tensor, "tensor")
@@ -42,9 +41,9 @@ def reverse_sequence(
     batch_dim = static.axis(batch_dim, "batch_dim", array.ndim)
     if seq_dim == batch_dim:
         raise ValueError(f"seq_dim and batch_dim must differ, got {seq_dim} for both")
-    if len(lengths) != array.shape[batch_dim]:
+    if lengths.size != array.shape[batch_dim]:
         raise ValueError(
-            f"seq_lengths must be as long as axis {batch_dim} of {array.shape}, got {len(lengths)}"
+            f"seq_lengths must be as long as axis {batch_dim} of {array.shape}, got {lengths.size}"
         )
     steps = array.shape[seq_dim]
     message = f"seq_lengths must be from 0 to {steps}, got {{}}"
@@ -66,10 +65,10 @@ def roll(input: TensorLike, shift: TensorLike, axis: int | Sequence[int]) -> jax
 def invert_permutation(x: TensorLike) -> jax.Array:
     """The vector `y` with `y[x[i]] == i`. Where a traced `x` lacks a number, `y` has -1."""
     order = convert.tensor(x, "x", dtypes.INDEX, rank=1)
-    require_in_range("index", order, len(order))
+    require_in_range("index", order, order.size)
     inverse = evaluated_if_concrete(_invert, order)
-    message = "x must be a permutation, but lacks {}"
-    require(lambda _, place: place >= 0, message, np.arange(len(order)), inverse)
+    numbers = array_module(order).arange(order.size)
+    require(lambda _, place: place >= 0, "x must be a permutation, but lacks {}", numbers, inverse)
     return inverse
 
 
@@ -91,4 +90,4 @@ def _roll(x: jax.Array, shifts: jax.Array, *, axes: tuple[int, ...]) -> jax.Arra
 
 @kernel
 def _invert(order: jax.Array) -> jax.Array:
-    return indexing.max_at(jnp.full_like(order, -1), order, lax.iota(order.dtype, len(order)))
+    return indexing.max_at(jnp.full_like(order, -1), order, lax.iota(order.dtype, order.size))

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.base import dtypes
-from jaxops._src.base.indexing import read_clamped
+from jaxops._src.base.indexing import min_at, read_clamped
 from jaxops._src.base.tracing import array_module
 from jaxops._src.base.varying import varying_like
 
@@ -79,8 +79,7 @@ def _settled_on_device(words: jax.Array, firsts: jax.Array) -> jax.Array:
         # Settled rows share one spare slot, which stays in the cache.
         slots = jnp.where(firsts < 0, _slots(words, attempt, bits), 2**bits)
         table = jnp.full(2**bits + 1, len(words), int)
-        table = table.at[slots].min(jnp.arange(len(words)), mode="promise_in_bounds")
-        winners = read_clamped(table, slots)
+        winners = read_clamped(min_at(table, slots, jnp.arange(len(words))), slots)
         is_found = (firsts < 0) & (read_clamped(words, winners) == words).all(axis=1)
         return jnp.where(is_found, winners, firsts), attempt + 1
 

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from jaxops._src.base import convert, raw, static
+from jaxops._src.base import convert, halves, raw, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 
 
-@op("Reshape", strings=("tensor",))
+@op("Reshape", strings=("tensor",), symbolic=symbolic.moved)
 def reshape(tensor: TensorLike, shape: Sequence[int]) -> jax.Array:
     """The elements in row-major order in a new `shape`, in which one size may be -1."""
     array = convert.tensor(tensor, "tensor")
     return jnp.asarray(array).reshape(resolved_shape(array.shape, shape))
 
 
-@op("ExpandDims", strings=("input",))
+@op("ExpandDims", strings=("input",), symbolic=symbolic.moved)
 def expand_dims(input: TensorLike, axis: int) -> jax.Array:
     """`input` with a new axis of size 1, which is the result's `axis`."""
     array, axes = convert.tensor(input, "input"), static.integers(axis, "axis")
@@ -27,7 +27,7 @@ def expand_dims(input: TensorLike, axis: int) -> jax.Array:
     return jnp.expand_dims(array, static.axis(axes[0], "axis", array.ndim + 1))
 
 
-@op("Squeeze", strings=("input",), axis=raw.keyword("axis", []))
+@op("Squeeze", strings=("input",), symbolic=symbolic.moved, axis=raw.keyword("axis", []))
 def squeeze(input: TensorLike, axis: int | Sequence[int] | None = None) -> jax.Array:
     """`input` without the given axes of size 1, or with none given, without all such axes."""
     array = convert.tensor(input, "input")
@@ -44,10 +44,10 @@ def broadcast_to(input: TensorLike, shape: Sequence[int]) -> jax.Array:
     array, sizes = convert.tensor(input, "input"), static.shape(shape, "shape")
     if convert.broadcast_shape(input=array.shape, shape=sizes) != sizes:
         raise ValueError(f"input of shape {array.shape} does not broadcast to {sizes}")
-    return jnp.broadcast_to(array, sizes)
+    return halves.broadcast_to(array, sizes)
 
 
-@op("Tile", strings=("input",))
+@op("Tile", strings=("input",), symbolic=symbolic.moved)
 def tile(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
     """The whole of `input`, `multiples[i]` times over along each axis `i`."""
     array, counts = convert.tensor(input, "input"), static.integers(multiples, "multiples", 0)
@@ -55,7 +55,7 @@ def tile(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
         raise ValueError(
             f"multiples must have one entry for each axis of {array.shape}, got {counts}"
         )
-    return jnp.tile(array, counts)
+    return halves.repeating(lambda x: jnp.tile(x, counts), array)
 
 
 def resolved_shape(old: tuple[int, ...], shape: Sequence[int]) -> tuple[int, ...]:
@@ -64,7 +64,7 @@ def resolved_shape(old: tuple[int, ...], shape: Sequence[int]) -> tuple[int, ...
     if new.count(-1) > 1:
         raise ValueError(f"shape must hold -1 at most once, got {new}")
     total = math.prod(size for size in old if size or 0 not in new)
-    missing = total // math.prod(size for size in new if size > 0)
+    missing = total // math.prod(size for size in new if size not in (-1, 0))
     sizes = tuple(missing if size == -1 else size for size in new)
     if math.prod(sizes) != math.prod(old):
         raise ValueError(f"the {math.prod(old)} elements of shape {old} do not fit shape {new}")

@@ -15,7 +15,7 @@ from jaxops._src.base.declaration import alias, kernel, op
 _Write = Callable[[jax.Array, Any, jax.Array], jax.Array]
 
 
-@op("ScatterNd")
+@op("ScatterNd", int64=("updates",))
 def scatter_nd(
     indices: TensorLike, updates: TensorLike, shape: Sequence[int], *, bad_indices_policy: str = ""
 ) -> Tensor:
@@ -48,7 +48,7 @@ def tensor_scatter_update(
     return _scatter(_replace, dtypes.ANY, tensor, indices, updates, bad_indices_policy)
 
 
-@op("TensorScatterAdd")
+@op("TensorScatterAdd", int64=("tensor", "updates"))
 def tensor_scatter_add(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
@@ -56,7 +56,7 @@ def tensor_scatter_add(
     return _scatter(indexing.add_at, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
 
 
-@op("TensorScatterSub")
+@op("TensorScatterSub", int64=("tensor", "updates"))
 def tensor_scatter_sub(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
@@ -64,7 +64,7 @@ def tensor_scatter_sub(
     return _scatter(_subtract, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
 
 
-@op("ScatterNdNonAliasingAdd")
+@op("ScatterNdNonAliasingAdd", int64=("input", "updates"))
 def scatter_nd_non_aliasing_add(
     input: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
@@ -78,13 +78,13 @@ def inplace_update(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
     return _scatter(_replace, dtypes.ANY, x, _rows(i), v, "")
 
 
-@op("InplaceAdd")
+@op("InplaceAdd", int64=("x", "v"))
 def inplace_add(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
     """`x` with the rows `v` added at the row numbers `i`."""
     return _scatter(indexing.add_at, dtypes.NUMBER, x, _rows(i), v, "")
 
 
-@op("InplaceSub")
+@op("InplaceSub", int64=("x", "v"))
 def inplace_sub(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
     """`x` with the rows `v` subtracted at the row numbers `i`."""
     return _scatter(_subtract, dtypes.NUMBER, x, _rows(i), v, "")

@@ -10,17 +10,19 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, static, strings
+from jaxops._src.base import convert, dtypes, static, strings, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import array_module, evaluated_if_concrete, on_host
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like
 
 
 @op("Shape", dtype="out_type")
 def shape(input: TensorLike, *, dtype: DTypeLike = np.int32) -> np.ndarray:
     """The shape of a dense or sparse tensor, in NumPy, so that it stays static under `jit`.
+
+    A size that `jax.export` leaves open is a symbolic entry of that array.
 
     >>> jax.jit(lambda x: ops.reshape(x, [ops.shape(x)[0], -1]))(jnp.ones((2, 3, 4))).shape
     (2, 12)
@@ -49,6 +51,9 @@ def rank(input: TensorLike) -> np.ndarray:
 @op("BroadcastArgs")
 def broadcast_dynamic_shape(s0: TensorLike, s1: TensorLike) -> Tensor:
     """The shape that the shapes `s0` and `s1` broadcast to, in NumPy unless they are traced."""
+    if symbolic.holds([s0, s1]) and not is_traced(s0, s1):
+        sizes = convert.broadcast_shape(s0=static.shape(s0, "s0"), s1=static.shape(s1, "s1"))
+        return symbolic.array(sizes, np.int32)
     shapes = convert.matching(dtypes.INTEGER, s0=s0, s1=s1)
     if any(each.ndim != 1 for each in shapes):
         raise ValueError(f"s0 and s1 must be vectors, got shapes {[s.shape for s in shapes]}")
@@ -90,6 +95,8 @@ def _shape_of(value: Any) -> tuple[int, ...]:
 
 def _counts(values: Any, dtype: Any) -> np.ndarray:
     dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
+    if symbolic.holds(values):
+        return symbolic.array(values, dtype)
     if max(np.ravel(values).tolist(), default=0) > np.iinfo(dtype).max:
         raise ValueError(f"{values} does not fit {dtype}")
     return np.array(values, dtype)

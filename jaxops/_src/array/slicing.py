@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from jaxops._src.array.strided_index import strided_index
-from jaxops._src.base import convert, dtypes, indexing, raw, static
+from jaxops._src.array.strided_index import Span, strided_index
+from jaxops._src.base import convert, dtypes, halves, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -20,30 +19,31 @@ from jaxops._src.base.tracing import evaluated_if_concrete, on_host
 class _Window(NamedTuple):
     """The positions taken along each axis, and the shape that they come in."""
 
-    ranges: tuple[range, ...]
+    spans: tuple[Span, ...]
     shape: tuple[int, ...]
 
     @classmethod
     def of(
         cls, shape: tuple[int, ...], begin: Any, end: Any, strides: Any, *masks: int
     ) -> "_Window":
-        ranges, sizes = strided_index(shape, begin, end, strides, *masks)
+        spans, sizes = strided_index(shape, begin, end, strides, *masks)
         *_, ellipses, new_axes, shrunk = map(int, masks)
         for entry, step in enumerate(
             () if strides is None else static.integers(strides, "strides")
         ):
             if step < 0 and (shrunk & ~ellipses & ~new_axes) >> entry & 1:
                 raise ValueError(f"an axis in shrink_axis_mask needs a positive stride, got {step}")
-        return cls(tuple(ranges), sizes)
-
-    def ascending(self) -> list[range]:
-        return [r[::-1] if r.step < 0 else r for r in self.ranges]
+        return cls(tuple(spans), sizes)
 
     def flipped(self, x: jax.Array) -> jax.Array:
-        return lax.rev(x, [axis for axis, r in enumerate(self.ranges) if r.step < 0])
+        return lax.rev(x, [axis for axis, span in enumerate(self.spans) if span.backwards])
+
+    def unflipped(self, values: jax.Array) -> jax.Array:
+        """`values` of the window's shape, with the axes and in the order of the array."""
+        return self.flipped(values.reshape([span.length for span in self.spans]))
 
 
-@op("Slice", strings=("input",))
+@op("Slice", strings=("input",), symbolic=symbolic.moved)
 def slice(input: TensorLike, begin: TensorLike, size: Sequence[int]) -> jax.Array:
     """The block of shape `size` whose first corner is `begin`. A size of -1 reaches to the end.
 
@@ -55,17 +55,19 @@ def slice(input: TensorLike, begin: TensorLike, size: Sequence[int]) -> jax.Arra
     if not len(starts) == len(sizes) == array.ndim:
         raise ValueError(f"begin and size must have one entry for each axis of {array.shape}")
     if -1 in sizes:
-        axes = zip(sizes, array.shape, static.integers(starts, "begin"), strict=True)
-        sizes = tuple(max(whole - start, 0) if n == -1 else n for n, whole, start in axes)
-    room = np.subtract(array.shape, sizes, dtype=int)
-    if (room < 0).any():
+        axes = zip(sizes, array.shape, static.integers(begin, "begin"), strict=True)
+        sizes = tuple(
+            jax.core.max_dim(whole - start, 0) if n == -1 else n for n, whole, start in axes
+        )
+    if any(map(symbolic.exceeds, sizes, array.shape)):
         raise ValueError(f"size {sizes} exceeds shape {array.shape}")
+    room = symbolic.array([whole - n for whole, n in zip(array.shape, sizes, strict=True)], int)
     message = f"begin {{}} is not from 0 to {{}}, as size {sizes} in shape {array.shape} needs"
     require(lambda start, room: (start >= 0) & (start <= room), message, starts.astype(int), room)
     return evaluated_if_concrete(_slice, array, starts, sizes=sizes)
 
 
-@op("StridedSlice", strings=("input",), strides=raw.keyword("strides"))
+@op("StridedSlice", strings=("input",), symbolic=symbolic.moved, strides=raw.keyword("strides"))
 def strided_slice(
     input: TensorLike,
     begin: Sequence[int],
@@ -156,27 +158,29 @@ def _slice(x: jax.Array, starts: jax.Array, *, sizes: tuple[int, ...]) -> jax.Ar
 
 @kernel
 def _read(x: jax.Array, *, window: _Window) -> jax.Array:
-    ranges = window.ascending()
-    starts, stops = [r.start for r in ranges], [r[-1] + 1 if r else 0 for r in ranges]
-    taken = lax.slice(x, starts, stops, [r.step for r in ranges])
-    return window.flipped(taken).reshape(window.shape)
+    spans = list(window.spans)
+    for axis, (span, size) in enumerate(zip(spans, x.shape, strict=True)):
+        if span.length == 1 and symbolic.holds(size):
+            # Whether this one index lies inside a symbolic size shows only when the program runs.
+            x, spans[axis] = indexing.read_along(x, jnp.array([span.start]), axis), Span(0, 1)
+    starts, stops, steps = ([span[field] for span in spans] for field in range(3))
+    return window.flipped(lax.slice(x, starts, stops, steps)).reshape(window.shape)
 
 
 @kernel
 def _spread(values: jax.Array, *, window: _Window, shape: tuple[int, ...]) -> jax.Array:
-    widths = [
-        (r.start, size - 1 - r[-1], r.step - 1) if r else (0, size, 0)
-        for r, size in zip(window.ascending(), shape, strict=True)
-    ]
-    block = window.flipped(values.reshape([len(r) for r in window.ranges]))
-    return lax.pad(block, values.dtype.type(0), widths)
+    widths = []
+    for span, size in zip(window.spans, shape, strict=True):
+        end = span.start + jax.core.max_dim((span.length - 1) * span.step + 1, 0)
+        widths.append((span.start, size - end, span.step - 1))
+    return lax.pad(window.unflipped(values), values.dtype.type(0), widths)
 
 
 @kernel
 def _write(x: jax.Array, values: jax.Array, *, window: _Window) -> jax.Array:
-    values, ranges = jnp.broadcast_to(values, window.shape), window.ascending()
-    if all(r.step == 1 for r in ranges):
-        block = window.flipped(values.reshape([len(r) for r in ranges]))
-        return lax.dynamic_update_slice(x, block, [r.start for r in ranges])
+    values = halves.broadcast_to(values, window.shape)
+    if all(span.step == 1 for span in window.spans):
+        starts = [span.start for span in window.spans]
+        return lax.dynamic_update_slice(x, window.unflipped(values), starts)
     spread = functools.partial(_spread, window=window, shape=x.shape)
     return jnp.where(spread(jnp.ones(window.shape, bool)), spread(values), x)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base.declaration import current_op
+from jaxops._src.base import symbolic
+from jaxops._src.base.errors import current_op
 from jaxops._src.base.tracing import is_traced, on_host
 
 _checking = jax.make_user_context(False)
@@ -43,7 +44,7 @@ def require(holds: Callable[..., Any], message: str, *operands: Any) -> None:
     `holds` gets NumPy arrays or tracers, so it should keep to operators and methods. `message` is
     formatted with the operands' elements at the first place where it fails.
     """
-    if not is_traced(*operands):
+    if not (is_traced(*operands) or symbolic.holds(operands)):
         arrays = [np.asarray(operand) for operand in operands]
         held = holds(*arrays)
         if not (held.all() if held.ndim else held):

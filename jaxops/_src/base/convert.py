@@ -6,6 +6,7 @@ that is needed. Nothing else is ever promoted.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -14,8 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxops._src.base import dtypes, static
+from jaxops._src.base import dtypes, static, symbolic
 from jaxops._src.base.checks import require
+from jaxops._src.base.copies import detached
 from jaxops._src.base.dtypes import Kind
 from jaxops._src.base.tracing import is_traced
 
@@ -58,7 +60,8 @@ def matching(kind: Kind, **operands: Any) -> list[Tensor]:
         return arrays
     for name, value in operands.items():
         if has_dtype(value):
-            dtype = tensor(value, name, kind).dtype
+            operands[name] = typed = tensor(value, name, kind)
+            dtype = typed.dtype
             break
     else:
         alone = (tensor(value, name, kind).dtype for name, value in operands.items())
@@ -126,11 +129,15 @@ def require_same_dtype(**arrays: Any) -> None:
 
 
 def broadcast_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*shapes.values())
-    except ValueError:
-        found = " and ".join(f"{name}: {shape}" for name, shape in shapes.items())
-        raise ValueError(f"expected shapes that broadcast, got {found}") from None
+    """Unlike NumPy's, it takes symbolic sizes, and shapes that are too large for a dense array."""
+    result = []
+    for sizes in itertools.zip_longest(*(shape[::-1] for shape in shapes.values()), fillvalue=1):
+        stretched = [size for size in sizes if size != 1] or [1]
+        if any(size != stretched[0] for size in stretched):
+            found = " and ".join(f"{name}: {shape}" for name, shape in shapes.items())
+            raise ValueError(f"expected shapes that broadcast, got {found}")
+        result.append(stretched[0])
+    return tuple(result[::-1])
 
 
 def _converted(value: Any, name: str, kind: Kind, hint: Any) -> Tensor:
@@ -142,18 +149,20 @@ def _converted(value: Any, name: str, kind: Kind, hint: Any) -> Tensor:
         return array
     dtype = dtypes.on_device(dtype)
     if dtype == array.dtype and isinstance(array, np.ndarray):
-        return array
+        return array if isinstance(value, list | tuple) else detached(array)
     if dtype.kind in "iu" and array.size and not is_traced(array):
         _require_fit(np.asarray(array), name, dtype)
     with np.errstate(over="ignore"):
         return array.astype(dtype)
 
 
-def _need_no_conversion(values: list[Any], kind: Kind) -> bool:
+def _need_no_conversion(values: Any, kind: Kind) -> bool:
+    found = set()
     for value in values:
-        if not isinstance(value, jax.Array) or value.weak_type or value.dtype != values[0].dtype:
+        if not isinstance(value, jax.Array) or value.weak_type:
             return False
-    return values[0].dtype in kind.dtypes
+        found.add(value.dtype)
+    return len(found) == 1 and found <= kind.dtypes
 
 
 def _fits_every_type(number: float) -> bool:
@@ -170,11 +179,18 @@ def _array_of(value: Any, name: str) -> Tensor:
     if is_traced(value):
         return value
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except jax.errors.TracerArrayConversionError:
-        return jnp.asarray(value)
+        return jnp.asarray(_with_traced_sizes(value))
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array: {error}") from None
+    if array.dtype == object and symbolic.holds(value):
+        return jnp.asarray(_with_traced_sizes(value))
+    return array
+
+
+def _with_traced_sizes(value: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.asarray(x) if symbolic.holds(x) else x, value)
 
 
 def _dtype_for_untyped(array: Tensor, kind: Kind, hint: Any) -> np.dtype:

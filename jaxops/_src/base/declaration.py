@@ -1,16 +1,19 @@
 """The `@op` declaration, and the other decorators that an op's file needs."""
 
-import contextvars
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
 import jax
 
+from jaxops._src.base import concrete, full_width
+from jaxops._src.base.errors import Caller, running_op, usage_hint
 from jaxops._src.base.host import outside_traces
 from jaxops._src.base.raw import Twin
-from jaxops._src.base.strings import through_codes
+from jaxops._src.base.routes import Detour, Function, Route, routed
+from jaxops._src.base.strings import route as strings_route
+from jaxops._src.base.symbolic import holds as holds_symbolic_size
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -29,23 +32,15 @@ ALIASES: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The op that each alias stands for."""
 
 
-class Caller(NamedTuple):
-    """An op as errors name it, and its function: the two differ in `raw_ops`."""
-
-    label: str
-    function: str
-
-
-running_op: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("op", default=None)
-"""The op that the user called. Ops that it calls in turn do not replace it."""
-
-
 def op(
     tf_op: str | None = None,
     /,
     *,
     label: str | None = None,
     strings: tuple[str, ...] = (),
+    int64: tuple[str, ...] = (),
+    float64: bool = False,
+    symbolic: Detour | None = None,
     effect: bool = False,
     calls: Callable[..., Any] | None = None,
     **twin: Any,
@@ -56,18 +51,24 @@ def op(
         tf_op: TensorFlow's name for the op, if it has one.
         label: What errors call the op, in place of the function's name.
         strings: The parameters that may hold strings, in an op that only moves or compares them.
+        int64: The parameters that an op calculates with. It keeps concrete 64-bit integers whole.
+        float64: Whether it does so with concrete `float64` too.
+        symbolic: How it keeps symbolic sizes static in the parameters of `strings` or `int64`.
         effect: Whether it changes something on the host, and so refuses to run under a trace.
         calls: See `Twin`.
         **twin: Where TensorFlow's signature differs from the function's: see `Twin`.
     """
+    routes = [strings_route(strings), full_width.route(int64, floats=float64)]
+    if symbolic is not None:
+        routes.insert(0, Route(strings or int64, holds_symbolic_size, symbolic))
 
     def adapted(function: Any) -> Any:
-        function = through_codes(*strings)(function)
+        function = routed(function, *routes)
         return outside_traces(function) if effect else function
 
     def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         name = label or function.__qualname__.removesuffix(".__init__")
-        wrapped = naming_errors(Caller(name, name), adapted(function))
+        wrapped = entry_point(Caller(name, name), adapted(function))
         if tf_op is not None:
             DECLARATIONS[tf_op] = Declaration(wrapped, Twin(calls=calls and adapted(calls), **twin))
         return wrapped
@@ -87,49 +88,53 @@ def version(
     return declare
 
 
-def alias(function: Callable[..., Result], name: str, /, **spellings: str) -> Callable[..., Result]:
+@overload
+def alias(function: Function, name: str, /) -> Function: ...
+@overload
+def alias(function: Callable[..., Any], name: str, /, **spellings: str) -> Any: ...
+def alias(function: Any, name: str, /, **spellings: str) -> Any:
     """An op under another `name`, which its errors then use.
 
     `spellings` maps further keywords, those of TensorFlow's Python API, to the function's own.
     """
-
-    @functools.wraps(function)
-    def renamed(*args: Any, **kwargs: Any) -> Result:
-        for theirs in spellings.keys() & kwargs.keys():
-            if spellings[theirs] in kwargs:
-                raise TypeError(f"got both {theirs} and {spellings[theirs]}, which are the same")
-            kwargs[spellings[theirs]] = kwargs.pop(theirs)
-        return function(*args, **kwargs)
-
+    aliased = entry_point(Caller(name, name), function.__wrapped__, spellings)
     also = "".join(f" `{theirs}` stands for `{ours}`." for theirs, ours in spellings.items())
-    renamed.__name__ = renamed.__qualname__ = name
-    renamed.__doc__ = f"The same as `{function.__name__}`.{also}\n\n{inspect.getdoc(function)}"
-    aliased = naming_errors(Caller(name, name), renamed)
+    aliased.__name__ = aliased.__qualname__ = name
+    aliased.__doc__ = f"The same as `{function.__name__}`.{also}\n\n{inspect.getdoc(function)}"
     ALIASES[aliased] = ALIASES.get(function, function)
     return aliased
 
 
-def naming_errors(
-    caller: Caller, function: Callable[Parameters, Result]
+def entry_point(
+    caller: Caller, function: Callable[Parameters, Result], spellings: dict[str, str] | None = None
 ) -> Callable[Parameters, Result]:
-    """`function`, with the op's name put before the message of each error about its arguments."""
+    """`function` as a user calls it: errors name the op, and small integers stay concrete."""
 
     @functools.wraps(function)
-    def named(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+    def entered(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if spellings and kwargs:
+            _respell(kwargs, spellings, caller)
         if running_op.get() is not None:
             return function(*args, **kwargs)
         token = running_op.set(caller)
         try:
-            return function(*args, **kwargs)
+            return concrete.kept(function(*args, **kwargs), function, args, kwargs)
         except (TypeError, ValueError) as error:
             if isinstance(error, UnicodeError):  # Its message ignores its `args`.
                 raise ValueError(f"{caller.label}: text must be UTF-8: {error}") from error
-            error.args = (f"{caller.label}: {error}",)
+            error.args = (f"{caller.label}: {error}{usage_hint(caller, function, args, kwargs)}",)
             raise
         finally:
             running_op.reset(token)
 
-    return named
+    return entered
+
+
+def _respell(kwargs: dict[str, Any], spellings: dict[str, str], caller: Caller) -> None:
+    for theirs in spellings.keys() & kwargs.keys():
+        if (ours := spellings[theirs]) in kwargs:
+            raise TypeError(f"{caller.label}: got both {theirs} and {ours}, which are the same")
+        kwargs[ours] = kwargs.pop(theirs)
 
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -145,7 +150,3 @@ def outputs(named_tuple: Outputs) -> Outputs:
         named_tuple, serialized_name=f"jaxops.{named_tuple.__name__}"
     )
     return named_tuple
-
-
-def current_op() -> Caller:
-    return running_op.get() or Caller("jaxops", "the op")

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxops._src.base import dtypes, strings
-from jaxops._src.base.strings import Function
+from jaxops._src.base.routes import Function
 from jaxops._src.base.tracing import is_traced, is_tracing
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://")

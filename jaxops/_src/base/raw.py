@@ -128,7 +128,7 @@ class Adapter:
 
     def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := given.keys() - self.defaults.keys():
-            raise TypeError(f"unknown arguments {sorted(unknown)}; it takes {list(self.defaults)}")
+            raise TypeError(f"unknown arguments {sorted(unknown)}")
         values = {**self.defaults, **given}
         if missing := [name for name, value in values.items() if value is REQUIRED]:
             raise TypeError(f"missing arguments {missing}")

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import indexing
+from jaxops._src.base import indexing, symbolic
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.varying import varying_like
 
@@ -37,7 +37,11 @@ def running(
         terms = lax.pad(x, varying_like(jnp.asarray(identity), x), padding) if exclusive else x
         return (lax.cumprod if product else lax.cumsum)(terms, axis, reverse)
 
-    return on_cpu_if(x.size >= LEAST_FOR_LOOP, cpu=looped, plain=plain) if x.size else x
+    return (
+        on_cpu_if(symbolic.known(x.size) >= LEAST_FOR_LOOP, cpu=looped, plain=plain)
+        if x.size
+        else x
+    )
 
 
 def true_positions(mask: jax.Array, size: int) -> jax.Array:
@@ -57,7 +61,7 @@ def true_positions(mask: jax.Array, size: int) -> jax.Array:
         slots = jnp.where(mask, jnp.cumsum(mask, dtype=int) - 1, -1)
         return indexing.set_at(jnp.full(size, -1, int), slots, jnp.arange(mask.size))
 
-    return on_cpu_if(len(mask) >= LEAST_FOR_LOOP, cpu=looped, plain=plain)
+    return on_cpu_if(symbolic.known(mask.size) >= LEAST_FOR_LOOP, cpu=looped, plain=plain)
 
 
 def element(vector: jax.Array, index: jax.Array) -> jax.Array:

@@ -4,16 +4,17 @@ import operator
 from collections.abc import Collection
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, symbolic
 from jaxops._src.base.tracing import is_traced
 
 
 def integer(value: Any, name: str, low: int | None = None, high: int | None = None) -> int:
-    """`value` as an `int` from `low` to `high`, both included."""
+    """`value` as an `int` from `low` to `high`, both included. A symbolic size stays as it is."""
     if type(value) is not int:
+        if symbolic.holds(value) and not np.ndim(value):
+            return value
         require_concrete(value, name)
         if isinstance(value, bool | np.bool_) or not _is_index(value):
             raise TypeError(f"{name} must be an integer, got {value!r}")
@@ -35,7 +36,7 @@ def integers(values: Any, name: str, low: int | None = None) -> tuple[int, ...]:
 def shape(value: Any, name: str) -> tuple[int, ...]:
     """A dense shape. Each size must fit an index; their product need not."""
     sizes = integers(value, name, 0)
-    if max(sizes, default=0) > np.iinfo(dtypes.index_dtype()).max:
+    if max(map(symbolic.known, sizes), default=0) > np.iinfo(dtypes.index_dtype()).max:
         raise ValueError(
             f"{name} {sizes} has a size that does not fit {dtypes.index_dtype()}; "
             "64-bit sizes need jax_enable_x64"
@@ -82,7 +83,7 @@ def dtype(value: Any, name: str, kind: dtypes.Kind) -> np.dtype:
 
 
 def require_concrete(value: Any, name: str) -> None:
-    if is_traced(*jax.tree.leaves(value)):
+    if type(value) is not int and is_traced(*symbolic.leaves(value)):
         raise TypeError(
             f"{name} must be static, got a traced value; close over it or use static_argnames"
         )

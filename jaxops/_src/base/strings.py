@@ -1,17 +1,15 @@
 """Strings, which are NumPy object arrays of `bytes`, and the adapter for ops that move them."""
 
-import functools
-import inspect
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
 
+from jaxops._src.base.routes import Arguments, Function, Route, routed
+from jaxops._src.base.symbolic import Sizes
 from jaxops._src.base.tracing import is_traced
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No index or count has this type, so a result's arrays of it are the ones to turn back.
 _CODE = np.dtype(np.uint32)
@@ -19,7 +17,7 @@ _CODE = np.dtype(np.uint32)
 
 def holds_text(value: Any) -> bool:
     """Whether `value` is a string, or an array, container or list with strings in it."""
-    if isinstance(value, jax.Array):
+    if isinstance(value, (jax.Array, Sizes)):
         return False
     if isinstance(value, list | tuple):
         return any(map(holds_text, value))
@@ -55,29 +53,21 @@ def through_codes(*parameters: str) -> Callable[[Function], Function]:
 
     It gets integer codes in the order of the strings. The empty string, which pads, is 0.
     """
-    return lambda function: _adapted(function, parameters) if parameters else function
+    return lambda function: routed(function, route(parameters))
 
 
-def _adapted(function: Any, parameters: Sequence[str]) -> Any:
-    code = inspect.unwrap(function).__code__
-    places = {name: code.co_varnames.index(name) for name in parameters}
+def route(parameters: tuple[str, ...]) -> Route:
+    """What `through_codes` does."""
+    return Route(parameters, holds_text, _with_codes)
 
-    @functools.wraps(function)
-    def adapted(*args: Any, **kwargs: Any) -> Any:
-        given = {name: args[i] if i < len(args) else kwargs.get(name) for name, i in places.items()}
-        if not any(map(holds_text, given.values())):
-            return function(*args, **kwargs)
-        if is_traced(*jax.tree.leaves((args, list(kwargs.values())))):
-            raise TypeError("strings live on the host, so no argument beside them can be traced")
-        texts = {name: _normalized(v, name) for name, v in given.items() if v is not None}
-        codes, table = _encoded(texts)
-        call = inspect.signature(function).bind(*args, **kwargs)
-        call.arguments.update(codes)
-        with jax.core.eval_context():
-            result = function(*call.args, **call.kwargs)
-        return jax.tree.map(lambda leaf: _decoded(leaf, table), result)
 
-    return adapted
+def _with_codes(function: Callable[..., Any], operands: Arguments, others: Arguments) -> Any:
+    if is_traced(*jax.tree.leaves((operands, others))):
+        raise TypeError("strings live on the host, so no argument beside them can be traced")
+    codes, table = _encoded({name: _normalized(value, name) for name, value in operands.items()})
+    with jax.core.eval_context():
+        result = function(**codes, **others)
+    return jax.tree.map(lambda leaf: _decoded(leaf, table), result)
 
 
 def _normalized(value: Any, name: str) -> Any:

@@ -9,7 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
+from jaxops._src.base.copies import detached
+
 Result = TypeVar("Result")
+
+MOST_KEPT_STATIC = 64
+"""The most elements of an integer result that a trace keeps static."""
 
 
 def is_traced(*values: Any) -> bool:
@@ -60,7 +65,7 @@ def as_jax(value: Any) -> jax.Array:
     if isinstance(value, jax.Array):
         return value
     # `jnp.asarray` would compile a copy for each new shape.
-    return evaluated_if_concrete(jax.device_put, np.asarray(value))
+    return evaluated_if_concrete(jax.device_put, detached(np.asarray(value)))
 
 
 def shown(value: Any) -> Any:

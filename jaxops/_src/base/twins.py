@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from jaxops._src.base.declaration import DECLARATIONS, Caller, naming_errors
+from jaxops._src.base.declaration import DECLARATIONS, entry_point
+from jaxops._src.base.errors import Caller
 from jaxops._src.base.raw import Adapter
 
 
@@ -28,4 +29,4 @@ def raw_op(tf_op: str) -> Callable[..., Any]:
             for name, default in (adapter.defaults | {"name": None}).items()
         ]
     )
-    return naming_errors(Caller(f"{tf_op} ({function.__name__})", function.__name__), call)
+    return entry_point(Caller(f"{tf_op} ({function.__name__})", function.__name__), call)

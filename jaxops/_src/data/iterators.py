@@ -12,7 +12,8 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, host, raw, static
-from jaxops._src.base.declaration import alias, current_op, op, version
+from jaxops._src.base.declaration import alias, op, version
+from jaxops._src.base.errors import current_op
 from jaxops._src.data.copies import copied
 from jaxops._src.io.reader import Reader
 from jaxops._src.io.stepping import require_untraced_step

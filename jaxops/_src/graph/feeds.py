@@ -45,12 +45,10 @@ def placeholder_with_default(
     return as_jax(arrays[-1])
 
 
-@op("GetSessionHandleV2")
+@op("GetSessionHandleV2", effect=True)
 def get_session_handle(value: TensorLike) -> jax.Array:
     """A copy of `value` that stays on the device, whatever is done to the original or donated."""
-    host.require_untraced(value, "value")
-    with jax.core.eval_context():
-        return jnp.array(convert.tensor(value, "value"))
+    return jnp.array(convert.tensor(value, "value"))
 
 
 @op("GetSessionTensor")
@@ -61,7 +59,7 @@ def get_session_tensor(handle: jax.Array, dtype: DTypeLike) -> jax.Array:
     return handle.copy()
 
 
-@op("DeleteSessionTensor")
+@op("DeleteSessionTensor", effect=True)
 def delete_session_tensor(handle: jax.Array) -> None:
     """Frees what `get_session_handle` keeps, at once and whoever else refers to it."""
     _kept(handle).delete()

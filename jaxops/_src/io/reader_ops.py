@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxops._src.base import raw, static
-from jaxops._src.base.declaration import current_op, op
+from jaxops._src.base.declaration import op
+from jaxops._src.base.errors import current_op
 from jaxops._src.io.file_formats import FixedLengths, Lines, TFRecords, WholeFiles
 from jaxops._src.io.reader import Reader, keyed_records
 from jaxops._src.io.streams import compression_of
@@ -49,7 +50,7 @@ def text_line_reader(filenames: Any = (), *, skip_header_lines: int = 0) -> Read
     """A reader of the lines of text files, without their endings.
 
     A line ends at an LF, with any CRs before it, or at the end of the file. Another CR is text,
-    unless the first 256 KiB of the file have no LF: then it ends a line too.
+    unless the file has no LF up to 256 KiB after its first CR: then it ends a line too.
 
     It drops UTF-8's byte-order mark, and `skip_header_lines` of each file. The mark of UTF-16 or
     UTF-32 is an error. A key is the file's name and the line's number, from 1.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, host, raw, strings
+from jaxops._src.base import convert, dtypes, host, raw, strings, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, version
@@ -19,7 +19,7 @@ _SIGNED = dtypes.kind("a signed numeric type", "i1", "i2", "i4", "i8", dtypes.IN
 
 
 @version("AddV2")
-@op("Add")
+@op("Add", int64=("x", "y"), symbolic=symbolic.computed(np.add))
 def add(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x + y`, broadcast. Both have one dtype; a Python number takes that of the other.
 
@@ -39,7 +39,7 @@ def _joined(x: np.ndarray, y: np.ndarray) -> Any:
     return np.add(x, y, out=np.empty(convert.broadcast_shape(x=x.shape, y=y.shape), object))
 
 
-@op("AddN")
+@op("AddN", int64=("inputs",))
 def add_n(inputs: Sequence[TensorLike]) -> jax.Array:
     """The sum of a list of tensors of one shape and dtype.
 
@@ -62,7 +62,7 @@ def _sum_of(*terms: jax.Array) -> jax.Array:
     return functools.reduce(lax.add, terms)
 
 
-@op("AccumulateNV2", shape=raw.keyword("shape"))
+@op("AccumulateNV2", int64=("inputs",), shape=raw.keyword("shape"))
 def accumulate_n(
     inputs: Sequence[TensorLike], shape: Sequence[int | None] | None = None
 ) -> jax.Array:
@@ -72,19 +72,22 @@ def accumulate_n(
     return total
 
 
-@op("Sub")
+@op("Sub", int64=("x", "y"), float64=True, symbolic=symbolic.computed(np.subtract))
 def sub(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x - y`, broadcast. Integers wrap around."""
+    """`x - y`, broadcast. Integers wrap around.
+
+    Concrete `float64` operands, such as two timestamps, are subtracted before they are rounded.
+    """
     return apply(lax.sub, dtypes.NUMBER, x=x, y=y)
 
 
-@op("Neg")
+@op("Neg", int64=("x",), symbolic=symbolic.computed(np.negative))
 def neg(x: TensorLike) -> jax.Array:
     """`-x`, for a signed type."""
     return apply(lax.neg, _SIGNED, x=x)
 
 
-@op("Mul")
+@op("Mul", int64=("x", "y"), symbolic=symbolic.computed(np.multiply))
 def mul(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x * y`, broadcast. Integers wrap around."""
     return apply(lax.mul, dtypes.NUMBER, x=x, y=y)
@@ -110,13 +113,13 @@ def _mul_no_nan(x: jax.Array, y: jax.Array) -> jax.Array:
     return jnp.where(y == 0, 0, x * y)
 
 
-@op("Square")
+@op("Square", int64=("x",), symbolic=symbolic.computed(np.square))
 def square(x: TensorLike) -> jax.Array:
     """`x * x`."""
     return apply(lax.square, dtypes.NUMBER, x=x)
 
 
-@op("SquaredDifference")
+@op("SquaredDifference", int64=("x", "y"))
 def squared_difference(x: TensorLike, y: TensorLike) -> jax.Array:
     """`(x - y) * conj(x - y)`, broadcast. Complex operands give a complex result."""
     return apply(_squared_difference, dtypes.NUMBER, x=x, y=y)
@@ -129,7 +132,7 @@ def _squared_difference(x: jax.Array, y: jax.Array) -> jax.Array:
     return lax.square(difference)
 
 
-@op("Pow")
+@op("Pow", int64=("x", "y"))
 def pow(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x` to the power `y`, broadcast.
 

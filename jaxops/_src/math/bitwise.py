@@ -11,31 +11,31 @@ from jaxops._src.base.declaration import op
 from jaxops._src.math.elementwise import apply
 
 
-@op("BitwiseAnd")
+@op("BitwiseAnd", int64=("x", "y"))
 def bitwise_and(x: TensorLike, y: TensorLike) -> jax.Array:
     """The bits that are set in both `x` and `y`, broadcast."""
     return apply(lax.bitwise_and, dtypes.INTEGER, x=x, y=y)
 
 
-@op("BitwiseOr")
+@op("BitwiseOr", int64=("x", "y"))
 def bitwise_or(x: TensorLike, y: TensorLike) -> jax.Array:
     """The bits that are set in `x` or in `y`, broadcast."""
     return apply(lax.bitwise_or, dtypes.INTEGER, x=x, y=y)
 
 
-@op("BitwiseXor")
+@op("BitwiseXor", int64=("x", "y"))
 def bitwise_xor(x: TensorLike, y: TensorLike) -> jax.Array:
     """The bits in which `x` and `y` differ, broadcast."""
     return apply(lax.bitwise_xor, dtypes.INTEGER, x=x, y=y)
 
 
-@op("Invert")
+@op("Invert", int64=("x",))
 def invert(x: TensorLike) -> jax.Array:
     """`x` with every bit flipped."""
     return apply(lax.bitwise_not, dtypes.INTEGER, x=x)
 
 
-@op("LeftShift")
+@op("LeftShift", int64=("x", "y"))
 def left_shift(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x << y`, broadcast. The count is clamped to between 0 and the width less one.
 
@@ -45,13 +45,13 @@ def left_shift(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(_left_shift, dtypes.INTEGER, x=x, y=y)
 
 
-@op("RightShift")
+@op("RightShift", int64=("x", "y"))
 def right_shift(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x >> y`, broadcast, which keeps the sign. The count is clamped as in `left_shift`."""
     return apply(_right_shift, dtypes.INTEGER, x=x, y=y)
 
 
-@op("PopulationCount")
+@op("PopulationCount", int64=("x",))
 def population_count(x: TensorLike) -> jax.Array:
     """The number of bits that are set in each element, as `uint8`."""
     return apply(_population_count, dtypes.INTEGER, x=x)

@@ -9,14 +9,21 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module
 
 
-@op("Cast", dtype="DstT", truncate="Truncate")
+@op(
+    "Cast",
+    int64=("x",),
+    float64=True,
+    symbolic=symbolic.computed(lambda x, **_: x),
+    dtype="DstT",
+    truncate="Truncate",
+)
 def cast(x: TensorLike, dtype: DTypeLike, *, truncate: bool = False) -> jax.Array:
     """`x` converted to `dtype`.
 

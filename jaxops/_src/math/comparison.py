@@ -14,7 +14,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.math.elementwise import apply
 
 
-@op("Equal", strings=("x", "y"))
+@op("Equal", strings=("x", "y"), int64=("x", "y"))
 def equal(x: TensorLike, y: TensorLike, *, incompatible_shape_error: bool = True) -> jax.Array:
     """`x == y`, broadcast, for numbers, bools or strings.
 
@@ -28,7 +28,7 @@ def equal(x: TensorLike, y: TensorLike, *, incompatible_shape_error: bool = True
     return jnp.array(False)
 
 
-@op("NotEqual", strings=("x", "y"))
+@op("NotEqual", strings=("x", "y"), int64=("x", "y"))
 def not_equal(x: TensorLike, y: TensorLike, *, incompatible_shape_error: bool = True) -> jax.Array:
     """`x != y`, broadcast, for numbers, bools or strings. NaN differs from itself.
 
@@ -44,7 +44,7 @@ def _broadcasts(x: Any, y: Any) -> bool:
     return all(m == n or 1 in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1], strict=False))
 
 
-@op("ApproximateEqual")
+@op("ApproximateEqual", int64=("x", "y"))
 def approximate_equal(x: TensorLike, y: TensorLike, *, tolerance: TensorLike = 1e-5) -> jax.Array:
     """`abs(x - y) <= tolerance`, for operands of one shape."""
     x, y = convert.matching(dtypes.NUMBER, x=x, y=y)
@@ -62,25 +62,25 @@ def _within(x: jax.Array, y: jax.Array, tolerance: jax.Array) -> jax.Array:
     return distance <= tolerance.astype(distance.dtype)
 
 
-@op("Less")
+@op("Less", int64=("x", "y"))
 def less(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x < y`, broadcast. False where either is NaN."""
     return apply(lax.lt, dtypes.REAL, x=x, y=y)
 
 
-@op("LessEqual")
+@op("LessEqual", int64=("x", "y"))
 def less_equal(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x <= y`, broadcast. False where either is NaN."""
     return apply(lax.le, dtypes.REAL, x=x, y=y)
 
 
-@op("Greater")
+@op("Greater", int64=("x", "y"))
 def greater(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x > y`, broadcast. False where either is NaN."""
     return apply(lax.gt, dtypes.REAL, x=x, y=y)
 
 
-@op("GreaterEqual")
+@op("GreaterEqual", int64=("x", "y"))
 def greater_equal(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x >= y`, broadcast. False where either is NaN."""
     return apply(lax.ge, dtypes.REAL, x=x, y=y)

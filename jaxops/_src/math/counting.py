@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, sizes, static
+from jaxops._src.base import convert, dtypes, ieee, sizes, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -21,7 +21,7 @@ from jaxops._src.math.double import Double
 _BISECTIONS = 80
 
 
-@op("Bincount")
+@op("Bincount", int64=("weights",))
 def bincount(
     arr: TensorLike, size: int | None = None, weights: TensorLike | None = None
 ) -> jax.Array:
@@ -60,7 +60,7 @@ def bincount(
     return _weighed(bins, terms, size=size)
 
 
-@op("HistogramFixedWidth")
+@op("HistogramFixedWidth", int64=("values", "value_range"))
 def histogram_fixed_width(
     values: TensorLike, value_range: TensorLike, nbins: int = 100, *, dtype: DTypeLike = np.int32
 ) -> jax.Array:
@@ -83,7 +83,7 @@ def histogram_fixed_width(
     dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INTEGER))
     if limits.shape != (2,):
         raise ValueError(f"value_range must have shape (2,), got {limits.shape}")
-    if x.size > np.iinfo(dtype).max:
+    if symbolic.known(x.size) > np.iinfo(dtype).max:
         raise ValueError(f"a count of up to {x.size} does not fit {dtype}")
     working = dtypes.accumulator(x.dtype)
     limits = on_host(limits).astype(working)

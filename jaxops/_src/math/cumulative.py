@@ -10,7 +10,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.running import running
 
 
-@op("Cumsum")
+@op("Cumsum", int64=("x",))
 def cumsum(
     x: TensorLike, axis: int = 0, *, exclusive: bool = False, reverse: bool = False
 ) -> jax.Array:
@@ -30,7 +30,7 @@ def cumsum(
     return _accumulate(x, axis, exclusive, reverse, product=False)
 
 
-@op("Cumprod")
+@op("Cumprod", int64=("x",))
 def cumprod(
     x: TensorLike, axis: int = 0, *, exclusive: bool = False, reverse: bool = False
 ) -> jax.Array:

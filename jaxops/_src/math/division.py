@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee
+from jaxops._src.base import convert, dtypes, ieee, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, op, version
 from jaxops._src.math.elementwise import Elementwise, apply, broadcast, with_derivatives
 
 
-@op("Div")
+@op("Div", int64=("x", "y"))
 def div(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x / y` in the operands' dtype, broadcast. Integers round toward zero.
 
@@ -32,7 +32,7 @@ def real_div(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(_quotient, dtypes.INEXACT, x=x, y=y)
 
 
-@op()
+@op(int64=("x", "y"))
 def truediv(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x / y` as Python divides, broadcast: integers give floats.
 
@@ -54,7 +54,7 @@ def div_no_nan(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(_quotient_unless_by_zero, dtypes.INEXACT, x=x, y=y)
 
 
-@op()
+@op(int64=("x", "y"))
 def divide_no_nan(x: TensorLike, y: TensorLike) -> jax.Array:
     """`div_no_nan` that also takes integers, and gives floats for them as `truediv` does."""
     return apply(_quotient_unless_by_zero, dtypes.NUMBER, x=x, y=y)
@@ -72,7 +72,7 @@ def reciprocal(x: TensorLike) -> jax.Array:
     return apply(jnp.reciprocal, dtypes.INEXACT, x=x)
 
 
-@op("FloorDiv")
+@op("FloorDiv", int64=("x", "y"), symbolic=symbolic.computed(np.floor_divide))
 def floor_div(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x / y` rounded down, broadcast.
 
@@ -85,7 +85,7 @@ def floor_div(x: TensorLike, y: TensorLike) -> jax.Array:
     return _apply_division(_floored_quotient, dtypes.REAL, x, y)
 
 
-@op("TruncateDiv")
+@op("TruncateDiv", int64=("x", "y"))
 def truncate_div(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x / y` rounded toward zero, broadcast.
 
@@ -94,7 +94,7 @@ def truncate_div(x: TensorLike, y: TensorLike) -> jax.Array:
     return _apply_division(_truncated_quotient, dtypes.REAL, x, y)
 
 
-@op("FloorMod")
+@op("FloorMod", int64=("x", "y"), symbolic=symbolic.computed(np.mod))
 def floor_mod(x: TensorLike, y: TensorLike) -> jax.Array:
     """The remainder with the sign of `y`, as Python's `%` gives it.
 
@@ -107,7 +107,7 @@ def floor_mod(x: TensorLike, y: TensorLike) -> jax.Array:
 
 
 @version("TruncateMod")
-@op("Mod")
+@op("Mod", int64=("x", "y"))
 def truncate_mod(x: TensorLike, y: TensorLike) -> jax.Array:
     """The remainder with the sign of `x`, as in C.
 

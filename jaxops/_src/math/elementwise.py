@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from jaxops._src.base import convert, dtypes
+from jaxops._src.base import convert, dtypes, halves
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.varying import varying_together
 
@@ -25,7 +25,7 @@ def broadcast(*operands: jax.Array, function: Elementwise, names: tuple[str, ...
     """`apply`, for operands that are converted already. Errors call them by their `names`."""
     shapes = {name: operand.shape for name, operand in zip(names, operands, strict=True)}
     shape = convert.broadcast_shape(**shapes)
-    return function(*(jnp.broadcast_to(operand, shape) for operand in varying_together(*operands)))
+    return function(*(halves.broadcast_to(x, shape) for x in varying_together(*operands)))
 
 
 def widened(function: Elementwise) -> Elementwise:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, symbolic
 
 
 def integer_mean(
@@ -18,7 +18,8 @@ def integer_mean(
     This is long division, in digits so short that their sums cannot overflow.
     """
     word = dtypes.index_dtype()
-    digit_bits = max(np.iinfo(word).bits - 2 - most.bit_length(), 1)
+    most_bits = np.iinfo(np.int32).bits - 1 if symbolic.holds(most) else most.bit_length()
+    digit_bits = max(np.iinfo(word).bits - 2 - most_bits, 1)
     top, *lower = reversed(range(0, np.iinfo(x.dtype).bits, digit_bits))
     quotient, remainder = divmod(total((x >> top).astype(word)), count)
     for shift in lower:

@@ -63,7 +63,7 @@ def _angle(x: jax.Array) -> jax.Array:
     return jnp.where(x < 0, np.pi, jnp.zeros_like(x))
 
 
-@op("Abs")
+@op("Abs", int64=("x",))
 def abs(x: TensorLike) -> jax.Array:
     """The absolute value, which is real for a complex `x`. The gradient at 0 is 0.
 
@@ -91,7 +91,7 @@ def _magnitude(x: jax.Array) -> jax.Array:
     return jnp.abs(x)
 
 
-@op("Sign")
+@op("Sign", int64=("x",))
 def sign(x: TensorLike) -> jax.Array:
     """-1, 0, 1 or NaN; for a complex `x`, `x / abs(x)` or 0. The gradient is always 0."""
     return apply(_sign, dtypes.NUMBER, x=x)

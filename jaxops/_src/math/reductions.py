@@ -9,15 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op
+from jaxops._src.base.routes import Detour
 from jaxops._src.math.integers import integer_mean, integer_root
 
 Axes: TypeAlias = int | Sequence[int] | np.ndarray | None
 
 
-@op("Sum")
+def _of_sizes(ufunc: np.ufunc) -> Detour:
+    def reduced(sizes: np.ndarray, axis: Axes = None, keep_dims: bool = False) -> Any:
+        for each in reversed(_axes(axis, sizes.ndim)):
+            sizes = np.asarray(ufunc.reduce(sizes, each, keepdims=keep_dims), object)
+        return sizes
+
+    return symbolic.computed(reduced)
+
+
+@op("Sum", int64=("input",), symbolic=_of_sizes(np.add))
 def sum(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The sum over some axes, in the input's dtype.
 
@@ -34,13 +44,13 @@ def sum(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
     return _reduce(_sum, dtypes.NUMBER, input, axis, keep_dims)
 
 
-@op("Prod")
+@op("Prod", int64=("input",), symbolic=_of_sizes(np.multiply))
 def prod(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The product over some axes, with the arguments of `sum`. The gradient is exact at zeros."""
     return _reduce(_prod, dtypes.NUMBER, input, axis, keep_dims)
 
 
-@op("Max")
+@op("Max", int64=("input",), symbolic=_of_sizes(symbolic.maximum))
 def max(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The maximum over some axes, with the arguments of `sum`.
 
@@ -50,7 +60,7 @@ def max(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
     return _reduce(_max, dtypes.REAL, input, axis, keep_dims)
 
 
-@op("Min")
+@op("Min", int64=("input",), symbolic=_of_sizes(symbolic.minimum))
 def min(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The minimum over some axes, with the arguments of `sum`.
 
@@ -72,7 +82,7 @@ def any(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
     return _reduce(jnp.any, dtypes.BOOL, input, axis, keep_dims)
 
 
-@op("Mean")
+@op("Mean", int64=("input",))
 def mean(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The mean over some axes, with the arguments of `sum`.
 
@@ -85,7 +95,7 @@ def mean(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> ja
     return _reduce(_mean, dtypes.NUMBER, input, axis, keep_dims)
 
 
-@op("EuclideanNorm")
+@op("EuclideanNorm", int64=("input",))
 def euclidean_norm(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
     """The root of the sum of squared magnitudes over some axes, with the arguments of `sum`.
 
@@ -98,7 +108,7 @@ def euclidean_norm(input: TensorLike, axis: Axes = None, *, keep_dims: bool = Fa
     return _reduce(_norm, dtypes.NUMBER, input, axis, keep_dims)
 
 
-@op("ArgMax", dtype="output_type")
+@op("ArgMax", int64=("input",), dtype="output_type")
 def arg_max(
     input: TensorLike, dimension: int | None = 0, *, dtype: DTypeLike = np.int64
 ) -> jax.Array:
@@ -112,7 +122,7 @@ def arg_max(
     return _find(input, dimension, dtype, greatest=True)
 
 
-@op("ArgMin", dtype="output_type")
+@op("ArgMin", int64=("input",), dtype="output_type")
 def arg_min(
     input: TensorLike, dimension: int | None = 0, *, dtype: DTypeLike = np.int64
 ) -> jax.Array:
@@ -189,7 +199,7 @@ def _mean(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
         return _sum(x, axes)
     if x.dtype.kind in "iu":
         return integer_mean(x, lambda digits: _sum(digits, axes), count, most=count)
-    return _sum(x, axes) / float(count)
+    return _sum(x, axes) / symbolic.as_float(count, x.dtype)
 
 
 def _norm(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
@@ -205,7 +215,7 @@ def _find(input: Any, dimension: Any, dtype: Any, *, greatest: bool) -> jax.Arra
     dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INTEGER))
     if x.shape[axis] == 0:
         raise ValueError(f"axis {axis} must not be empty, got shape {x.shape}")
-    if x.shape[axis] - 1 > np.iinfo(dtype).max:
+    if symbolic.known(x.shape[axis]) - 1 > np.iinfo(dtype).max:
         raise ValueError(f"the indices of an axis of size {x.shape[axis]} do not fit {dtype}")
     return _first_extreme(x, axis=axis, dtype=dtype, greatest=greatest)
 

@@ -8,22 +8,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, raw, sizes, static, symbolic
 from jaxops._src.base.checks import require, require_ascending, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
-from jaxops._src.base.indexing import in_range, read, set_at
+from jaxops._src.base.indexing import add_at, in_range, max_at, min_at, multiply_at, read, set_at
 from jaxops._src.base.tracing import on_host
 from jaxops._src.math.elementwise import with_derivatives, without_slope_if
 from jaxops._src.math.integers import integer_mean
 
 _Reduction = Literal["sum", "mean", "prod", "max", "min"]
 
-_COMBINERS: dict[str, Any] = {
-    "add": jnp.add,
-    "multiply": jnp.multiply,
-    "max": jnp.maximum,
-    "min": jnp.minimum,
+_COMBINERS: dict[str, tuple[Any, Any]] = {
+    "add": (add_at, jnp.add),
+    "multiply": (multiply_at, jnp.multiply),
+    "max": (max_at, jnp.maximum),
+    "min": (min_at, jnp.minimum),
 }
 _LANES = 4
 
@@ -32,7 +32,7 @@ _UNCOUNTED = raw.fixed(None)
 
 
 @version("SegmentSumV2", num_segments=_COUNTED)
-@op("SegmentSum", num_segments=_UNCOUNTED)
+@op("SegmentSum", int64=("data",), num_segments=_UNCOUNTED)
 def segment_sum(
     data: TensorLike, segment_ids: TensorLike, *, num_segments: int | None = None
 ) -> jax.Array:
@@ -53,7 +53,7 @@ def segment_sum(
     return _sorted("sum", data, segment_ids, num_segments)
 
 
-@op("SegmentMean", num_segments=_UNCOUNTED)
+@op("SegmentMean", int64=("data",), num_segments=_UNCOUNTED)
 def segment_mean(
     data: TensorLike, segment_ids: TensorLike, *, num_segments: int | None = None
 ) -> jax.Array:
@@ -65,7 +65,7 @@ def segment_mean(
 
 
 @version("SegmentProdV2", num_segments=_COUNTED)
-@op("SegmentProd", num_segments=_UNCOUNTED)
+@op("SegmentProd", int64=("data",), num_segments=_UNCOUNTED)
 def segment_prod(
     data: TensorLike, segment_ids: TensorLike, *, num_segments: int | None = None
 ) -> jax.Array:
@@ -113,7 +113,7 @@ def segment_min(
     return _sorted("min", data, segment_ids, num_segments, zero_if_empty=True)
 
 
-@op("UnsortedSegmentSum")
+@op("UnsortedSegmentSum", int64=("data",))
 def unsorted_segment_sum(data: TensorLike, segment_ids: TensorLike, num_segments: int) -> jax.Array:
     """Adds each slice of `data` into the row of the result that its id names, in any order.
 
@@ -131,7 +131,7 @@ def unsorted_segment_sum(data: TensorLike, segment_ids: TensorLike, num_segments
     return _unsorted("sum", data, segment_ids, num_segments)
 
 
-@op("UnsortedSegmentProd")
+@op("UnsortedSegmentProd", int64=("data",))
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: int
 ) -> jax.Array:
@@ -230,16 +230,17 @@ def _limits(dtype: np.dtype, *, finite: bool) -> tuple[float, float]:
 
 
 def _scattered(rows: jax.Array, ids: jax.Array, size: int, method: str, start: float) -> jax.Array:
-    def scatter(ids: jax.Array, size: int) -> jax.Array:
-        totals = jnp.full((size, rows.shape[1]), rows.dtype.type(start))
-        return getattr(totals.at[ids], method)(rows, mode="drop", wrap_negative_indices=False)
+    combine_at, combine = _COMBINERS[method]
 
-    if rows.shape[1] != 1 or len(rows) < 4 * _LANES * size:
+    def scatter(ids: jax.Array, size: int) -> jax.Array:
+        return combine_at(jnp.full((size, rows.shape[1]), rows.dtype.type(start)), ids, rows)
+
+    if rows.shape[1] != 1 or not 0 < 4 * _LANES * symbolic.known(size) <= symbolic.known(ids.size):
         return scatter(ids, size)
     # Neighbours often share a segment. In separate lanes, one need not wait for the other.
-    places = jnp.clip(ids, -1, size) * _LANES + (jnp.arange(len(ids)) & (_LANES - 1))
+    places = jnp.clip(ids, -1, size) * _LANES + (jnp.arange(ids.size) & (_LANES - 1))
     lanes = scatter(places, size * _LANES).reshape(size, _LANES, 1)
-    return functools.reduce(_COMBINERS[method], jnp.unstack(lanes, axis=1))
+    return functools.reduce(combine, jnp.unstack(lanes, axis=1))
 
 
 def _sums(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:
@@ -247,13 +248,13 @@ def _sums(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:
 
 
 def _counts(ids: jax.Array, size: int) -> jax.Array:
-    return _sums(jnp.ones((len(ids), 1), int), ids, size)
+    return _sums(jnp.ones((ids.size, 1), int), ids, size)
 
 
 def _means(rows: jax.Array, ids: jax.Array, size: int) -> jax.Array:
     counts = jnp.maximum(_counts(ids, size), 1)
     if rows.dtype.kind in "iu":
-        return integer_mean(rows, lambda digits: _sums(digits, ids, size), counts, most=len(ids))
+        return integer_mean(rows, lambda digits: _sums(digits, ids, size), counts, most=ids.size)
     return _sums(rows, ids, size) / counts.astype(rows.dtype)
 
 

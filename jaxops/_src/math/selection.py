@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes
+from jaxops._src.base import convert, dtypes, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -17,7 +17,7 @@ from jaxops._src.math.elementwise import apply, broadcast
 _CLIP_NAMES = ("t", "clip_value_min", "clip_value_max")
 
 
-@op("Maximum")
+@op("Maximum", int64=("x", "y"), symbolic=symbolic.computed(symbolic.maximum))
 def maximum(x: TensorLike, y: TensorLike) -> jax.Array:
     """The larger of `x` and `y`, broadcast, or NaN if either is. Ties give `x` the gradient.
 
@@ -27,7 +27,7 @@ def maximum(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(_larger, dtypes.REAL, x=x, y=y)
 
 
-@op("Minimum")
+@op("Minimum", int64=("x", "y"), symbolic=symbolic.computed(symbolic.minimum))
 def minimum(x: TensorLike, y: TensorLike) -> jax.Array:
     """The smaller of `x` and `y`, broadcast, or NaN if either is. Ties give `x` the gradient."""
     return apply(_smaller, dtypes.REAL, x=x, y=y)
@@ -47,7 +47,7 @@ def _raw_clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> jax.
     return broadcast(*operands, function=_clip, names=_CLIP_NAMES)
 
 
-@op("ClipByValue", calls=_raw_clip_by_value)
+@op("ClipByValue", int64=_CLIP_NAMES, calls=_raw_clip_by_value)
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike
 ) -> jax.Array:

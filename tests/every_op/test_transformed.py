@@ -1,69 +1,32 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
-import functools
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from tests.every_op.support import (
+    TRACEABLE,
+    as_loss,
+    element,
+    floats_of,
+    quick_jit,
+    stacked,
+    traceable,
+    weighted_sum,
+    with_floats,
+)
 from tests.support import (
     assert_close,
     from_tensorflow,
-    is_inexact,
     tensorflow,
     to_tensorflow,
 )
-from tests.table import ENTRIES
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
-
-# LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 FOLLOW_MATMUL_PRECISION = r"linalg\.(einsum|\w*products)|convolution|depthwise"
 """The modules of the only ops whose results may depend on `jax.default_matmul_precision`."""
-
-
-def traceable(entry, changes=None, seed=0):
-    """The op as a function of its array arguments alone, and those arguments."""
-    arrays, static = split_arrays(entry.traced_arguments(entry.arguments(changes, seed)))
-    return lambda arrays: entry.function(**arrays, **static), arrays
-
-
-def stacked(*trees):
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def element(tree, index):
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
-
-
-def weighted_sum(outputs, total=lambda x: jnp.sum(x.real), power=1):
-    """A scalar that depends differently on each float among `outputs`."""
-    terms = []
-    for number, output in enumerate(outputs):
-        dtype = np.dtype(getattr(output.dtype, "name", output.dtype))
-        angles = np.arange(np.prod(output.shape, dtype=int)).reshape(output.shape) + number
-        weights = np.exp(1j * angles) if dtype.kind == "c" else np.cos(angles)
-        terms.append(total(output**power * weights.astype(dtype)))
-    return sum(terms)
-
-
-def floats_of(tree):
-    return [leaf for leaf in jax.tree.leaves(tree) if is_inexact(leaf)]
-
-
-def with_floats(tree, floats):
-    supply = iter(floats)
-    return jax.tree.map(lambda leaf: next(supply) if is_inexact(leaf) else leaf, tree)
-
-
-def as_loss(function, arguments, power=1):
-    """A scalar as a function of the float leaves of `arguments`."""
-    return lambda floats: weighted_sum(
-        floats_of(function(with_floats(arguments, floats))), power=power
-    )
 
 
 def raw_loss(entry):
@@ -97,7 +60,6 @@ def differences_for(entry):
     return (np.float32, 5e-3, 2e-3) if entry.float32_inside else (np.float64, 1e-6, 1e-6)
 
 
-TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if e.transformed]
 DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 
@@ -107,12 +69,6 @@ def test_jit(entry):
         with jax.enable_x64(x64):
             function, arrays = traceable(entry, changes)
             entry.assert_close(jax.jit(function)(arrays), function(arrays))
-
-
-@for_each(TRACEABLE)
-def test_constants_under_jit(entry):
-    function, arrays = traceable(entry)
-    entry.assert_close(quick_jit(lambda: function(arrays))(), function(arrays))
 
 
 @for_each(TRACEABLE)

@@ -1,0 +1,1 @@
+"""The tests that every op gets from its entry in `tests/table`."""
