@@ -5,6 +5,7 @@ import types
 import jax
 import numpy as np
 import pytest
+from jax.experimental import io_callback
 
 import jaxops as ops
 from jaxops import data, io, raw_ops
@@ -84,6 +85,12 @@ def test_a_readers_grain_iterator_is_refused_too(path):
     with pytest.raises(TypeError, match="changes something on the host"):
         jax.jit(lambda: len(next(records)))()
     assert list(records) == RECORDS
+
+
+def test_a_callback_takes_a_step_on_each_run():
+    numbers, result = data.make_iterator(np.int32([1, 2, 3])), jax.ShapeDtypeStruct((), np.int32)
+    step = jax.jit(lambda: io_callback(lambda: next(numbers), result, ordered=True))
+    assert [step() for _ in range(3)] == [1, 2, 3]
 
 
 def test_a_batch_looks_for_a_trace_once(path, monkeypatch):

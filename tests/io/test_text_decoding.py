@@ -102,3 +102,11 @@ def test_damaged_base64_is_read_or_refused():
 
 def test_any_byte_but_zero_is_true():
     assert ops.io.decode_raw(b"\0\1\2", bool).view(np.uint8).tolist() == [0, 1, 1]
+
+
+def test_a_quoted_field_that_a_line_reader_has_cut_names_the_cause(tmp_path):
+    (tmp_path / "notes.csv").write_bytes(b'1,"two\r\nlines"\r\n')
+    lines = list(ops.io.text_line_reader(tmp_path / "notes.csv"))
+    with pytest.raises(ValueError, match="goes on in the next line of a file, join the lines"):
+        ops.io.decode_csv(lines, [0, ""])
+    assert ops.io.decode_csv(b"\n".join(lines), [0, ""])[1] == b"two\nlines"

@@ -13,6 +13,7 @@ from jaxops._src.strings import numbers
 from jaxops._src.strings.elements import array_list, collected, excerpt
 
 _LINE_ENDS = b"\r\n"
+_OPEN_QUOTE = ". If the field goes on in the next line of a file, join the lines into one record"
 
 
 @op("DecodeCSV", select_cols=raw.keyword("select_cols", []))
@@ -108,10 +109,12 @@ class _Dialect:
         count, position, goes_on = 0, 0, bool(line)
         while goes_on:
             if not (match := field.match(line, position)):
+                is_open = self._has_quotes and line.startswith(b'"', position)
+                is_open = is_open and line.count(b'"', position) % 2 == 1
                 return ValueError(
                     f"expected field {count} of record {index} to be free of quotes and line "
                     f"ends, or wholly in quotes with inner ones doubled; got "
-                    f"{excerpt(line[position:])}"
+                    f"{excerpt(line[position:])}{_OPEN_QUOTE * is_open}"
                 )
             count, position, goes_on = count + 1, match.end(), bool(match[2])
         return ValueError(

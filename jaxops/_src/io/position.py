@@ -41,8 +41,8 @@ class Position:
     def among(self, name_at: Callable[[int], str | None]) -> "Position":
         """The same position in a list of files, which may have moved since."""
         if self.current is not None:
-            there = self._found(self.current, name_at(self.files), "in")
-            return dataclasses.replace(self, current=there)
+            moved = self._found(self.current, name_at(self.files), "in")
+            return dataclasses.replace(self, current=moved)
         there = name_at(self.files - 1) if self.files else None
         if self.files and there is None:
             raise ValueError(f"the state is past {self.files} files, and the reader has fewer")
