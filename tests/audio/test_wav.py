@@ -20,6 +20,11 @@ FORMS = {
     "unpadded chunks": wav(SAMPLES, around=(ODD[:-1],) * 3),
     "a tag behind": PLAIN + b"TAG" + bytes(125),
     "zeros behind": PLAIN + bytes(3),
+    "a block of zeros behind": PLAIN + bytes(448),
+    "erased flash behind": PLAIN + b"\xff" * 448,
+    "zeros before a tag": PLAIN + bytes(13) + ODD + bytes(40),
+    "zeros as a chunk": wav(SAMPLES, around=(b"", bytes(16), bytes(16))),
+    "a second format behind": PLAIN + PLAIN[12:36],
     "from a pipe": with_data_size(2**32 - 1),
 }
 FAULTS = {

@@ -31,7 +31,8 @@ def decode_wav(
 ) -> DecodedWav:
     """The samples of a 16-bit PCM WAV file, scaled to [-1, 1), and their rate.
 
-    Extensible headers are read, and chunks of metadata are passed over wherever they stand.
+    Extensible headers are read. Chunks of metadata are passed over wherever they stand, and so is
+    padding behind the samples.
 
     Args:
         contents: The file's bytes.
@@ -91,23 +92,31 @@ def _chunks(data: bytes) -> dict[bytes, memoryview]:
         name, size = _CHUNK.unpack_from(data, end)
         start = end + _CHUNK.size
         end = len(data) if size == _UNKNOWN_SIZE else start + size
-        if name in found:
-            raise ValueError(f"the WAV file has more than one {name.decode()!r} chunk")
+        if name == b"data" and name in found:
+            raise ValueError("the WAV file has more than one 'data' chunk")
+        is_trailer = len(found) == 2
         if name in (b"fmt ", b"data"):
-            found[name] = memoryview(data)[start:end]
+            found.setdefault(name, memoryview(data)[start:end])
         # Text such as an ID3 tag may trail the file. Other bytes are samples that the size omits.
-        is_trailer = len(found) == 2 and name not in found
         if is_trailer and previous == b"data" and not _is_name(name[:3]):
             raise ValueError("the WAV file has more samples than its header counts")
         if end > len(data) and not is_trailer:
             raise ValueError(f"the WAV file is cut off: it has {len(data)} of {end} bytes or more")
         # An odd chunk should be padded with a zero, which some programs forget.
         end += size % 2 and not _is_name(data[end : end + 4])
+        if name == b"data" and len(found) == 2:
+            end = _after_padding(data, end)
         previous = name
     for name in (b"fmt ", b"data"):
         if name not in found:
             raise ValueError(f"the WAV file is cut off or damaged: no {name.decode()!r} chunk")
     return found
+
+
+def _after_padding(data: bytes, start: int) -> int:
+    """Recorders fill a file up to a whole block with one byte, nearly always zero."""
+    rest = data[start:]
+    return len(data) - len(rest.lstrip(b"\0") if rest.lstrip(rest[:1]) else b"")
 
 
 def _is_name(name: bytes) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxops._src.codecs import codec
 
 _HEADER = struct.Struct("<10xIIii2xHI12xI4x")
-_PLAIN, _MASKED = 0, 3
+_PLAIN, _MASKED, _MASKED_WITH_ALPHA = 0, 3, 6
 _BYTE_OF_MASK = {0xFF << 8 * byte: byte for byte in range(4)}
 
 
@@ -18,7 +18,7 @@ def decode(data: bytes, channels: int) -> np.ndarray:
     start, header_size, width, height, bits, compression, colors = _HEADER.unpack(header)
     if header_size < 40:
         raise ValueError(f"expected a Windows BMP header of 40 bytes or more, got {header_size}")
-    if (bits, compression) not in ((8, _PLAIN), (24, _PLAIN), (32, _PLAIN), (32, _MASKED)):
+    if bits not in (8, 24, 32) or compression not in (_PLAIN, _MASKED, _MASKED_WITH_ALPHA):
         raise ValueError(
             "expected an uncompressed BMP file of 8, 24 or 32 bits a pixel, "
             f"got {bits} bits with compression {compression}"
@@ -31,8 +31,12 @@ def decode(data: bytes, channels: int) -> np.ndarray:
     stored = np.frombuffer(codec.piece("BMP", data, start, abs(height) * row_size), np.uint8)
     rows = stored.reshape(-1, row_size)[:: -1 if height > 0 else 1, : width * count]
     pixels = rows.reshape(-1, width, count)
-    if count > 1:
-        order = _masked_order(data) if compression == _MASKED else [2, 1, 0, 3][:count]
+    masks = _masks(data[_HEADER.size : start]) if count == 4 and compression != _PLAIN else None
+    if masks and not _BYTE_OF_MASK.keys() >= set(masks[:3]):
+        pixels = _bit_fields(pixels.copy().view("<u4"), masks)
+    elif count > 1:
+        order = [_BYTE_OF_MASK[mask] for mask in masks[:3]] if masks else [2, 1, 0]
+        order += set(range(count)).difference(order)
         pixels = np.stack([pixels[..., byte] for byte in order], axis=-1)
     elif channels and (table := data[14 + header_size : start][: 4 * (colors or 256)]):
         palette = np.frombuffer(table, np.uint8, len(table) // 4 * 4).reshape(-1, 4)[:, 2::-1]
@@ -40,10 +44,18 @@ def decode(data: bytes, channels: int) -> np.ndarray:
     return codec.with_channels(pixels, channels)
 
 
-def _masked_order(data: bytes) -> list[int]:
-    """Which bytes hold red, green and blue, and then the one that is left."""
-    masks = struct.unpack("<3I", codec.piece("BMP", data, _HEADER.size, 12))
-    if len(_BYTE_OF_MASK.keys() & masks) < 3:
-        raise ValueError(f"expected a byte for each colour, got the masks {[*map(hex, masks)]}")
-    order = [_BYTE_OF_MASK[mask] for mask in masks]
-    return [*order, *{0, 1, 2, 3}.difference(order)]
+def _masks(table: bytes) -> list[int] | None:
+    """The bits of red, green, blue and any alpha, or `None` where a program has left them out."""
+    masks: list[int] = []
+    for (mask,) in struct.iter_unpack("<I", table[: min(len(table) // 4, 4) * 4]):
+        is_one_run = mask and not mask & (mask + (mask & -mask))
+        if not is_one_run or mask & sum(masks):
+            break
+        masks.append(mask)
+    return masks if len(masks) >= 3 else None
+
+
+def _bit_fields(words: np.ndarray, masks: list[int]) -> np.ndarray:
+    """RGBA, with each field scaled to fill a byte."""
+    levels = np.concatenate([np.rint((words & mask) * (255 / mask)) for mask in masks], axis=-1)
+    return codec.with_channels(levels.astype(np.uint8), 4)
