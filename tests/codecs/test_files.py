@@ -97,6 +97,32 @@ def test_a_bmp_has_its_palette_and_masks():
     assert image.decode_bmp(masked).tolist() == [[[4, 3, 2, 1]]]
 
 
+@pytest.mark.parametrize(
+    ("count", "compression", "masks"),
+    [
+        (4, 3, [0xFF0000, 0xFF00, 0xFF]),
+        (4, 6, [0xFF0000, 0xFF00, 0xFF, 0xFF000000]),
+        (4, 3, []),
+        (4, 3, [0, 0, 0]),
+        (4, 3, [0xFF, 0xFF, 0xFF]),
+        (3, 3, [0xFF0000, 0xFF00, 0xFF]),
+    ],
+)
+def test_a_bmp_with_the_usual_masks_or_without_any(count, compression, masks):
+    file = bmp(noise(3, 5, count), compression=compression, table=np.uint32(masks).tobytes())
+    for channels in (0, 3, 4):
+        arguments = dict(contents=file, channels=channels)
+        assert_close([image.decode_bmp(**arguments)], call_tensorflow("DecodeBmp", arguments))
+
+
+@pytest.mark.parametrize(("alpha_mask", "alpha"), [([], 255), ([0], 255), ([3 << 30], 85)])
+def test_a_bmp_with_ten_bits_a_colour(alpha_mask, alpha):
+    masks = np.uint32([1023 << 20, 1023 << 10, 1023, *alpha_mask]).tobytes()
+    stored = np.uint32([[[1 << 30 | 1023 << 20 | 512 << 10 | 4]]]).view(np.uint8)
+    file = bmp(stored, compression=3, table=masks)
+    assert image.decode_bmp(file).tolist() == [[[255, 128, 1, alpha]]]
+
+
 @pytest.mark.parametrize("kind", FILES)
 def test_every_cut_is_noticed_whatever_pillows_settings(kind, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
@@ -149,3 +175,11 @@ def test_a_recovered_jpeg_has_its_whole_rows_and_then_grey():
     recovered = image.decode_jpeg(**options)
     np.testing.assert_array_equal(recovered[:24], image.decode_jpeg(whole)[:24])
     np.testing.assert_array_equal(recovered[56:], np.full((8, 16, 3), 128))
+
+
+@pytest.mark.parametrize("option", ["progressive", "optimize_size"])
+def test_a_jpeg_that_is_larger_than_its_pixels(option):
+    for channels, quality in itertools.product((1, 3), (0, 94, 100)):
+        arguments = dict(image=255 * noise(300, 290, channels, high=2), quality=quality)
+        arguments |= {option: True, "chroma_downsampling": False}
+        assert_close([image.encode_jpeg(**arguments)], call_tensorflow("EncodeJpeg", arguments))

@@ -1,7 +1,7 @@
-"""What the readers of image files share: the size limit, and Pillow's bare decoders.
+"""What the readers of image files share: the size limit, and Pillow.
 
-The readers parse headers themselves. `Image.open` would convert colours in its own way, and obey
-global settings that belong to the user's program.
+Most parse headers themselves, and hand the pixel data to `Image.frombytes`. `Image.open` would
+convert colours in its own way, and obey global settings that belong to the user's program.
 """
 
 from typing import Any

@@ -1,25 +1,22 @@
 """The ops that encode images as files, on the host."""
 
-import contextlib
 import io
 import struct
-import threading
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from jaxops._src.base import dtypes, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.base.extras import import_extra
 from jaxops._src.codecs import codec, png
 
 _BYTE = dtypes.kind("uint8", np.uint8)
 _CHANNELS_OF_FORMAT = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
 _DENSITY_UNITS = {"in": 1, "cm": 2}
 _XMP_PREFIX = b"http://ns.adobe.com/xap/1.0/\0"
+_QUANTIZATION_TABLE = b"\xff\xdb"
 _LONGEST_SIDE = 65500
-_BUFFER_LOCK = threading.Lock()
 
 
 @op("EncodeJpeg")
@@ -62,21 +59,19 @@ def encode_jpeg(
     header = _jpeg_header(density_unit, x_density, y_density, xmp_metadata)
     is_progressive = static.flag(progressive, "progressive")
     is_optimized = static.flag(optimize_size, "optimize_size")
-    file = io.BytesIO()
-    # These files must fit one buffer, and Pillow's own is too small for a noisy image.
-    with (
-        _buffer_of(3 * pixels.size) if is_progressive or is_optimized else contextlib.nullcontext()
-    ):
-        codec.pillow().fromarray(pixels if is_color else pixels[..., 0]).save(
-            file,
-            "JPEG",
-            quality=static.integer(quality, "quality", 0, 100),
-            progressive=is_progressive,
-            optimize=is_optimized,
-            subsampling="4:2:0" if is_downsampled else "4:4:4",
-        )
-    written = file.getvalue()
-    return np.array(header + written[4 + int.from_bytes(written[4:6]) :], object)
+    picture = codec.pillow().fromarray(pixels if is_color else pixels[..., 0])
+    settings = dict(
+        quality=static.integer(quality, "quality", 0, 100),
+        subsampling="4:2:0" if is_downsampled else "4:4:4",
+    )
+    tables, frame = _tables_and_frame(picture, **settings)
+    if is_progressive or is_optimized:
+        # Such a frame must fit Pillow's buffer, which has a byte a pixel and room for a profile.
+        # A stream without tables leaves the profile out, so a noisy image gets that room.
+        room = bytes(max(len(frame) * 5 // 4 - picture.width * picture.height, 0))
+        passes = dict(progressive=is_progressive, optimize=is_optimized)
+        _, frame = _tables_and_frame(picture, streamtype=2, icc_profile=room, **settings, **passes)
+    return np.array(header + tables + frame, object)
 
 
 @op("EncodeJpegVariableQuality")
@@ -122,13 +117,12 @@ def _jpeg_header(unit: str, x_density: int, y_density: int, xmp_metadata: str | 
     return header
 
 
-@contextlib.contextmanager
-def _buffer_of(size: int) -> Iterator[None]:
-    """Pillow takes the least size of its buffer from a global."""
-    settings = import_extra("PIL.ImageFile", "image")
-    with _BUFFER_LOCK:
-        previous, settings.MAXBLOCK = settings.MAXBLOCK, max(settings.MAXBLOCK, size)
-        try:
-            yield
-        finally:
-            settings.MAXBLOCK = previous
+def _tables_and_frame(picture: Any, **options: Any) -> tuple[bytes, bytes]:
+    """Pillow's file behind its JFIF segment: the quantization tables, and the rest."""
+    file = io.BytesIO()
+    picture.save(file, "JPEG", **options)
+    written = file.getvalue()
+    start = end = 4 + int.from_bytes(written[4:6])
+    while written.startswith(_QUANTIZATION_TABLE, end):
+        end += 2 + int.from_bytes(written[end + 2 : end + 4])
+    return written[start:end], written[end:]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxops._src.codecs import codec
-from jaxops._src.codecs.jpeg_header import Header, read_header
+from jaxops._src.codecs.jpeg_header import Header, has_end, read_header
 
 _END = b"\xff\xd9"
 _Stretch = tuple[int, int]
@@ -112,8 +112,8 @@ def _through_pillow(file: _File, mode: str, stored_as: str) -> np.ndarray:
         image = codec.pillow().new(mode, file.shape[::-1], (background,) * len(mode))
         try:
             image.frombytes(file.data, "jpeg", mode, stored_as, options.ratio, options.is_fast)
-        except ValueError as error:
-            if "not enough" not in str(error):
+        except ValueError:
+            if has_end(file.data):
                 raise codec.damaged("JPEG", "its tables or pixels cannot be decoded") from None
             return np.atleast_3d(image), False
         return np.atleast_3d(image), True

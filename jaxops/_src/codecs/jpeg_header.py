@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jaxops._src.codecs import codec
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
-_JFIF, _ADOBE, _SCAN = 0xE0, 0xEE, 0xDA
+_JFIF, _ADOBE, _SCAN, _END = 0xE0, 0xEE, 0xDA, 0xD9
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _COSINE_FRAMES = {0xC0, 0xC1, 0xC2, 0xC9, 0xCA}
 
@@ -50,6 +50,14 @@ def read_header(data: bytes) -> Header:
     return Header(height, width, sampling, spaces[count], transform is not None)
 
 
+def has_end(data: bytes) -> bool:
+    """Whether the file reaches its last marker. That of a thumbnail lies inside a segment."""
+    position = 2
+    while (found := _MARKER.search(data, position)) and found[0][1] != _END:
+        position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
+    return found is not None
+
+
 def _segments(data: bytes) -> Iterator[tuple[int, bytes]]:
     """Those before the first scan. Like libjpeg, it passes over stray bytes between them."""
     position = 2
@@ -58,7 +66,7 @@ def _segments(data: bytes) -> Iterator[tuple[int, bytes]]:
         if marker == _SCAN:
             return
         size = int.from_bytes(codec.piece("JPEG", data, start, 2))
-        if marker in (0xD8, 0xD9) or size < 2:
+        if marker in (0xD8, _END) or size < 2:
             raise codec.damaged("JPEG", f"its header breaks off at byte {found.start()}")
         yield marker, codec.piece("JPEG", data, start, size)[2:]
         position = start + size

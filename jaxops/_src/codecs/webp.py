@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 
-from jaxops._src.base.extras import import_extra
 from jaxops._src.codecs import codec
 
 
@@ -15,7 +14,7 @@ def decode(data: bytes, most_frames: int | None = None) -> np.ndarray:
         width, height = (int.from_bytes(data[at : at + 3], "little") + 1 for at in (24, 27))
         codec.require_size("WebP", height, width)
     try:
-        file = import_extra("PIL.WebPImagePlugin", "image").WebPImageFile(io.BytesIO(data))
+        file = codec.pillow().open(io.BytesIO(data), formats=["WEBP"])
         numbers = range(file.n_frames)[:most_frames]
         codec.require_size("WebP", file.height, file.width, len(numbers))
         mode = "RGBA" if file.is_animated else file.mode
@@ -23,6 +22,8 @@ def decode(data: bytes, most_frames: int | None = None) -> np.ndarray:
         for number in numbers:
             file.seek(number)
             frames[number] = file.convert(mode)
+    except codec.pillow().UnidentifiedImageError:
+        raise codec.damaged("WebP", "its header cannot be decoded") from None
     except (OSError, EOFError, SyntaxError) as error:
         raise codec.damaged("WebP", str(error)) from None
     except codec.pillow().DecompressionBombError as error:
