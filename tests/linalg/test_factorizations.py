@@ -150,3 +150,24 @@ def test_no_product_is_left_to_an_accelerators_default_precision():
     products = re.findall(r"stablehlo\.dot_general.*", lowered.as_text())
     assert products
     assert all("HIGHEST" in product for product in products)
+
+
+@pytest.mark.parametrize("matrix", [np.zeros((3, 3)), np.ones((3, 3)), np.diag([2, 2, 0]) * 1j])
+def test_the_hessian_of_a_singular_determinant_with_repeated_singular_values(matrix):
+    def polynomial(a):
+        return (a[0] * jnp.cross(a[1], a[2])).sum()
+
+    a = matrix.astype(np.complex64)
+    got, want = (jax.hessian(f, holomorphic=True)(a) for f in (ops.linalg.det, polynomial))
+    np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+def test_a_third_derivative_of_a_determinant_is_right_or_nan():
+    def third(start):
+        def along(t):
+            return ops.linalg.det(start + t * jnp.eye(3))
+
+        return jax.jacfwd(jax.jacfwd(jax.jacfwd(along)))(0.0)
+
+    starts = np.float32([np.eye(3), np.diag([2, 1, 0]), np.zeros((3, 3))])
+    np.testing.assert_allclose(jax.jit(jax.vmap(third))(starts), [6, 6, np.nan], 1e-5)

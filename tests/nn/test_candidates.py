@@ -40,6 +40,11 @@ def test_weights_from_a_file(tmp_path):
     path = tmp_path / "vocabulary.csv"
     path.write_bytes(b"\xef\xbb\xbf5\r\n\xff,a,b,2.5\n\n1\nrare,0")
     assert_follows(fixed(vocab_file=path), [5, 2.5, 1, 0])
+    path.write_bytes(b"a\rx,5\r\r\nb,2.5\nc,1\nd,0\n")
+    assert_follows(fixed(vocab_file=path), [5, 2.5, 1, 0])
+    path.write_text("the,5", "utf-16")
+    with pytest.raises(ValueError, match="is UTF-16"):
+        fixed(vocab_file=path)
     path.write_text("the,often")
     with pytest.raises(ValueError, match="line 1: it must end in a weight, got b'the,often'"):
         fixed(vocab_file=path)

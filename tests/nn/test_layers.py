@@ -93,3 +93,15 @@ def test_quantized_batch_norm_does_not_wrap_around():
 def test_quantized_relu_of_sums():
     out = nn.quantized_relu6(np.int32([-9, 9, 2**30]), -(2.0**20), 2.0**20, dtype=np.int32)
     assert out.activations.tolist() == [0, 9, 6 * 2**11]
+
+
+def test_an_empty_batch_gives_batch_norm_gradients_of_zero():
+    x, ones = np.zeros((0, 2, 2, 3), np.float32), np.ones(3, np.float32)
+
+    def total(scale, offset, epsilon):
+        return nn.fused_batch_norm(x, scale, offset, epsilon=epsilon).y.sum()
+
+    *_, mean, variance = nn.fused_batch_norm(x, ones, ones)
+    by_op = nn.fused_batch_norm_grad(x, x, ones, mean, variance)
+    for gradient in (*jax.grad(total, (0, 1, 2))(ones, ones, 0.1), *by_op):
+        assert not np.asarray(gradient).any()

@@ -1,8 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jaxops as ops
 from jaxops.quantization import dequantize, quantize, quantize_and_dequantize, requantize
@@ -66,7 +65,8 @@ def test_each_op_has_its_own_rule_for_ties(run):
 
     assert scaled().tolist() == [-3, -2, -1, 1, 2, 3]
     assert scaled(round_mode="HALF_TO_EVEN").tolist() == [-2, -2, 0, 0, 2, 2]
-    assert run(quantize_and_dequantize, TIES, -128, 127).tolist() == [-2, -2, 0, 0, 2, 2]
+    rounded = run(lambda x: quantize_and_dequantize(x, -128, 127, range_given=True), TIES)
+    assert rounded.tolist() == [-2, -2, 0, 0, 2, 2]
 
 
 def test_the_gradient_passes_when_the_range_is_measured(run):
@@ -81,7 +81,8 @@ def test_axis_minus_one_is_the_last_axis_except_in_raw_ops():
     levels = quantize(x, low, high, np.uint8, -1).output
     assert levels.tolist() == [[255, 51]]
     np.testing.assert_allclose(dequantize(levels, low, high, -1), x, rtol=1e-6)
-    np.testing.assert_allclose(quantize_and_dequantize(x, low, high, 2, -1), [[1, 0]])
+    rounded = quantize_and_dequantize(x, low, high, 2, -1, range_given=True)
+    np.testing.assert_allclose(rounded, [[1, 0]])
     raw = ops.raw_ops.QuantizeV2(input=x, min_range=0.0, max_range=5.0, T=np.uint8, axis=-1)
     assert raw.output.tolist() == [[51, 51]]
 

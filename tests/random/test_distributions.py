@@ -208,3 +208,9 @@ def test_all_candidates_and_a_traced_class_out_of_range(key):
     assert_close(tuple(got), (np.int32([0, 1, 2]), counts, np.ones(3, np.float32)))
     got = jax.jit(lambda c: random.uniform_candidate_sampler(key, c, 3, 3, False, 3))(classes)
     assert_close(got.true_expected_count, counts)
+
+
+def test_integers_are_uniform_over_a_range_near_that_of_their_type():
+    """One word's remainder would fall in the first third of this range half of the time."""
+    drawn = random.uniform(jax.random.key(0), [4000], -(2**31), 2**30, np.int32)
+    assert abs((np.asarray(drawn) < -(2**30)).mean() - 1 / 3) < 0.03

@@ -98,8 +98,9 @@ def _is_in_spectrum(upper: Any, rate: Any, bins: int) -> Any:
 @kernel
 def _spectrogram(sound: jax.Array, *, size: int, stride: int, squared: bool) -> jax.Array:
     samples, channels = sound.shape
-    windows, length = max((samples - size) // stride + 1, 0), 1 << (size - 1).bit_length()
-    if not windows * channels:
+    windows = jax.core.max_dim((samples - size) // stride + 1, 0)
+    length = 1 << (size - 1).bit_length()
+    if 0 in (windows, channels):
         return jnp.zeros((channels, windows, length // 2 + 1), sound.dtype)
     signals = sound.T.astype(dtypes.accumulator(sound.dtype))
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)

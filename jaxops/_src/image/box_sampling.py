@@ -44,7 +44,7 @@ def crops(
 ) -> jax.Array:
     image, boxes, fill = (x.astype(jnp.float32) for x in (image, boxes, fill))
     if image.size == 0:
-        return jnp.full((len(boxes), *size, image.shape[3]), jnp.nan, jnp.float32)
+        return jnp.full((boxes.shape[0], *size, image.shape[3]), jnp.nan, jnp.float32)
     return _crops(*varying_together(image, boxes, box_ind, fill), size, method)
 
 

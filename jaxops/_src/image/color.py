@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes
+from jaxops._src.base import convert, dtypes, ieee
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 
@@ -54,7 +54,8 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> jax.Arra
 def adjust_hue(images: TensorLike, delta: TensorLike) -> jax.Array:
     """Turns the hue of RGB images by `delta`, where 1 is a full turn.
 
-    `images` has shape `(..., height, width, 3)`. Both arguments have gradients, finite at grey.
+    `images` has shape `(..., height, width, 3)`. Both arguments have gradients. Where channels
+    tie, the gradient is the limit of that at colours where the earlier channel is the larger.
 
     >>> ops.image.adjust_hue([[[1.0, 0.0, 0.0]]], 0.5)
     Array([[[0., 1., 1.]]], dtype=float32)
@@ -110,25 +111,44 @@ def _adjust_contrast(images: jax.Array, factor: jax.Array) -> jax.Array:
 
 @kernel
 def _adjust_hue(images: jax.Array, delta: jax.Array) -> jax.Array:
-    rgb = _channels(images)
-    low, high = _extremes(*rgb)
-    hue = _hue(*rgb, high, high - low) + delta.astype(low.dtype)
-    parts = _pure_color(hue - jnp.floor(hue))
+    """Moves a colour along the hexagon of those that have its smallest and largest channel.
+
+    That is linear from one side of the hexagon to another. A corner, where channels tie, counts as
+    a point of one side throughout, so the gradient is that of one linear piece, at grey too.
+    """
+    r, g, b = _channels(images)
+    low, high = _extremes(r, g, b)
+    side, middle = _side_and_middle(r, g, b)
+    sixths, length = 6 * delta.astype(low.dtype), high - low
+    whole = jnp.rint(sixths)
+    along = jnp.where(side & 1, high - middle, middle - low) + (sixths - whole) * length
+    corners = jnp.where(along > length, 1, jnp.where(along < 0, -1, 0))
+    along -= corners.astype(low.dtype) * length
+    side = (side + corners + (whole % 6).astype(int)) % 6
+    middle = jnp.where(side & 1, high - along, low + along)
     # `low + (high - low)` can round to more than `high`.
-    return _image([jnp.where(p == 1, high, low + (high - low) * p) for p in parts], images.dtype)
+    middle = ieee.straight_through(middle, jnp.clip(middle, low, high))
+
+    def channel(falls: int) -> jax.Array:
+        is_middle = (side == falls) | (side == (falls + 3) % 6)
+        is_low = (side == (falls + 1) % 6) | (side == (falls + 2) % 6)
+        return jnp.where(is_middle, middle, jnp.where(is_low, low, high))
+
+    return _image([channel(falls) for falls in (1, 3, 5)], images.dtype)
 
 
 @kernel
 def _adjust_saturation(images: jax.Array, scale: jax.Array) -> jax.Array:
     rgb = _channels(images)
     low, high = _extremes(*rgb)
-    scale = jnp.maximum(scale.astype(low.dtype), 0)
+    scale = jnp.where(scale < 0, 0, scale.astype(low.dtype))
     is_full = (high - low) * scale > high
     scale = jnp.where(is_full, _ratio(high, high - low, unless=~is_full | (high <= 0)), scale)
-    scale = jnp.where(high <= 0, 0, scale)
+    scale = jnp.where((high <= 0) & (low < 0), 0, scale)
     scaled = [high - (high - channel) * scale for channel in rgb]
     # Rounding can take the smallest channel of a full colour below 0.
-    return _image([jnp.where((x < 0) & (high > 0), 0, x) for x in scaled], images.dtype)
+    kept = [ieee.straight_through(x, jnp.where((x < 0) & (high > 0), 0, x)) for x in scaled]
+    return _image(kept, images.dtype)
 
 
 def _channels(images: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -146,18 +166,35 @@ def _extremes(r: jax.Array, g: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.
     return low, jnp.where((r >= g) & (r >= b), r, jnp.where(g >= b, g, b))
 
 
+def _side_and_middle(r: jax.Array, g: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The sixth of the hues that holds a colour, and the channel that `_extremes` leaves over."""
+    rg, gb, rb = r >= g, g >= b, r >= b
+    side = jnp.where(
+        rg, jnp.where(gb, 0, jnp.where(rb, 5, 4)), jnp.where(rb, 1, jnp.where(gb, 2, 3))
+    )
+    return side, jnp.where(rg == gb, g, jnp.where(rg == rb, b, r))
+
+
 def _hue(r: jax.Array, g: jax.Array, b: jax.Array, high: jax.Array, span: jax.Array) -> jax.Array:
     difference = jnp.where(r == high, g - b, jnp.where(g == high, b - r, r - g))
-    turn = _ratio(difference, 6 * span, unless=span == 0)
-    hue = jnp.where(r == high, turn, jnp.where(g == high, turn + 1 / 3, turn + 2 / 3))
-    return jnp.where(hue < 0, hue + 1, hue)
+    turn = _ratio(difference, span, unless=span == 0)
+    sixths = jnp.where(r == high, turn, jnp.where(g == high, turn + 2, turn + 4))
+    return jnp.where(sixths < 0, sixths + 6, sixths) / 6
 
 
 def _pure_color(hue: jax.Array) -> list[jax.Array]:
-    """Red, green and blue at full saturation and value."""
-    sixths = 6 * hue
-    ramps = abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)
-    return [jnp.clip(ramp, 0, 1) for ramp in ramps]
+    """Red, green and blue at full saturation and value.
+
+    Where two sixths of the hues meet, the slope is that of the one which `_extremes` picks for the
+    tie there. So the gradients of the two conversions undo each other.
+    """
+    sixths = ieee.multiply(hue, 6)
+    is_greenish = sixths <= 3
+    from_cyan = jnp.where(is_greenish, 3 - sixths, sixths - 3)
+    red = jnp.where(from_cyan < 1, 0, jnp.where(from_cyan >= 2, 1, from_cyan - 1))
+    more = jnp.where(from_cyan < 2, 1, jnp.where(from_cyan > 3, 0, 3 - from_cyan))
+    less = jnp.where(from_cyan >= 1, 0, 1 - from_cyan)
+    return [red, jnp.where(is_greenish, more, less), jnp.where(is_greenish, less, more)]
 
 
 def _ratio(a: jax.Array, b: jax.Array, *, unless: jax.Array) -> jax.Array:

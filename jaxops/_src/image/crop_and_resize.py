@@ -71,7 +71,7 @@ def crop_and_resize_grad_image(
         raise ValueError(f"image_size must have 4 entries, got {shape}")
     boxes, box_ind = _boxes_in(shape, boxes, box_ind)
     return box_sampling.gradient_by_image(
-        _crop_gradients(grads, len(boxes), shape[3]),
+        _crop_gradients(grads, boxes.shape[0], shape[3]),
         boxes,
         box_ind,
         shape=shape,
@@ -96,7 +96,7 @@ def crop_and_resize_grad_boxes(
     static.choice(method, "method", ["bilinear"])
     image = convert.tensor(image, "image", dtypes.REAL, rank=4)
     boxes, box_ind = _boxes_in(image.shape, boxes, box_ind)
-    grads = _crop_gradients(grads, len(boxes), image.shape[3])
+    grads = _crop_gradients(grads, boxes.shape[0], image.shape[3])
     return box_sampling.gradient_by_boxes(grads, image, boxes, box_ind)
 
 
@@ -108,7 +108,7 @@ def _boxes_in(shape: tuple[int, ...], boxes: Any, box_ind: Any) -> tuple[Tensor,
     box_ind = convert.tensor(box_ind, "box_ind", dtypes.INDEX, rank=1)
     if boxes.size == box_ind.size == 0:
         boxes = boxes.reshape(0, 4)
-    convert.require_shape(boxes, "boxes", [len(box_ind), 4])
+    convert.require_shape(boxes, "boxes", [box_ind.size, 4])
     require(lambda boxes: abs(boxes) < np.inf, "boxes must be finite, got {}", boxes)
     require_in_range("box_ind", box_ind, shape[0])
     return boxes, box_ind

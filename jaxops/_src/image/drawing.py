@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, indexing
+from jaxops._src.base import convert, dtypes, indexing, raw
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 
@@ -28,20 +28,24 @@ _PALETTE = np.array(
 _WHITE = np.ones((1, 1), np.float32)
 
 
-@op("DrawBoundingBoxes")
-def draw_bounding_boxes(images: TensorLike, boxes: TensorLike) -> jax.Array:
+@op("DrawBoundingBoxes", colors=raw.fixed(None))
+def draw_bounding_boxes(
+    images: TensorLike, boxes: TensorLike, colors: TensorLike | None = None
+) -> jax.Array:
     """Draws outlines one pixel wide, in ten colours by turns, or in white on one channel.
 
     `images` has shape `(batch, height, width, channels)`, with 1, 3 or 4 channels, and `boxes` has
     shape `(batch, boxes, 4)`. A box is `[y1, x1, y2, x2]`, where 0 and 1 are the first and last
     pixels. Later boxes cover earlier ones. A side beyond the image is left out, and so is a box
-    with its corners swapped or with a NaN.
+    with its corners swapped or with a NaN. For `colors` of your own, see `draw_bounding_boxes_v2`.
 
     >>> ops.image.draw_bounding_boxes(jnp.zeros((1, 3, 4, 1)), [[[0, 0, 1, 0.7]]])[0, :, :, 0]
     Array([[1., 1., 1., 0.],
            [1., 0., 1., 0.],
            [1., 1., 1., 0.]], dtype=float32)
     """
+    if colors is not None:
+        return draw_bounding_boxes_v2(images, boxes, colors)
     x, boxes = _images_and_boxes(images, boxes)
     return _draw(x, boxes, _default_colors(x))
 
@@ -65,7 +69,7 @@ def _images_and_boxes(images: Any, boxes: Any) -> tuple[Tensor, Tensor]:
     if x.shape[3] not in (1, 3, 4):
         raise ValueError(f"images must have 1, 3 or 4 channels, got shape {x.shape}")
     boxes = convert.tensor(boxes, "boxes", dtypes.FLOAT, hint=np.float32)
-    convert.require_shape(boxes, "boxes", [len(x), None, 4])
+    convert.require_shape(boxes, "boxes", [x.shape[0], None, 4])
     return x, boxes
 
 
@@ -85,7 +89,8 @@ def _draw(images: jax.Array, boxes: jax.Array, colors: jax.Array) -> jax.Array:
     in_rows = _last_box(numbers, (top, bottom), (left, right), height, width)
     in_columns = _last_box(numbers, (left, right), (top, bottom), width, height)
     number = jnp.maximum(in_rows, in_columns.mT)
-    paint = indexing.read_clamped(colors[:, :channels], number % len(colors))
+    colors = colors[:, :channels].astype(dtypes.accumulator(colors.dtype))
+    paint = indexing.read_clamped(colors, number % len(colors))
     return jnp.where(number[..., None] >= 0, paint.astype(images.dtype), images)
 
 
@@ -101,6 +106,6 @@ def _last_box(
     is_covered = (ends[0][..., None] <= place) & (place <= ends[1][..., None])
     strokes = jnp.where(is_covered, numbers[..., None], -1)
     line = jnp.clip(jnp.stack(sides), -1, lines).astype(jnp.int32)
-    image = jnp.arange(len(numbers), dtype=jnp.int32)[None, :, None]
-    canvas = jnp.full((len(numbers), lines, length), -1, jnp.int32)
+    image = jnp.arange(numbers.shape[0], dtype=jnp.int32)[None, :, None]
+    canvas = jnp.full((numbers.shape[0], lines, length), -1, jnp.int32)
     return indexing.max_at(canvas, (image, line), strokes[None])

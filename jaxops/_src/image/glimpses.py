@@ -10,7 +10,7 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, ieee, indexing, raw, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import alias, kernel, op
 from jaxops._src.base.tracing import evaluated_if_concrete
 from jaxops._src.image.resampling import height_and_width
 from jaxops._src.random.arguments import single_key
@@ -18,7 +18,7 @@ from jaxops._src.random.arguments import single_key
 _UNIFORM_NOISE = raw.keyword("uniform_noise", True)
 
 
-@op("ExtractGlimpse", uniform_noise=_UNIFORM_NOISE, key=raw.fixed(None))
+@op("ExtractGlimpseV2", uniform_noise=_UNIFORM_NOISE, key=raw.fixed(None))
 def extract_glimpse(
     input: TensorLike,
     size: TensorLike,
@@ -30,11 +30,12 @@ def extract_glimpse(
     noise: str = "uniform",
     key: jax.Array | None = None,
 ) -> jax.Array:
-    """A window of `size` from each image, with its centre at that image's row of `offsets`.
+    """A window of `size` from each image, at that image's row of `offsets`.
 
     `input` has shape `(batch, height, width, channels)`, and `offsets` has shape `(batch, 2)`. An
     offset is `[y, x]` in pixels, or with `normalized` in heights and widths. With `centered` it is
-    halved and counted from the middle, so that -1 and 1 are the edges if it is `normalized` too.
+    counted from the middle. It places the window's top left corner, unless it is both `centered`
+    and `normalized`: then it places the window's centre, and -1 and 1 are the image's edges.
 
     What lies outside the image is filled with `noise`: `zero`, `uniform` over the image's range, or
     `gaussian` with each channel's mean, deviation and range. If it is empty, `uniform_noise` picks
@@ -46,11 +47,11 @@ def extract_glimpse(
     Array([[7., 8.],
            [0., 0.]], dtype=float32)
     """
-    return _extract(input, size, offsets, centered, normalized, uniform_noise, noise, key, 1)
+    return _extract(input, size, offsets, centered, normalized, uniform_noise, noise, key, 2)
 
 
-@op("ExtractGlimpseV2", uniform_noise=_UNIFORM_NOISE, key=raw.fixed(None))
-def extract_glimpse_v2(
+@op("ExtractGlimpse", uniform_noise=_UNIFORM_NOISE, key=raw.fixed(None))
+def extract_glimpse_v1(
     input: TensorLike,
     size: TensorLike,
     offsets: TensorLike,
@@ -61,12 +62,14 @@ def extract_glimpse_v2(
     noise: str = "uniform",
     key: jax.Array | None = None,
 ) -> jax.Array:
-    """`extract_glimpse` with the offsets of TensorFlow 2's `tf.image.extract_glimpse`.
+    """`extract_glimpse` with the offsets of TensorFlow 1, which always place the window's centre.
 
-    The two agree if offsets are both `centered` and `normalized`. Otherwise an offset here is the
-    window's top left corner, and is not halved.
+    A `centered` offset is halved. The two agree if offsets are both `centered` and `normalized`.
     """
-    return _extract(input, size, offsets, centered, normalized, uniform_noise, noise, key, 2)
+    return _extract(input, size, offsets, centered, normalized, uniform_noise, noise, key, 1)
+
+
+extract_glimpse_v2 = alias(extract_glimpse, "extract_glimpse_v2")
 
 
 def _extract(
@@ -82,7 +85,7 @@ def _extract(
 ) -> jax.Array:
     images = convert.tensor(input, "input", dtypes.FLOAT, rank=4)
     offsets = convert.tensor(offsets, "offsets", dtypes.FLOAT, hint=np.float32)
-    convert.require_shape(offsets, "offsets", [len(images), 2])
+    convert.require_shape(offsets, "offsets", [images.shape[0], 2])
     size, noise = height_and_width(size, "size", 0), _noise_of(noise, uniform_noise)
     if 0 in images.shape[1:3]:
         raise ValueError(f"input must have rows and columns, got shape {images.shape}")
@@ -96,7 +99,7 @@ def _extract(
         normalized=normalized,
         is_middle=version == 1 or (centered and normalized),
     )
-    if key is None and noise != "zero" and images.size and all(size):
+    if key is None and noise != "zero" and images.size != 0 and all(size):
         require(
             lambda corner, last: (corner >= 0) & (corner <= last),
             f"a glimpse leaves its image, so {noise} noise needs key=; or use noise='zero'",

@@ -119,7 +119,7 @@ def pick_decayed(scores: jax.Array, decay_of: Decay, limit: int, threshold: jax.
             # A negative score grows as it decays, and in TensorFlow keeps its place in the order.
             left = jnp.where(left > 0, eligible(left * decay(pick), threshold), left)
             left = jnp.where(candidates == pick, -jnp.inf, left)
-            return Picks(indices.at[total].set(pick), total + 1), left, left.max()
+            return Picks(indexing.set_at(indices, total, pick), total + 1), left, left.max()
 
         def goes_on(state: tuple[Picks, jax.Array, jax.Array]) -> jax.Array:
             return (state[0].total < limit) & (state[2] > floor)

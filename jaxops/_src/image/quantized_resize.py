@@ -67,7 +67,7 @@ def _in_fixed_point(q: jax.Array, grid: Grid) -> jax.Array:
 
     def weight(fraction: np.ndarray, axis: int) -> Wide:
         integers = along((fraction * 2**bits).astype(np.uint32), axis)
-        return wide.widened(jnp.broadcast_to(integers, (len(q), *grid.size, q.shape[3])))
+        return wide.widened(jnp.broadcast_to(integers, (q.shape[0], *grid.size, q.shape[3])))
 
     def across(row: np.ndarray) -> Wide:
         sides = columns.before, columns.after

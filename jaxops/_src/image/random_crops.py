@@ -33,11 +33,11 @@ def random_crop(key: jax.Array, image: TensorLike, size: TensorLike) -> jax.Arra
     >>> ops.image.random_crop(jax.random.key(0), jnp.ones((5, 5, 3)), [2, 4]).shape
     (2, 4, 3)
     """
-    image = convert.tensor(image, "image", rank=3)
+    key, image = single_key(key), convert.tensor(image, "image", rank=3)
     size = height_and_width(size, "size", 0)
     if size[0] > image.shape[0] or size[1] > image.shape[1]:
         raise ValueError(f"size must fit an image of shape {image.shape}, got {size}")
-    return _random_crop(single_key(key), image, size=size)
+    return _random_crop(key, image, size=size)
 
 
 @kernel
@@ -80,6 +80,7 @@ def sample_distorted_bounding_box(
     >>> crop.size
     Array([ 4,  4, -1], dtype=int32)
     """
+    key = single_key(key)
     shape = convert.tensor(image_size, "image_size", dtypes.INTEGER, hint=np.int32)
     convert.require_shape(shape, "image_size", [3])
     require(lambda size: size >= 0, "a height or width must not be negative, got {}", shape[:2])
@@ -95,7 +96,7 @@ def sample_distorted_bounding_box(
     )
     boxes = _objects(bounding_boxes, use_image_if_no_bounding_boxes)
     attempts = static.integer(max_attempts, "max_attempts", 1)
-    return _distorted_box(single_key(key), shape, boxes, covered, aspects, areas, attempts=attempts)
+    return _distorted_box(key, shape, boxes, covered, aspects, areas, attempts=attempts)
 
 
 def _floats(value: Any, name: str, shape: list[int | None]) -> Tensor:

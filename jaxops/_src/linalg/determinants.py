@@ -12,6 +12,7 @@ from jaxops._src.base.declaration import alias, kernel, op, outputs, version
 from jaxops._src.linalg import matrices
 from jaxops._src.linalg.matrices import adjoint, product, scaled_columns
 from jaxops._src.linalg.spectral import reciprocal_or_zero, singular_triplets
+from jaxops._src.math.elementwise import without_slope_if
 
 
 @outputs
@@ -27,7 +28,8 @@ class LogDeterminant(NamedTuple):
 def det(input: TensorLike) -> jax.Array:
     """The determinant of each square matrix.
 
-    Its gradient is the matrix of cofactors, also where the determinant is zero.
+    Its gradient is the matrix of cofactors, also where the determinant is zero. Second derivatives
+    are exact there too. Third ones are NaN at a singular matrix with a repeated singular value.
 
     >>> ops.linalg.det([[1.0, 3.0], [2.0, 4.0]])
     Array(-2., dtype=float32)
@@ -136,12 +138,40 @@ def _replaced(
     )
 
 
+@jax.custom_jvp
 def _adjugate(a: jax.Array) -> jax.Array:
     s, u, v = singular_triplets(a, False)
-    repeated = jnp.broadcast_to(s[..., None, :], a.shape)
-    others = jnp.where(matrices.on_diagonal(a), 1, repeated).prod(axis=-1)
-    phase = _signed_pivots(product(u, adjoint(v))).prod(axis=-1)
-    return phase[..., None, None] * product(scaled_columns(v, others), adjoint(u))
+    return _phase(u, v) * product(scaled_columns(v, _without_each(s).prod(axis=-1)), adjoint(u))
+
+
+@_adjugate.defjvp
+def _adjugate_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple:
+    """Exact at repeated singular values too, where the vectors have no derivative."""
+    s = singular_triplets(lax.stop_gradient(primals[0]), False).s
+    least = 10 * s.shape[-1] * float(jnp.finfo(s.dtype).eps) * s[..., :1]
+    is_degenerate = (s[..., :-1] - s[..., 1:] <= least).any(-1) & (s <= least).any(-1)
+    s, u, v = singular_triplets(without_slope_if(is_degenerate[..., None, None], primals[0]), False)
+    minors = jnp.where(matrices.on_diagonal(u), 0, _products_of_others(_without_each(s)))
+    minors, change = minors.astype(u.dtype), product(adjoint(u), tangents[0], v)
+    diagonal = (minors * matrices.diagonal(change)[..., None, :]).sum(axis=-1, keepdims=True)
+    change = jnp.where(matrices.on_diagonal(u), diagonal, -minors * change)
+    return _adjugate(*primals), _phase(u, v) * product(v, change, adjoint(u))
+
+
+def _phase(u: jax.Array, v: jax.Array) -> jax.Array:
+    return _signed_pivots(product(u, adjoint(v))).prod(axis=-1)[..., None, None]
+
+
+def _without_each(s: jax.Array) -> jax.Array:
+    """A row for each element of `s`, which holds all the others, and 1 in its place."""
+    repeated = jnp.broadcast_to(s[..., None, :], (*s.shape, s.shape[-1]))
+    return jnp.where(matrices.on_diagonal(repeated), 1, repeated)
+
+
+def _products_of_others(x: jax.Array) -> jax.Array:
+    padded = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(1, 1)], constant_values=1)
+    before, after = (lax.cumprod(padded, x.ndim - 1, reverse=back) for back in (False, True))
+    return before[..., :-2] * after[..., 2:]
 
 
 def _pseudoinverse(a: jax.Array) -> jax.Array:

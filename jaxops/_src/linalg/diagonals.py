@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base import convert, dtypes, halves, indexing, raw, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, version
@@ -264,40 +265,45 @@ def _count(value: TensorLike, name: str, most: int) -> Tensor:
 @kernel
 def _with_band(outside: jax.Array, stored: jax.Array, *, band: _Band) -> jax.Array:
     shape = (*stored.shape[: -len(band.shape)], band.rows, band.columns)
-    if not stored.size:
-        return jnp.broadcast_to(outside, shape)
-    row, column = jnp.indices(shape[-2:], sparse=True)
+    outside = halves.broadcast_to(outside, shape)
+    if stored.size == 0:
+        return outside
+    row, column = jnp.arange(band.rows)[:, None], jnp.arange(band.columns)[None]
     k = column - row
     if band.low < band.high:
         position = jnp.minimum(row, column) + band.start(k)
-        inside = stored.at[..., band.high - k, position].get(mode="clip")
-    elif band.low >= 0:  # One diagonal needs no gather, and so its gradient no scatter.
-        inside = _padded(stored, band.rows)[..., :, None]
-    else:
-        inside = _padded(stored, band.columns)[..., None, :]
+        inside = indexing.read_clamped(stored, (..., band.high - k, position))
+    else:  # One diagonal needs no gather, and so its gradient no scatter.
+        inside = halves.repeating(
+            lambda x: _repeated(x, shape, -2 if band.low >= 0 else -1), stored
+        )
     return jnp.where(jnp.broadcast_to((k >= band.low) & (k <= band.high), shape), inside, outside)
 
 
-def _padded(vectors: jax.Array, length: int) -> jax.Array:
-    return jnp.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, length - vectors.shape[-1])])
+def _repeated(vectors: jax.Array, shape: tuple[int, ...], axis: int) -> jax.Array:
+    """Matrices that have each vector, padded with zeros, in all their rows or all their columns."""
+    widths = [(0, 0)] * (vectors.ndim - 1) + [(0, shape[axis] - vectors.shape[-1])]
+    return jnp.broadcast_to(jnp.expand_dims(jnp.pad(vectors, widths), -3 - axis), shape)
 
 
 @kernel
 def _band_of(a: jax.Array, padding: jax.Array, *, band: _Band) -> jax.Array:
-    if not a.size:
+    if a.size == 0:
         return jnp.zeros(a.shape[:-2] + band.shape, a.dtype)
     if band.low == band.high:
-        return jnp.diagonal(a, band.low, -2, -1)
+        steps = jnp.arange(band.length)
+        return indexing.read_clamped(a, (..., steps - min(band.low, 0), steps + max(band.low, 0)))
     k = jnp.arange(band.high, band.low - 1, -1)[:, None]
     position = jnp.arange(band.length)[None] - band.start(k)
     row, column = position - jnp.minimum(k, 0), position + jnp.maximum(k, 0)
-    values = a.at[..., row, column].get(mode="clip")
+    values = indexing.read_clamped(a, (..., row, column))
     exists = (position >= 0) & (row < band.rows) & (column < band.columns)
+    padding = halves.broadcast_to(padding, values.shape)
     return jnp.where(jnp.broadcast_to(exists, values.shape), values, padding)
 
 
 @kernel
 def _band_part(a: jax.Array, below: jax.Array, above: jax.Array) -> jax.Array:
-    row, column = jnp.indices(a.shape, sparse=True)[-2:]
+    row, column = (lax.broadcasted_iota(int, a.shape, a.ndim - back) for back in (2, 1))
     kept = ((below < 0) | (row - column <= below)) & ((above < 0) | (column - row <= above))
     return jnp.where(kept, a, jnp.zeros_like(a))

@@ -1,6 +1,7 @@
 """Sums of products, written in Einstein's notation."""
 
 import collections
+import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -8,9 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes
+from jaxops._src.base import convert, dtypes, full_width
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.routes import routed
 
 # A letter of the equation, or the place of an axis under an ellipsis, counted from its end.
 _Label: TypeAlias = str | int
@@ -38,8 +40,15 @@ def einsum(equation: str | bytes, *inputs: TensorLike) -> jax.Array:
         raise TypeError(f"equation must be a string, got {type(equation).__name__}")
     if not inputs:
         raise ValueError("expected at least one input")
+    return _in_full_width("".join(equation.split()), inputs)
+
+
+def _of_one_type(equation: str, inputs: Sequence[TensorLike]) -> jax.Array:
     named = {f"inputs[{i}]": value for i, value in enumerate(inputs)}
-    return _einsum(convert.matching(dtypes.NUMBER, **named), equation="".join(equation.split()))
+    return _einsum(convert.matching(dtypes.NUMBER, **named), equation=equation)
+
+
+_in_full_width = routed(_of_one_type, full_width.route(("inputs",)))
 
 
 @kernel
@@ -47,13 +56,23 @@ def _einsum(inputs: list[jax.Array], *, equation: str) -> jax.Array:
     terms, output = _parsed(equation, [x.ndim for x in inputs])
     sizes = _sizes(terms, [x.shape for x in inputs])
     numbers = {label: number for number, label in enumerate(sizes)}
+    dtype = inputs[0].dtype
+    working = dtype if _is_made_of_products(terms, output) else dtypes.accumulator(dtype)
     operands: list = []
     for x, term in zip(inputs, terms, strict=True):
         kept = [label for label, size in zip(term, x.shape, strict=True) if size == sizes[label]]
-        operands += [x.reshape([sizes[label] for label in kept]), [numbers[k] for k in kept]]
+        shape = [sizes[label] for label in kept]
+        operands += [x.reshape(shape).astype(working), [numbers[label] for label in kept]]
     distinct = [numbers[label] for label in dict.fromkeys(output)]
-    result = jnp.einsum(*operands, distinct, preferred_element_type=inputs[0].dtype)
-    return _on_diagonals(result, output, tuple(sizes[label] for label in output))
+    result = jnp.einsum(*operands, distinct, preferred_element_type=working)
+    return _on_diagonals(result, output, tuple(sizes[label] for label in output)).astype(dtype)
+
+
+def _is_made_of_products(terms: list[list[_Label]], output: list[_Label]) -> bool:
+    """Whether all sums, in gradients too, are in matrix products, which add in `float32` anyway."""
+    places = [*terms, output]
+    counts = collections.Counter(label for place in places for label in place)
+    return 1 not in counts.values() and all(len(set(place)) == len(place) for place in places)
 
 
 def _parsed(equation: str, ranks: list[int]) -> tuple[list[list[_Label]], list[_Label]]:
@@ -103,8 +122,8 @@ def _on_diagonals(values: jax.Array, labels: list[_Label], shape: tuple[int, ...
     """`values`, which has one axis for each distinct label, with one for each of `labels`."""
     firsts = [labels.index(label) for label in labels]
     result = lax.broadcast_in_dim(values, shape, sorted(set(firsts)))
-    positions = jnp.indices(shape, sparse=True)
+    positions = functools.partial(lax.broadcasted_iota, int, shape)
     for axis, first in enumerate(firsts):
         if axis != first:
-            result = jnp.where(positions[axis] == positions[first], result, 0)
+            result = jnp.where(positions(axis) == positions(first), result, 0)
     return result

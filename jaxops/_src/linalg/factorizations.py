@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, ieee, indexing, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, outputs, version
@@ -121,7 +121,7 @@ def _cholesky_grad(given: jax.Array, grad: jax.Array) -> jax.Array:
 
 @kernel
 def _lu(input: jax.Array, *, dtype: np.dtype) -> tuple[Lu, jax.Array]:
-    if jnp.iscomplexobj(input) and input.size:
+    if jnp.iscomplexobj(input) and input.size != 0:
         factors, order = jnp.vectorize(_complex_lu, signature="(n,n)->(n,n),(n)")(input)
     else:
         factors, _, order = lax.linalg.lu(matrices.widened(input))
@@ -137,7 +137,8 @@ def _complex_lu(a: jax.Array) -> tuple[jax.Array, jax.Array]:
 
     def eliminate(k: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         best = jnp.argmax(jnp.where(index >= k, abs(state[0][:, k]), -1))
-        a, order = (part.at[k].set(part[best]).at[best].set(part[k]) for part in state)
+        swapped = jnp.where(index == k, best, jnp.where(index == best, k, index))
+        a, order = (indexing.read_clamped(part, swapped) for part in state)
         multipliers = a[:, k, None] / jnp.where(a[k, k] == 0, 1, a[k, k])
         row, column = index[:, None], index[None]
         reduced = jnp.where(column == k, multipliers, a - multipliers * a[k][None])

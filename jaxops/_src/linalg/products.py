@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, raw, static
+from jaxops._src.base import convert, dtypes, halves, raw, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 
@@ -28,6 +28,7 @@ def _single_matrix(name: str) -> raw.Source:
     adjoint_b=raw.fixed(False),
     dtype=raw.fixed(None),
     inert=("grad_a", "grad_b"),
+    int64=("a", "b"),
 )
 def matmul(
     a: TensorLike,
@@ -60,7 +61,7 @@ def matmul(
 
 
 @version("BatchMatMulV3", dtype="Tout", inert=("grad_x", "grad_y"))
-@op("BatchMatMulV2", dtype=raw.fixed(None), inert=("grad_x", "grad_y"))
+@op("BatchMatMulV2", dtype=raw.fixed(None), inert=("grad_x", "grad_y"), int64=("x", "y"))
 def batch_matmul_v2(
     x: TensorLike,
     y: TensorLike,
@@ -78,7 +79,7 @@ def batch_matmul_v2(
     return matmul(x, y, adjoint_a=adj_x, adjoint_b=adj_y, dtype=dtype)
 
 
-@op("BatchMatMul", inert=("grad_x", "grad_y"))
+@op("BatchMatMul", inert=("grad_x", "grad_y"), int64=("x", "y"))
 def batch_matmul(
     x: TensorLike, y: TensorLike, *, adj_x: bool = False, adj_y: bool = False
 ) -> jax.Array:
@@ -92,7 +93,7 @@ def batch_matmul(
     return batch_matmul_v2(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
-@op("Cross")
+@op("Cross", int64=("a", "b"))
 def cross(a: TensorLike, b: TensorLike) -> jax.Array:
     """The cross products of two arrays of the same shape `(..., 3)`.
 
@@ -103,7 +104,7 @@ def cross(a: TensorLike, b: TensorLike) -> jax.Array:
     convert.require_same_shape(a=a, b=b)
     if a.shape[-1:] != (3,):
         raise ValueError(f"the last axis must have size 3, got shape {a.shape}")
-    return jnp.cross(a, b)
+    return _cross(a, b)
 
 
 def _factors(dtype: DTypeLike | None, **operands: TensorLike) -> list[Tensor]:
@@ -132,6 +133,11 @@ def _result_dtype(dtype: DTypeLike | None, a: Tensor, b: Tensor) -> np.dtype:
         if {a.dtype, b.dtype} & narrower.dtypes:
             kind = narrower
     return dtypes.on_device(static.dtype(dtype, "dtype", kind))
+
+
+@kernel
+def _cross(a: jax.Array, b: jax.Array) -> jax.Array:
+    return halves.repeating(jnp.cross, a, b)
 
 
 @kernel

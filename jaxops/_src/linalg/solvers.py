@@ -49,7 +49,7 @@ def solve(matrix: TensorLike, rhs: TensorLike, *, adjoint: bool = False) -> jax.
     matrix, rhs = _system(matrix, rhs)
     matrix, adjoint = matrices.square_argument(matrix, "matrix"), static.flag(adjoint, "adjoint")
     result, invertible = evaluated_if_concrete(_solve, matrix, rhs, adjoint=adjoint)
-    if result.size:
+    if result.size != 0:
         require_invertible(invertible, "matrix")
     return result
 
@@ -96,7 +96,7 @@ def matrix_solve_ls(
     if not static.flag(fast, "fast"):
         return _by_pseudoinverse(matrix, rhs)
     result, definite = evaluated_if_concrete(_by_normal_equations, matrix, rhs, weight)
-    if result.size:
+    if result.size != 0:
         message = "matrix is too close to losing rank; use fast=False or a larger l2_regularizer"
         require(lambda held: held, message, definite)
     return result
@@ -134,7 +134,7 @@ def _solve(matrix: jax.Array, rhs: jax.Array, *, adjoint: bool) -> tuple[jax.Arr
     a, b = _in_one_batch(matrices.adjoint(matrix) if adjoint else matrix, rhs)
     factors, swaps, _ = lax.linalg.lu(lax.stop_gradient(a))
     invertible = has_pivots(factors)
-    if b.size:
+    if b.size != 0:
         b = lax.custom_linear_solve(
             lambda x: product(a, x),
             b,

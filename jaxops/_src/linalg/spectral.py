@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import static
+from jaxops._src.base import raw, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, outputs, version
 from jaxops._src.linalg import matrices
@@ -57,15 +57,19 @@ def eigvalsh(tensor: TensorLike) -> jax.Array:
     return _eig(matrices.square_argument(tensor, "tensor"), compute_v=False).e
 
 
-@version("BatchSvd")
-@op("Svd")
+_RAW_SVD = raw.Returns(Svd._fields, lambda parts: (parts.s.astype(parts.u.dtype), *parts[1:]))
+"""The raw op gives the singular values of a complex matrix as complex numbers."""
+
+
+@version("BatchSvd", returns=_RAW_SVD)
+@op("Svd", returns=_RAW_SVD)
 def svd(input: TensorLike, *, compute_uv: bool = True, full_matrices: bool = False) -> Svd:
     """The singular value decomposition of each matrix: `input == u @ diag(s) @ adjoint(v)`.
 
     For `(..., m, n)` and `k = min(m, n)`, `s` is `(..., k)`, `u` is `(..., m, k)` and `v` is
     `(..., n, k)`. With `full_matrices`, `u` and `v` are square; without `compute_uv`, they are
-    scalar zeros. `s` has the input's dtype, even a complex one. The sign or phase of each pair of
-    vectors is arbitrary. The gradient is finite at repeated and zero singular values.
+    scalar zeros. `s` is real. The sign or phase of each pair of vectors is arbitrary. The
+    gradient is finite at repeated and zero singular values.
 
     >>> ops.linalg.svd([[0.0, 2.0], [-3.0, 0.0]]).s
     Array([3., 2.], dtype=float32)
@@ -115,10 +119,10 @@ def _inverse_gaps(values: jax.Array) -> jax.Array:
 def _svd(input: jax.Array, *, compute_uv: bool, full_matrices: bool) -> Svd:
     a = matrices.widened(input)
     if compute_uv:
-        parts = singular_triplets(a, full_matrices)
+        s, u, v = singular_triplets(a, full_matrices)
     else:
-        parts = Svd(_singular_values(a), jnp.zeros(()), jnp.zeros(()))
-    return Svd(*(part.astype(input.dtype) for part in parts))
+        s, u, v = _singular_values(a), jnp.zeros(()), jnp.zeros(())
+    return Svd(s.astype(input.real.dtype), u.astype(input.dtype), v.astype(input.dtype))
 
 
 @jax.custom_jvp

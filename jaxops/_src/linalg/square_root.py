@@ -27,7 +27,7 @@ def sqrtm(input: TensorLike) -> jax.Array:
 
 @kernel
 def _sqrtm(input: jax.Array) -> jax.Array:
-    if not input.size:
+    if input.size == 0:
         return input
     roots = jnp.vectorize(_root, signature="(n,n)->(n,n)")(matrices.widened(input))
     return roots.astype(input.dtype)
@@ -59,7 +59,8 @@ def _triangular_root(t: jax.Array) -> jax.Array:
 
     def fill_column(j: jax.Array, u: jax.Array) -> jax.Array:
         column, undetermined = _shifted_solve(u, roots[j], jnp.where(index < j, t[:, j], 0))
-        return u.at[:, j].add(jnp.where(undetermined & (column != 0), jnp.nan, column))
+        column = jnp.where(undetermined & (column != 0), jnp.nan, column)
+        return lax.dynamic_update_index_in_dim(u, u[:, j] + column, j, 1)
 
     return lax.fori_loop(0, len(t), fill_column, jnp.diag(roots))
 
@@ -94,7 +95,7 @@ def _solve_sylvester(u: jax.Array, basis: jax.Array, c: jax.Array) -> jax.Array:
 
     def fill_column(j: jax.Array, x: jax.Array) -> jax.Array:
         column, undetermined = _shifted_solve(u, u[j, j], target[:, j] - product(x, u[:, j]))
-        return x.at[:, j].set(jnp.where(undetermined, 0, column))
+        return lax.dynamic_update_index_in_dim(x, jnp.where(undetermined, 0, column), j, 1)
 
     x = lax.fori_loop(0, len(u), fill_column, jnp.zeros_like(target))
     x = product(basis, x, adjoint(basis))

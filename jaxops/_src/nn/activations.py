@@ -61,7 +61,7 @@ def softsign(features: TensorLike) -> jax.Array:
 
 
 @op("Softmax", axis=raw.fixed(-1))
-def softmax(logits: TensorLike, axis: int = -1) -> jax.Array:
+def softmax(logits: TensorLike, axis: int | None = -1) -> jax.Array:
     """`exp(logits)`, scaled to a sum of 1 along `axis`. A logit of `-inf` rules its class out.
 
     >>> ops.nn.softmax([1.0, 1.0, -np.inf])
@@ -72,7 +72,7 @@ def softmax(logits: TensorLike, axis: int = -1) -> jax.Array:
 
 
 @op("LogSoftmax", axis=raw.fixed(-1))
-def log_softmax(logits: TensorLike, axis: int = -1) -> jax.Array:
+def log_softmax(logits: TensorLike, axis: int | None = -1) -> jax.Array:
     """The logarithm of `softmax`, which stays finite where `softmax` itself rounds to 0."""
     x, axis = _logits_and_axis(logits, axis)
     return _softmax(x, axis=axis, log=True)
@@ -90,7 +90,8 @@ def _relu6(x: jax.Array) -> jax.Array:
 
 @kernel
 def _leaky_relu(x: jax.Array, alpha: jax.Array) -> jax.Array:
-    return x * jnp.where(x > 0, 1, alpha.astype(x.dtype))
+    wide = dtypes.accumulator(x.dtype)
+    return (x.astype(wide) * jnp.where(x > 0, 1, alpha.astype(wide))).astype(x.dtype)
 
 
 @widened
@@ -114,10 +115,10 @@ def _softsign(x: jax.Array) -> jax.Array:
     return x / (abs(x) + 1)
 
 
-def _logits_and_axis(logits: TensorLike, axis: int) -> tuple[Tensor, int]:
+def _logits_and_axis(logits: TensorLike, axis: int | None) -> tuple[Tensor, int]:
     x = convert.tensor(logits, "logits", dtypes.FLOAT)
     convert.require_min_rank(x, "logits", 1)
-    return x, static.axis(axis, "axis", x.ndim)
+    return x, static.axis(-1 if axis is None else axis, "axis", x.ndim)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Batch normalization in training and in inference, and its gradients as ops."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -216,14 +217,14 @@ def _batch_norm(
     if running is not None and not training:
         mean, variance = updated = running
     else:
-        wide, count = x.astype(scale.dtype), _count(x, axis)
+        wide, count = x.astype(scale.dtype), _count(x, axis, scale.dtype)
         mean = channel_sums(wide, axis) / count
         variance = channel_sums(jnp.square(wide - spread(mean, x, axis)), axis) / count
-        updated = [mean, variance * (count / max(count - 1, 1))]
+        updated = [mean, variance * (count / jnp.maximum(count - 1, 1))]
         if running is not None:
             pairs = zip(running, updated, strict=True)
             updated = [(1 - share) * old + share * new for old, new in pairs]
-    y = normalized(x, mean, lax.rsqrt(variance + epsilon) * scale, offset, axis)
+    y = normalized(x, mean, _inverse_deviation(x, variance, epsilon) * scale, offset, axis)
     return BatchNorm(y, updated[0], updated[1], mean, variance)
 
 
@@ -240,16 +241,22 @@ def _gradients(
     training: bool,
 ) -> BatchNormGradients:
     dy, centred = dy.astype(mean.dtype), x.astype(mean.dtype) - spread(mean, x, axis)
-    inverse = lax.rsqrt(variance + epsilon)
+    inverse = _inverse_deviation(x, variance, epsilon)
     d_offset, d_scale = channel_sums(dy, axis), channel_sums(dy * centred, axis) * inverse
     if training:
-        count = _count(x, axis)
+        count = jnp.maximum(_count(x, axis, mean.dtype), 1)
         dy -= spread(d_offset / count, x, axis)
         dy -= centred * spread(d_scale * inverse / count, x, axis)
     dx, nothing = dy * spread(scale * inverse, x, axis), jnp.zeros(0, mean.dtype)
     return BatchNormGradients(dx.astype(x.dtype), d_scale, d_offset, nothing, nothing)
 
 
-def _count(x: jax.Array, axis: int) -> float:
+def _inverse_deviation(x: jax.Array, variance: jax.Array, epsilon: jax.Array) -> jax.Array:
+    """The variance of an empty batch is NaN, which must not reach the gradients."""
+    return jnp.zeros_like(variance) if x.size == 0 else lax.rsqrt(variance + epsilon)
+
+
+def _count(x: jax.Array, axis: int, dtype: np.dtype) -> jax.Array:
     """How many elements a channel has."""
-    return float(x.size // max(x.shape[axis], 1))
+    sizes = (jnp.asarray(size, dtype) for other, size in enumerate(x.shape) if other != axis)
+    return functools.reduce(jnp.multiply, sizes)

@@ -47,7 +47,7 @@ def _search(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     ranks = jnp.arange(width, dtype=jnp.int32)
     never = jnp.full(width, -jnp.inf, log_probabilities.dtype)
-    certain, nameless = never.at[0].set(0), wide.widened(jnp.zeros_like(ranks))
+    certain, nameless = jnp.where(ranks == 0, 0, never), wide.widened(jnp.zeros_like(ranks))
     start = _Beam(
         certain, certain, never, jnp.full_like(ranks, _NONE), nameless, nameless, jnp.int32(1)
     )

@@ -1,8 +1,6 @@
 """Samples classes by how often they occur, and finds the true classes among a sample."""
 
-import codecs
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.array.selection import known_values
-from jaxops._src.base import convert, dtypes, host, indexing, raw, sizes, static
+from jaxops._src.base import convert, dtypes, host, indexing, raw, sizes, static, text_lines
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -20,6 +18,7 @@ from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, on_host
 from jaxops._src.base.wide import Wide
 from jaxops._src.random import categories, philox
+from jaxops._src.random.arguments import single_key
 from jaxops._src.random.candidates import Candidates, class_count, sample_candidates
 
 _HIT_WEIGHT = np.finfo(np.float32).min
@@ -79,7 +78,7 @@ def fixed_unigram_candidate_sampler(
     >>> ops.nn.fixed_unigram_candidate_sampler(key, [[1]], 1, 2, False, 2, unigrams=[1, 3])[1]
     Array([[1.5]], dtype=float32)
     """
-    weights = on_host(_weights(unigrams, "unigrams"))
+    key, weights = single_key(key), on_host(_weights(unigrams, "unigrams"))
     if bool(vocab_file) == bool(weights.size):
         found = "both" if vocab_file else "neither"
         raise ValueError(f"expected either vocab_file or unigrams, got {found}")
@@ -118,7 +117,7 @@ def learned_unigram_candidate_sampler(
     >>> ops.nn.learned_unigram_candidate_sampler(key, [[0]], 1, 1, False, 2, counts=counts)[1]
     Array([[0.75]], dtype=float32)
     """
-    classes = class_count(range_max)
+    key, classes = single_key(key), class_count(range_max)
     seen = _weights(np.zeros(classes) if counts is None else counts, "counts")
     convert.require_shape(seen, "counts", [classes])
     return _sample(key, on_host(seen) + 1, true_classes, num_true, num_sampled, unique)
@@ -166,8 +165,8 @@ def _weights(value: Any, name: str) -> Tensor:
 
 
 def _read_weights(path: str | os.PathLike[str]) -> list[float]:
-    weights, data = [], Path(host.path(path, "vocab_file")).read_bytes()
-    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+    weights = []
+    for number, line in enumerate(text_lines.read(host.path(path, "vocab_file")), 1):
         try:
             weights += [float(line.rpartition(b",")[2])] if line else []
         except ValueError:

@@ -10,7 +10,7 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 
 
-@op("BiasAdd")
+@op("BiasAdd", int64=("value", "bias"))
 def bias_add(value: TensorLike, bias: TensorLike, *, data_format: str = "NHWC") -> jax.Array:
     """Adds one number to each channel of `value`, which has rank 2 or more.
 
@@ -26,7 +26,7 @@ def bias_add(value: TensorLike, bias: TensorLike, *, data_format: str = "NHWC") 
     return _bias_add(x, bias, axis=axis)
 
 
-@op("BiasAddGrad")
+@op("BiasAddGrad", int64=("out_backprop",))
 def bias_add_grad(out_backprop: TensorLike, *, data_format: str = "NHWC") -> jax.Array:
     """The gradient of `bias_add` by its bias: the sum of each channel of `out_backprop`."""
     x = convert.tensor(out_backprop, "out_backprop", dtypes.NUMBER)
@@ -62,7 +62,8 @@ def _other_axes(x: jax.Array, axis: int) -> list[int]:
 
 @kernel
 def _bias_add(x: jax.Array, bias: jax.Array, *, axis: int) -> jax.Array:
-    return x + spread(bias, x, axis)
+    wide = dtypes.accumulator(x.dtype)
+    return (x.astype(wide) + spread(bias.astype(wide), x, axis)).astype(x.dtype)
 
 
 @kernel

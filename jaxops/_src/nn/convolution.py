@@ -77,7 +77,7 @@ def conv2d_backprop_input(
     weights, grad = convert.matching(_FLOAT_OR_INT32, filter=filter, out_backprop=out_backprop)
     shape = static.shape(input_sizes, "input_sizes")
     if len(shape) == 2 and weights.ndim == grad.ndim == 4:
-        sizes = [len(grad), *shape]
+        sizes = [grad.shape[0], *shape]
         sizes.insert(channel_axis_of(data_format, 4) % 4, weights.shape[2])
         shape = tuple(sizes)
     options = (strides, padding, explicit_paddings, data_format, dilations)

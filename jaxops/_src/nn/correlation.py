@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, symbolic
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.varying import varying_together
 from jaxops._src.nn.window import MOST_SLICES, Window
@@ -23,7 +23,7 @@ _LEAST_FOR_TUNING = 2**12
 
 def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     x, filter = varying_together(x, filter)
-    shape = (len(x), *window.output, filter.shape[-1])
+    shape = (x.shape[0], *window.output, filter.shape[-1])
     if 0 in (*x.shape, *shape):
         return jnp.zeros_like(x, shape=shape)
     if x.shape[-1] == filter.shape[-2]:
@@ -33,7 +33,7 @@ def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     is_depthwise = filter.shape[-2] == 1 and math.prod(window.size[1:]) <= MOST_SLICES
     tuned = _depthwise if is_depthwise else _group_by_group
     return on_cpu_if(
-        x.size >= _LEAST_FOR_TUNING,
+        symbolic.known(x.size) >= _LEAST_FOR_TUNING,
         cpu=lambda: tuned(x, filter, window),
         plain=lambda: _native(x, filter, window),
     )

@@ -196,7 +196,7 @@ def _negative_log_likelihood(
     Column `i` of its two states is for the paths that have spelled `i` labels, and that end in a
     blank or in the last of those labels.
     """
-    batch, blank = len(labels.rows), logits.shape[2] - 1
+    batch, blank = labels.rows.shape[0], logits.shape[2] - 1
     # Each path takes one class of each frame, so any constant may be taken off a frame's logits.
     totals = jax.nn.logsumexp(logits, 2)
     shifts = lax.stop_gradient(totals)
@@ -212,7 +212,7 @@ def _negative_log_likelihood(
         return jax.tree.map(lambda new, old: jnp.where(counts[:, None], new, old), new, state), None
 
     never = jnp.full(rows.shape, -jnp.inf, logits.dtype)
-    *start, _ = varying_together(never.at[:, 0].set(0), never, scores)
+    *start, _ = varying_together(jnp.pad(never[:, 1:], [(0, 0), (1, 0)]), never, scores)
     ends, _ = lax.scan(step, tuple(start), (scores, counts))
     spelled = indexing.read_clamped(log_add(*ends), (jnp.arange(batch), labels.lengths))
     spelled = jnp.where(spelled == -jnp.inf, -jnp.inf, spelled)

@@ -47,19 +47,24 @@ def _raw_beams(result: BeamDecoding) -> tuple[Any, ...]:
     return *map(list, parts), result.log_probability
 
 
-@op("CTCGreedyDecoder", returns=raw.Returns(_RAW_OUTPUTS, _raw_greedy))
+@op(
+    "CTCGreedyDecoder",
+    merge_repeated=raw.keyword("merge_repeated", False),
+    returns=raw.Returns(_RAW_OUTPUTS, _raw_greedy),
+)
 def ctc_greedy_decoder(
     inputs: TensorLike,
     sequence_length: TensorLike,
     *,
-    merge_repeated: bool = False,
+    merge_repeated: bool = True,
     blank_index: TensorLike = -1,
     size: int | None = None,
 ) -> GreedyDecoding:
     """Takes the likeliest class of each frame, the first of any that tie, and drops the blanks.
 
-    The labels have the shape `(batch, longest)`, or `(batch, time)` under a trace or with `size`.
-    `log_probability` is NaN for a sequence with a NaN, or with a traced length out of range.
+    The labels are one `SparseTensor`, which TensorFlow puts in a list. Its shape is
+    `(batch, longest)`, or `(batch, time)` under a trace or with `size`. `log_probability` is NaN
+    for a sequence with a NaN, or with a traced length out of range.
 
     Args:
         inputs: Logits of shape `(time, batch, classes)`.
@@ -70,7 +75,7 @@ def ctc_greedy_decoder(
         size: The capacity of the labels.
 
     >>> logits = jax.nn.one_hot(jnp.array([[1], [1], [2], [1], [0]]), 3)
-    >>> ops.nn.ctc_greedy_decoder(logits, [5], merge_repeated=True).decoded.to_dense()
+    >>> ops.nn.ctc_greedy_decoder(logits, [5]).decoded.to_dense()
     Array([[1, 1, 0]], dtype=int32)
     """
     logits, frames = logits_and_lengths(inputs, sequence_length)
@@ -80,14 +85,18 @@ def ctc_greedy_decoder(
     return GreedyDecoding(_as_sparse(labels, sizes.optional_size(size)), scores)
 
 
-@op("CTCBeamSearchDecoder", returns=raw.Returns(_RAW_OUTPUTS, _raw_beams))
+@op(
+    "CTCBeamSearchDecoder",
+    merge_repeated=raw.keyword("merge_repeated", True),
+    returns=raw.Returns(_RAW_OUTPUTS, _raw_beams),
+)
 def ctc_beam_search_decoder(
     inputs: TensorLike,
     sequence_length: TensorLike,
     beam_width: int = 100,
     top_paths: int = 1,
     *,
-    merge_repeated: bool = True,
+    merge_repeated: bool = False,
     size: int | None = None,
 ) -> BeamDecoding:
     """Searches for the likeliest label sequences, each summed over its alignments.
@@ -102,7 +111,7 @@ def ctc_beam_search_decoder(
         beam_width: How many prefixes to keep after each frame.
         top_paths: How many of them to return, the best first.
         merge_repeated: Whether to make one label of each run of equal ones in the results, even
-            if blanks parted them. Set it to false to get the sequences that `ctc_loss` scores.
+            if blanks parted them. Without it they are the sequences that `ctc_loss` scores.
         size: The capacity of each path's labels.
 
     >>> logits = jnp.log(jnp.array([[[0.4, 0.6]], [[0.4, 0.6]]]))
@@ -164,11 +173,12 @@ def _greedy(
     logits: jax.Array, frames: jax.Array, blank: jax.Array, *, merge: bool
 ) -> tuple[jax.Array, jax.Array]:
     time, _, classes = logits.shape
-    (greatest, best), counts = _greatest(logits), is_within(frames, time)
+    greatest, best = _greatest(logits.astype(dtypes.accumulator(logits.dtype)))
+    counts = is_within(frames, time)
     kept = counts & (best != jnp.asarray(blank % classes).astype(int))
     if merge:
         kept &= best != jnp.pad(best[:-1], [(1, 0), (0, 0)], constant_values=-1)
-    total = jnp.where(counts, greatest, 0).sum(0, dtypes.accumulator(logits.dtype))
+    total = jnp.where(counts, greatest, 0).sum(0)
     scores = _spoiled(0 - total[:, None], frames, time, (blank < -classes) | (blank >= classes))
     return jnp.where(kept, best, -1).T, scores.astype(logits.dtype)
 

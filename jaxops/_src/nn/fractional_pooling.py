@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, indexing, static
+from jaxops._src.base import convert, dtypes, halves, ieee, indexing, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.nn import maxima
@@ -53,11 +53,12 @@ def fractional_max_pool(
     >>> pooled.output.shape
     (1, 6, 4, 1)
     """
+    key = single_key(key)
     x, options = _checked(value, pooling_ratio, pseudo_random, overlapping)
-    return _largest(single_key(key), x, **options)
+    return _largest(key, x, **options)
 
 
-@op("FractionalAvgPool", inert=("deterministic",))
+@op("FractionalAvgPool", inert=("deterministic",), int64=("value",))
 def fractional_avg_pool(
     key: jax.Array,
     value: TensorLike,
@@ -70,8 +71,9 @@ def fractional_avg_pool(
 
     The arguments are those of `fractional_max_pool`. A mean of integers is rounded towards 0.
     """
+    key = single_key(key)
     x, options = _checked(value, pooling_ratio, pseudo_random, overlapping)
-    return _mean(single_key(key), x, **options)
+    return _mean(key, x, **options)
 
 
 def _checked(value: Any, ratios: Any, pseudo_random: Any, overlapping: Any) -> tuple[Any, Any]:
@@ -106,9 +108,9 @@ def _bounds(key: jax.Array, size: int, count: int, evenly: bool) -> jax.Array:
         return jnp.cumulative_sum(lengths, include_initial=True)
     # The bounds are `(i * size + offset) // count`. A larger offset would give the first or the
     # last cell a third length.
-    offset = jax.random.randint(key, (), 0, min(2 * count - longer, count + longer))
+    offset = jax.random.randint(key, (), 0, min(2 * count - longer, count + longer), jnp.int32)
     whole, rest = np.divmod(np.arange(1, count) * size, count)
-    return jnp.pad(whole + (rest + offset) // count, 1, constant_values=(0, size))
+    return jnp.pad(whole + (rest + offset.astype(int)) // count, 1, constant_values=(0, size))
 
 
 def _grid(key: jax.Array, shape: Sizes, cells: Sizes, evenly: bool, overlapping: bool) -> Any:
@@ -129,7 +131,7 @@ def _largest(
     numbers = lax.stop_gradient(maxima.larger(x.dtype.type(maxima.lowest(x.dtype)), values))
     leading = values[:, :, :, :1]
     choices = jnp.where(leading == leading, numbers.argmax(3, keepdims=True), 0)
-    first = jnp.take_along_axis(values, choices, 3)[:, :, :, 0]
+    first = halves.repeating(lambda x: jnp.take_along_axis(x, choices, 3)[:, :, :, 0], values)
     return FractionalPool(ieee.straight_through(first, numbers.max(3)), rows.bounds, columns.bounds)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxops._src.base import convert, dtypes, indexing
 from jaxops._src.base.checks import require_in_range
-from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 
 
@@ -19,24 +19,27 @@ class CrossEntropy(NamedTuple):
     backprop: jax.Array
 
 
-@op("SoftmaxCrossEntropyWithLogits")
-def softmax_cross_entropy_with_logits(features: TensorLike, labels: TensorLike) -> CrossEntropy:
+@op("SoftmaxCrossEntropyWithLogits", logits="features")
+def softmax_cross_entropy_with_logits(*, labels: TensorLike, logits: TensorLike) -> CrossEntropy:
     """The cross entropy between the softmax of logits and a distribution over the classes.
 
-    `backprop` is `softmax(features) - labels`, which is the gradient only where the labels sum to
+    It takes only keywords. TensorFlow's function and its raw op have them in opposite orders, and
+    nothing in the arrays would show a swap.
+
+    `backprop` is `softmax(logits) - labels`, which is the gradient only where the labels sum to
     1. Unlike TensorFlow's, the gradient of `loss` is right for other labels too: a row of zeros
     gets none.
 
     Args:
-        features: Logits of shape `(..., classes)`. A logit of `-inf` rules its class out.
-        labels: Probabilities. The two broadcast, to rank 2 or more.
+        labels: Probabilities, of shape `(..., classes)`.
+        logits: A logit of `-inf` rules its class out. The two broadcast, to rank 2 or more.
 
-    >>> ops.nn.softmax_cross_entropy_with_logits([[0.0, 0.0]], [[0.25, 0.75]]).loss
+    >>> ops.nn.softmax_cross_entropy_with_logits(labels=[[0.25, 0.75]], logits=[[0.0, 0.0]]).loss
     Array([0.6931472], dtype=float32)
     """
-    logits, labels = convert.matching(dtypes.FLOAT, features=features, labels=labels)
-    if len(shape := convert.broadcast_shape(features=logits.shape, labels=labels.shape)) < 2:
-        raise ValueError(f"features and labels must broadcast to rank 2 or more, got shape {shape}")
+    logits, labels = convert.matching(dtypes.FLOAT, logits=logits, labels=labels)
+    if len(shape := convert.broadcast_shape(logits=logits.shape, labels=labels.shape)) < 2:
+        raise ValueError(f"logits and labels must broadcast to rank 2 or more, got shape {shape}")
     return _cross_entropy(logits, labels)
 
 
@@ -53,8 +56,7 @@ def sparse_softmax_cross_entropy_with_logits(
     >>> ops.nn.sparse_softmax_cross_entropy_with_logits([[0.0, 0.0]], [1]).loss
     Array([0.6931472], dtype=float32)
     """
-    logits = convert.tensor(features, "features", dtypes.FLOAT)
-    labels = convert.tensor(labels, "labels", dtypes.INTEGER)
+    logits, labels = scores_and_classes(features=features, labels=labels)
     convert.require_min_rank(logits, "features", 1)
     if labels.shape != logits.shape[:-1]:
         raise ValueError(
@@ -77,6 +79,16 @@ def l2_loss(t: TensorLike) -> jax.Array:
     return _l2_loss(convert.tensor(t, "t", dtypes.FLOAT))
 
 
+def scores_and_classes(**operands: TensorLike) -> tuple[Tensor, Tensor]:
+    """Floats and integers, in that order. TensorFlow's Python functions take them the other way."""
+    (first, scores), (second, classes) = operands.items()
+    try:
+        classes = convert.tensor(classes, second, dtypes.INTEGER)
+    except TypeError as error:
+        raise TypeError(f"{error}; the order here is ({first}, {second})") from None
+    return convert.tensor(scores, first, dtypes.FLOAT), classes
+
+
 @kernel
 def _l2_loss(t: jax.Array) -> jax.Array:
     return (jnp.square(t.astype(dtypes.accumulator(t.dtype))).sum() / 2).astype(t.dtype)
@@ -85,9 +97,8 @@ def _l2_loss(t: jax.Array) -> jax.Array:
 @kernel
 def _cross_entropy(logits: jax.Array, labels: jax.Array) -> CrossEntropy:
     dtype = logits.dtype
-    logits, labels = (
-        part.astype(dtypes.accumulator(dtype)) for part in jnp.broadcast_arrays(logits, labels)
-    )
+    wide = dtypes.accumulator(dtype)
+    logits, labels = jnp.broadcast_arrays(logits.astype(wide), labels.astype(wide))
     log_probabilities = jax.nn.log_softmax(logits)
     is_ruled_out = (labels == 0) & (logits == -jnp.inf)
     loss = 0 - (labels * jnp.where(is_ruled_out, 0, log_probabilities)).sum(-1)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, raw, static
+from jaxops._src.base import convert, dtypes, ieee, raw, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.nn import maxima
@@ -89,7 +89,7 @@ def max_pool_with_argmax(
     x = convert.tensor(input, "input", dtypes.REAL, rank=4)
     dtype = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
     with_batch = static.flag(include_batch_in_index, "include_batch_in_index")
-    if x.size > np.iinfo(dtype).max:
+    if symbolic.known(x.size) > np.iinfo(dtype).max:
         raise ValueError(f"the indices of an input of shape {x.shape} do not fit {dtype}")
     window = Window.of_pool(x.shape, ksize, strides, padding)
     return _with_argmax(x, window=window, dtype=dtype, with_batch=with_batch)

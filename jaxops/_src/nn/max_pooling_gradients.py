@@ -16,7 +16,7 @@ from jaxops._src.nn.window import RAW_PADDINGS, SizesLike, Window, channel_axis_
 
 
 @version("MaxPoolGrad", explicit_paddings=RAW_PADDINGS)
-@op("MaxPoolGradV2", explicit_paddings=raw.fixed(None))
+@op("MaxPoolGradV2", explicit_paddings=raw.fixed(None), int64=("orig_input", "orig_output", "grad"))
 def max_pool_grad(
     orig_input: TensorLike,
     orig_output: TensorLike,

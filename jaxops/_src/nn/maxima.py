@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, indexing
+from jaxops._src.base import dtypes, indexing, symbolic
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.nn.window import Sizes, Window
 
@@ -92,6 +92,6 @@ def in_batch(indices: jax.Array, shape: Sizes) -> jax.Array:
 
 
 def _flat_indices(positions: jax.Array, shape: Sizes) -> jax.Array:
-    if math.prod(shape) > jnp.iinfo(dtypes.index_dtype()).max:
+    if symbolic.known(math.prod(shape)) > jnp.iinfo(dtypes.index_dtype()).max:
         raise ValueError(f"an input of shape {shape} needs jax_enable_x64 for its indices")
     return jnp.where(positions < 0, -1, in_batch(in_image(positions), shape))

@@ -22,7 +22,7 @@ class _Winners(NamedTuple):
     taps: jax.Array
 
 
-@op("Dilation2D")
+@op("Dilation2D", int64=("input", "filter"))
 def dilation2d(
     input: TensorLike, filter: TensorLike, strides: SizesLike, rates: SizesLike, padding: str
 ) -> jax.Array:
@@ -40,7 +40,7 @@ def dilation2d(
     return _dilated(x, weights, window=_window_of(x, weights, strides, rates, padding))
 
 
-@op("Dilation2DBackpropInput")
+@op("Dilation2DBackpropInput", int64=("input", "filter", "out_backprop"))
 def dilation2d_backprop_input(
     input: TensorLike,
     filter: TensorLike,
@@ -54,7 +54,7 @@ def dilation2d_backprop_input(
     return _by_input(*operands, window=window)
 
 
-@op("Dilation2DBackpropFilter")
+@op("Dilation2DBackpropFilter", int64=("input", "filter", "out_backprop"))
 def dilation2d_backprop_filter(
     input: TensorLike,
     filter: TensorLike,

@@ -8,10 +8,11 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, indexing, static
+from jaxops._src.base import convert, dtypes, halves, ieee, indexing, static
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.nn.losses import scores_and_classes
 
 _INDEX = dtypes.kind("int16, int32 or int64", np.int16, dtypes.INDEX)
 
@@ -55,8 +56,8 @@ def in_top_k(predictions: TensorLike, targets: TensorLike, k: TensorLike) -> jax
     >>> ops.nn.in_top_k([[0.1, 0.7, 0.2], [0.5, 0.3, 0.2]], [2, 2], 2)
     Array([ True, False], dtype=bool)
     """
-    scores = convert.tensor(predictions, "predictions", dtypes.FLOAT, rank=2)
-    targets = convert.tensor(targets, "targets", dtypes.INTEGER)
+    scores, targets = scores_and_classes(predictions=predictions, targets=targets)
+    scores = convert.tensor(scores, "predictions", rank=2)
     convert.require_shape(targets, "targets", scores.shape[:1])
     return _in_top_k(scores, targets, convert.tensor(k, "k", dtypes.INTEGER, rank=0))
 
@@ -106,13 +107,15 @@ def _top_k(x: jax.Array, *, k: int, dtype: np.dtype) -> TopK:
 
     is_narrow = x.dtype in dtypes.INTEGER.dtypes and x.itemsize <= 4
     indices = on_cpu_if(is_narrow, cpu=by_bits, plain=lambda: lax.top_k(_comparable(x), k)[1])
-    values = jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds")
+    values = halves.repeating(
+        lambda x: jnp.take_along_axis(x, indices, -1, mode="promise_in_bounds"), x
+    )
     return TopK(values, indices.astype(dtype))
 
 
 @kernel
 def _in_top_k(scores: jax.Array, targets: jax.Array, k: jax.Array) -> jax.Array:
-    own = indexing.read(scores, (jnp.arange(len(scores)), targets.astype(int)))
+    own = indexing.read(scores, (jnp.arange(scores.shape[0]), targets.astype(int)))
     is_valid = jnp.isfinite(scores).all(1) & jnp.isfinite(own)
     return is_valid & ((scores > own[:, None]).sum(1, int) < k.astype(int))
 

@@ -1,5 +1,6 @@
 """The window that convolutions, pools and patches move over the spatial axes of a tensor."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import raw, static
+from jaxops._src.base import halves, raw, static
 from jaxops._src.base.varying import varying_like
 
 Sizes = tuple[int, ...]
@@ -144,17 +145,15 @@ class Window(NamedTuple):
 
     def tap(self, padded: jax.Array, number: Any) -> jax.Array:
         """What one tap covers at each place of the output. Its `number` may be traced."""
+        batch, *_, channels = padded.shape
         if 0 in self.output:
-            return jnp.zeros_like(padded, shape=(len(padded), *self.output, padded.shape[-1]))
+            return jnp.zeros_like(padded, shape=(batch, *self.output, channels))
         starts = [
             number // math.prod(self.size[axis + 1 :]) % n * self.dilations[axis]
             for axis, n in enumerate(self.size)
         ]
         lengths = [(n - 1) * step + 1 for n, step in zip(self.output, self.strides, strict=True)]
-        starts, lengths = (
-            [0 * number, *starts, 0 * number],
-            [len(padded), *lengths, padded.shape[-1]],
-        )
+        starts, lengths = [0 * number, *starts, 0 * number], [batch, *lengths, channels]
         if not isinstance(number, int):
             padded = lax.dynamic_slice(padded, starts, lengths, allow_negative_indices=False)
             starts = [0] * padded.ndim
@@ -212,14 +211,14 @@ class Window(NamedTuple):
         for axis, n in enumerate(extent):
             place, tap = (lax.broadcasted_iota(int, grid, each) for each in (axis, rank + axis))
             starts = starts * n + place * self.strides[axis] + tap * self.dilations[axis]
-        covered = lax.gather(
-            lax.collapse(padded, 1),
-            starts[..., None] * channels,
-            lax.GatherDimensionNumbers((0, 2 * rank + 1), (), start_index_map=(1,)),
+        gather = functools.partial(
+            lax.gather,
+            start_indices=starts[..., None] * channels,
+            dimension_numbers=lax.GatherDimensionNumbers((0, 2 * rank + 1), (), (1,)),
             slice_sizes=(batch, run * channels),
             mode="promise_in_bounds",
         )
-        return covered.reshape(shape)
+        return halves.repeating(gather, lax.collapse(padded, 1)).reshape(shape)
 
 
 def channel_axis_of(data_format: Any, rank: int) -> int:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
@@ -340,7 +340,7 @@ def _clamped_sums(g: jax.Array, x: jax.Array, grid: _Grid) -> list[jax.Array]:
         return [totals.real, totals.imag]
 
     return on_cpu_if(
-        len(g) > rows * _SLABS_PER_STEP,
+        symbolic.known(g.shape[0]) > rows * _SLABS_PER_STEP,
         cpu=in_slabs,
         plain=lambda: [part.sum(0) for part in _clamped(g, x, grid)],
     )

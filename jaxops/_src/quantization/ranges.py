@@ -35,6 +35,8 @@ RAW_AXIS = raw.keyword("axis", -1, _axis_from_raw)
 
 
 def optional_axis(axis: Any, x: Tensor) -> int | None:
+    if isinstance(axis, str):
+        raise TypeError(f"the argument in that place is the axis; pass mode={axis!r}")
     return None if axis is None else static.axis(axis, "axis", x.ndim)
 
 

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, ieee, raw, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.quantization import ranges
 
 
-@op("QuantizeAndDequantizeV3", axis=ranges.RAW_AXIS)
+@op("QuantizeAndDequantizeV3", axis=ranges.RAW_AXIS, range_given=raw.keyword("range_given", True))
 def quantize_and_dequantize(
     input: TensorLike,
     input_min: TensorLike,
@@ -21,7 +21,7 @@ def quantize_and_dequantize(
     axis: int | None = None,
     *,
     signed_input: bool = True,
-    range_given: bool = True,
+    range_given: bool = False,
     narrow_range: bool = False,
 ) -> jax.Array:
     """Rounds `input` to the multiples of one step, the smallest at which the range fits.
@@ -36,12 +36,15 @@ def quantize_and_dequantize(
         num_bits: The width of the integers, from 1 to 61 (62 if unsigned).
         axis: The axis that has a range for each position, or `None` for one range.
         signed_input: Whether the levels lie on both sides of 0, or start at it.
-        range_given: If false, the range is that of `input`, in place of the two ends given.
+        range_given: Whether to use `input_min` and `input_max`. By default, as in TensorFlow, the
+            range is measured from `input`.
         narrow_range: Leaves out the lowest signed level.
 
-    >>> ops.quantization.quantize_and_dequantize([-2.5, 0.5, 1.5, 9.0], -4, 3, 3)
+    >>> ops.quantization.quantize_and_dequantize([-2.5, 0.5, 1.5, 9.0], -4, 3, 3, range_given=True)
     Array([-2.,  0.,  2.,  3.], dtype=float32)
     """
+    if isinstance(num_bits, bool):
+        raise TypeError(f"the fourth argument is num_bits; pass signed_input={num_bits}")
     x = convert.tensor(input, "input", dtypes.FLOAT)
     axis = ranges.optional_axis(axis, x)
     signed = static.flag(signed_input, "signed_input")

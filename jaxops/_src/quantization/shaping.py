@@ -1,6 +1,6 @@
 """Joins and reshapes quantized tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,8 @@ def quantized_concat(
     >>> ops.quantized_concat([np.uint8([200]), np.uint8([200])], [0, 0], [1, 2]).output
     Array([100, 200], dtype=uint8)
     """
+    if not isinstance(values, Sized):
+        raise TypeError(f"values must be a list of arrays, with concat_dim last; got {values!r}")
     if not 0 < len(values) == len(input_mins) == len(input_maxes):
         raise ValueError(
             "values, input_mins and input_maxes must be equally long and not empty, got "

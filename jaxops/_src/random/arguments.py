@@ -1,13 +1,12 @@
 """The arguments that the keyed and the stateless samplers have in common."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, halves, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor
 from jaxops._src.random import categories, draws
@@ -24,7 +23,10 @@ def single_key(key: Any) -> jax.Array:
     dtype = getattr(key, "dtype", None)
     if dtype is None or not (jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == "u4"):
         found = type(key).__name__ if dtype is None else dtype
-        raise TypeError(f"key must be a JAX key, such as jax.random.key(0), got {found}")
+        raise TypeError(
+            f"key must be a JAX key, such as jax.random.key(0), got {found}; "
+            "a sampler takes one in place of TensorFlow's seed, as its first argument"
+        )
     if not jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         key = jax.random.wrap_key_data(key)
     if key.ndim:
@@ -59,7 +61,9 @@ def with_moments(x: jax.Array, mean: Any, stddev: Any) -> jax.Array:
     return draws.scaled(x, stddev, mean)
 
 
-def uniform(stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any) -> jax.Array:
+def uniform(
+    stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any, *, fair: bool = False
+) -> jax.Array:
     dtype = static.dtype(dtype, "dtype", _UNIFORM)
     if dtype in dtypes.FLOAT.dtypes:
         x = draws.uniform(stream, **floats(shape, dtype))
@@ -68,7 +72,8 @@ def uniform(stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any
             return x
         low, high = parameters(dtype, minval=minval, maxval=maxval)
         convert.broadcast_shape(shape=x.shape, minval=low.shape, maxval=high.shape)
-        low, high = jnp.broadcast_arrays(low, high)
+        both = jnp.broadcast_shapes(low.shape, high.shape)
+        low, high = (halves.broadcast_to(end, both) for end in (low, high))
         return draws.scaled(x, high - low, low)
     if minval is None and maxval is None:
         if dtypes.on_device(dtype) != dtype:
@@ -76,11 +81,18 @@ def uniform(stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: Any
         return draws.bits(stream, shape=static.shape(shape, "shape"), dtype=dtype)
     if minval is None or maxval is None:
         raise ValueError("integers need both minval and maxval, or None for both")
-    return integers(stream, shape, minval, maxval, static.dtype(dtype, "dtype", dtypes.INDEX))
+    dtype = static.dtype(dtype, "dtype", dtypes.INDEX)
+    return integers(stream, shape, minval, maxval, dtype, fair=fair)
 
 
 def integers(
-    stream: KeyCounter, shape: Any, minval: Any, maxval: Any, dtype: np.dtype | None = None
+    stream: KeyCounter,
+    shape: Any,
+    minval: Any,
+    maxval: Any,
+    dtype: np.dtype | None = None,
+    *,
+    fair: bool = False,
 ) -> jax.Array:
     """Without a `dtype`, it is that of the bounds: `int32` for Python's, as in TensorFlow."""
     shape = static.shape(shape, "shape")
@@ -90,9 +102,9 @@ def integers(
     low, high = parameters(dtype, dtypes.INDEX, minval=minval, maxval=maxval)
     if low.ndim or high.ndim:
         raise ValueError(f"minval and maxval must be scalars, got {low.shape} and {high.shape}")
-    if math.prod(shape):
+    if 0 not in shape:
         require(lambda low, high: low < high, "minval {} must be less than maxval {}", low, high)
-    return draws.integers(stream, low, high, shape=shape, dtype=dtype)
+    return draws.integers(stream, low, high, shape=shape, dtype=dtype, fair=fair)
 
 
 def classes(stream: KeyCounter, logits: Any, num_samples: Any, dtype: Any) -> jax.Array:

@@ -95,7 +95,7 @@ def uniform_candidate_sampler(
     >>> ops.random.uniform_candidate_sampler(jax.random.key(0), [[7]], 1, 5, False, 10)[1]
     Array([[0.5]], dtype=float32)
     """
-    distribution = _Uniform(class_count(range_max))
+    key, distribution = arguments.single_key(key), _Uniform(class_count(range_max))
     return sample_candidates(key, distribution, true_classes, num_true, num_sampled, unique)
 
 
@@ -113,7 +113,7 @@ def log_uniform_candidate_sampler(
     Class `k` has the chance `log((k + 2) / (k + 1)) / log(range_max + 1)`. The rest is as in
     `uniform_candidate_sampler`.
     """
-    distribution = _LogUniform(class_count(range_max))
+    key, distribution = arguments.single_key(key), _LogUniform(class_count(range_max))
     return sample_candidates(key, distribution, true_classes, num_true, num_sampled, unique)
 
 
@@ -137,7 +137,7 @@ def class_count(range_max: Any) -> int:
 
 
 def sample_candidates(
-    key: Any,
+    key: jax.Array,
     distribution: Distribution,
     true_classes: Any,
     num_true: Any,
@@ -149,7 +149,6 @@ def sample_candidates(
     if unique and count > distribution.range_max:
         raise ValueError(f"cannot sample {count} unique classes out of {distribution.range_max}")
     true_classes = _true_classes(true_classes, num_true, distribution.range_max)
-    key = arguments.single_key(key)
     return _candidates(key, distribution, true_classes, count=count, unique=unique)
 
 

@@ -41,10 +41,10 @@ def random_poisson(
     >>> ops.random.random_poisson(jax.random.key(0), [4], [0.5, 30.0]).shape
     (4, 2)
     """
-    rate = convert.tensor(rate, "rate", dtypes.REAL)
+    key, rate = arguments.single_key(key), convert.tensor(rate, "rate", dtypes.REAL)
     shape = static.shape(shape, "shape") + rate.shape
     dtype = _type_that_holds(rate, "rate", dtype)
-    return _poisson(arguments.single_key(key), rate, shape=shape, dtype=dtype)
+    return _poisson(key, rate, shape=shape, dtype=dtype)
 
 
 @op()

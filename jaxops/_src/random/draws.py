@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, ieee, indexing, wide
+from jaxops._src.base import dtypes, halves, ieee, indexing, symbolic, wide
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.varying import varying_like
@@ -44,13 +44,24 @@ def bits(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> jax.Array:
 
 @kernel
 def integers(
-    stream: KeyCounter, low: jax.Array, high: jax.Array, *, shape: Shape, dtype: np.dtype
+    stream: KeyCounter,
+    low: jax.Array,
+    high: jax.Array,
+    *,
+    shape: Shape,
+    dtype: np.dtype,
+    fair: bool,
 ) -> jax.Array:
-    """Integers in [low, high), or 0 where there are none."""
+    """Integers in [low, high), or 0 where there are none.
+
+    TensorFlow takes the remainder of one word, which favours the start of a large range. A `fair`
+    draw replaces the words that cause that.
+    """
     unsigned = np.dtype(f"u{low.dtype.itemsize}")
     span = jnp.where(low < high, high - low, 1).astype(unsigned)
     if unsigned.itemsize == dtype.itemsize:
-        offsets = bits(stream, shape=shape, dtype=unsigned) % span
+        words = bits(stream, shape=shape, dtype=unsigned)
+        offsets = (_at_least(-span % span, words, stream) if fair else words) % span
     else:
         lower, upper = _words_of_numbers(stream, shape, dtype)
         offsets = _remainder(Wide(upper, lower), span).reshape(shape)
@@ -80,18 +91,32 @@ def truncated_normal(stream: KeyCounter, *, shape: Shape, dtype: np.dtype) -> ja
         redrawn = _redrawn(stream, some, indexing.read(x, some, 0))
         return indexing.set_at(x, some, redrawn), some[-1] >= 0
 
-    if rows < _MANY_ROWS:
+    if symbolic.known(rows) < _MANY_ROWS:
         x = _redrawn(stream, philox.positions(rows), x)
     else:
         x, _ = lax.while_loop(lambda state: state[1], redraw_some, (x, varying_like(True, x)))
-    return x.ravel()[:count].astype(dtypes.on_device(dtype)).reshape(shape)
+    return lax.slice(x.ravel(), [0], [count]).astype(dtypes.on_device(dtype)).reshape(shape)
 
 
 @kernel
 def scaled(x: jax.Array, scale: jax.Array, shift: jax.Array) -> jax.Array:
     """`x * scale + shift`, rounded twice. The ranks may differ."""
-    x, scale, shift = jnp.broadcast_arrays(x, scale, shift)
+    shape = jnp.broadcast_shapes(x.shape, scale.shape, shift.shape)
+    x, scale, shift = (halves.broadcast_to(part, shape) for part in (x, scale, shift))
     return ieee.multiply(x, scale) + shift
+
+
+def _at_least(least: jax.Array, words: jax.Array, stream: KeyCounter) -> jax.Array:
+    """`words`, with those below `least` drawn again under the keys that follow the stream's."""
+
+    def redraw(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        attempt, words = state
+        other = stream._replace(key=stream.key + wide.widened(attempt))
+        new = bits(other, shape=words.shape, dtype=words.dtype)
+        return attempt + 1, jnp.where(words < least, new, words)
+
+    start = jnp.ones(1, jnp.int32), varying_like(words, least)
+    return lax.while_loop(lambda state: (state[1] < least).any(), redraw, start)[1]
 
 
 def _width(dtype: np.dtype) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, halves, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.varying import varying_together
@@ -42,20 +42,20 @@ def gamma(
     >>> ops.random.gamma(jax.random.key(0), [5], [[1.0], [2.0]], [1.0, 2.0, 3.0]).shape
     (5, 2, 3)
     """
-    dtype = static.dtype(dtype, "dtype", dtypes.FLOAT)
+    key, dtype = arguments.single_key(key), static.dtype(dtype, "dtype", dtypes.FLOAT)
     alpha, beta = arguments.parameters(dtype, alpha=alpha, beta=1 if beta is None else beta)
     batch = convert.broadcast_shape(alpha=alpha.shape, beta=beta.shape)
-    return _at_rate(random_gamma(key, shape, jnp.broadcast_to(alpha, batch)), beta)
+    return _at_rate(random_gamma(key, shape, halves.broadcast_to(alpha, batch)), beta)
 
 
 @kernel
 def _at_rate(x: jax.Array, beta: jax.Array) -> jax.Array:
-    return jnp.maximum(x / jnp.broadcast_to(beta, x.shape), jnp.finfo(x.dtype).tiny)
+    return jnp.maximum(x / halves.broadcast_to(beta, x.shape), jnp.finfo(x.dtype).tiny)
 
 
 @kernel
 def _standard_gamma(key: jax.Array, alpha: jax.Array, *, shape: tuple[int, ...]) -> jax.Array:
-    given = jnp.broadcast_to(alpha, shape).astype(dtypes.accumulator(alpha.dtype))
+    given = jnp.broadcast_to(alpha.astype(dtypes.accumulator(alpha.dtype)), shape)
     is_regular = (given > 0) & (given < jnp.inf)
     regular = jnp.where(is_regular, given, 1)
     x = _reparameterized(*varying_together(regular, _draw(key, lax.stop_gradient(regular))))

@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, raw, static
+from jaxops._src.base import convert, indexing, raw, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, version
 from jaxops._src.random import arguments, draws, philox
@@ -38,10 +37,9 @@ def random_uniform_int(
 ) -> jax.Array:
     """Uniform integers in [minval, maxval).
 
-    The bounds are scalars of `int32` or `int64`; Python integers count as `int32`. A remainder is
-    taken, as in TensorFlow, so a range near the type's own is biased.
+    The bounds are scalars of `int32` or `int64`; Python integers count as `int32`.
     """
-    return arguments.integers(_stream(key), shape, minval, maxval)
+    return arguments.integers(_stream(key), shape, minval, maxval, fair=True)
 
 
 @version("StatefulStandardNormal")
@@ -70,7 +68,7 @@ def uniform(
     >>> ops.random.uniform(jax.random.key(0), [3], 7, 8, jnp.int32)
     Array([7, 7, 7], dtype=int32)
     """
-    return arguments.uniform(_stream(key), shape, minval, maxval, dtype)
+    return arguments.uniform(_stream(key), shape, minval, maxval, dtype, fair=True)
 
 
 @op()
@@ -98,7 +96,10 @@ def truncated_normal(
 
     `mean` and `stddev` broadcast with `shape`, and have gradients.
     """
-    x = draws.truncated_normal(_stream(key), **arguments.floats(shape, dtype))
+    stream = _stream(key)
+    if isinstance(dtype, int | float | np.ndarray | np.generic | jax.Array):
+        raise TypeError("the argument after shape is the dtype; pass mean= and stddev=")
+    x = draws.truncated_normal(stream, **arguments.floats(shape, dtype))
     return arguments.with_moments(x, mean, stddev)
 
 
@@ -136,4 +137,4 @@ def _stream(key: Any) -> KeyCounter:
 def _shuffled(key: jax.Array, x: jax.Array) -> jax.Array:
     if x.ndim == 0 or x.size == 0:
         return x
-    return jnp.take(x, jax.random.permutation(key, len(x)), 0, mode="clip", unique_indices=True)
+    return indexing.read_clamped(x, jax.random.permutation(key, x.shape[0]))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import wide
+from jaxops._src.base import symbolic, wide
 from jaxops._src.base.declaration import kernel, outputs
 from jaxops._src.base.wide import Wide
 
@@ -65,7 +65,7 @@ def piece_of(block: Block, index: jax.Array, width: int) -> list[jax.Array]:
 
 
 def positions(count: int) -> jax.Array:
-    return jnp.arange(count, dtype=jnp.uint32 if count <= 2**32 else jnp.uint64)
+    return jnp.arange(count, dtype=jnp.uint32 if symbolic.known(count) <= 2**32 else jnp.uint64)
 
 
 def _encrypted(key: Wide, lower: Wide, upper: Wide) -> Block:

@@ -81,7 +81,8 @@ def stateless_random_uniform_int(
     """TensorFlow's uniform integers in [minval, maxval) for a seed.
 
     The bounds are scalars of `int32` or `int64`, and the two types give different numbers. Python
-    integers count as `int32`. A remainder is taken, so a range near the type's own is biased.
+    integers count as `int32`. TensorFlow's numbers favour the start of a range near the type's
+    own; those of `random_uniform_int` do not.
     """
     return arguments.integers(stateless_random_get_key_counter(seed), shape, minval, maxval)
 

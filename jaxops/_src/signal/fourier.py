@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.convert import Tensor, TensorLike
@@ -177,14 +178,14 @@ def _inverse_real_transform(
     spectrum = _argument(input, dtypes.COMPLEX, rank)
     *leading, frequencies = spectrum.shape[-rank:]
     lengths = _lengths(fft_length, (*leading, max(2 * (frequencies - 1), 0)))
-    if spectrum.size and not lengths[-1]:
+    if spectrum.size != 0 and not lengths[-1]:
         raise ValueError(f"fft_length must end in a positive length, got {lengths}")
     return _irfft(spectrum, lengths=lengths)
 
 
 @kernel
 def _fft(x: jax.Array, *, rank: int, inverse: bool) -> jax.Array:
-    if not x.size:
+    if x.size == 0:
         return x
     return (jnp.fft.ifftn if inverse else jnp.fft.fftn)(x, axes=range(-rank, 0))
 
@@ -192,7 +193,7 @@ def _fft(x: jax.Array, *, rank: int, inverse: bool) -> jax.Array:
 @kernel
 def _rfft(x: jax.Array, *, lengths: tuple[int, ...]) -> jax.Array:
     rank = len(lengths)
-    if not x.size or 0 in lengths:
+    if x.size == 0 or 0 in lengths:
         return jnp.zeros(x.shape[:-rank] + _spectrum_shape(lengths), _complex_of(x.dtype))
     return jnp.fft.rfftn(x.astype(dtypes.accumulator(x.dtype)), lengths, range(-rank, 0))
 
@@ -200,12 +201,12 @@ def _rfft(x: jax.Array, *, lengths: tuple[int, ...]) -> jax.Array:
 @kernel
 def _irfft(x: jax.Array, *, lengths: tuple[int, ...]) -> jax.Array:
     rank, length = len(lengths), lengths[-1]
-    if not x.size or 0 in lengths:
+    if x.size == 0 or 0 in lengths:
         return jnp.zeros(x.shape[:-rank] + lengths, x.real.dtype)
     x = x[..., : length // 2 + 1]
     if rank > 1:
         x = jnp.fft.ifftn(x, lengths[:-1], range(-rank, -1))
     # Platforms disagree on a spectrum that is not Hermitian, so none is given one.
-    frequency = jnp.indices(x.shape, sparse=True)[-1]
+    frequency = lax.broadcast_to_rank(jnp.arange(x.shape[-1]), x.ndim)
     x = jnp.where(2 * frequency % length == 0, x.real.astype(x.dtype), x)
     return jnp.fft.irfft(x, length)
