@@ -1,5 +1,7 @@
+import copy
 import io
 import os
+import pickle
 import stat
 import zipfile
 
@@ -176,3 +178,24 @@ def test_a_model_goes_through_transformations():
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(lite.load(exported()))
+
+
+def test_a_model_can_be_pickled_and_copied():
+    model = lite.load(exported(), runtime="micro")
+    model.params = nudged(model.params)
+    for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert repr(twin) == repr(model)
+        assert twin.params is not model.params
+        jax.tree.map(assert_array_equal, twin.params, model.params)
+    assert_array_equal(twin(X[:1]), model(X[:1]))
+
+
+def test_no_model_is_written_under_a_trace(path):
+    def export():
+        lite.export(lambda x: lite.quantize(x, QuantizationParams(1.0)), X[:1], path=path)
+
+    model = lite.load(exported())
+    for write in (export, lambda: model.save(path)):
+        with pytest.raises(TypeError, match="it changes something on the host"):
+            jax.jit(write)()
+    assert not path.exists()

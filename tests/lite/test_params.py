@@ -94,11 +94,8 @@ def test_optax_learns_a_scale():
     assert learned.quantize(0.0).astype(int) == 1
 
 
-def test_a_scale_that_training_drove_below_zero_is_not_silent():
-    params = jax.tree.map(jnp.negative, QuantizationParams(0.5))
-    assert np.isnan(jax.jit(QuantizationParams.fake_quant)(params, 1.0))
-    with pytest.raises(ValueError, match="fake_quant: the scale of the params must be positive"):
-        params.fake_quant(1.0)
+def test_a_traced_scale_that_is_given_as_negative_is_not_silent():
+    assert np.isnan(jax.jit(lambda scale: QuantizationParams(scale).fake_quant(1.0))(-0.5))
 
 
 @pytest.mark.parametrize(

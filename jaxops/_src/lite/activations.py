@@ -13,9 +13,9 @@ from jax import lax
 
 from jaxops._src.base import ieee, static
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import array_module, evaluated_if_concrete, on_host
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete
 from jaxops._src.lite import fixed_point, layer
-from jaxops._src.lite.params import QuantizationParams
+from jaxops._src.lite.params import QuantizationParams, used_scale
 from jaxops._src.lite.recording import recorded
 from jaxops._src.lite.rescaling import InFixedPoint
 from jaxops._src.lite.tensor import QuantizedTensor, holding
@@ -43,7 +43,7 @@ def softmax(x: QuantizedTensor, *, beta: float = 1.0, runtime: str = "xnnpack") 
         raise ValueError(f"x must have a last axis that is not empty, got shape {x.shape}")
     if not 0 < (beta := static.real(beta, "beta")) < np.inf:
         raise ValueError(f"beta must be positive and finite, got {beta}")
-    scale = on_host(x.params.scale)
+    scale = used_scale(x.params)
     if layer.checked_runtime(runtime) == "xnnpack":
         table = _in_float64("exp", scale * np.float32(beta) * _STEPS[:256].astype(np.float32))
     else:
@@ -66,7 +66,7 @@ def tanh(x: QuantizedTensor, *, runtime: str = "xnnpack") -> QuantizedTensor:
 
 
 def _curve(builtin: str, x: Any, runtime: Any) -> QuantizedTensor:
-    scale, output = on_host(layer.operand(x, "x").params.scale), OUTPUT_PARAMS[builtin]
+    scale, output = used_scale(layer.operand(x, "x").params), OUTPUT_PARAMS[builtin]
     if layer.checked_runtime(runtime) == "micro":
         rescale = InFixedPoint.of(scale, 1.0, 2.0 ** (_CURVE_BITS - 31))
         table = evaluated_if_concrete(_fixed_curve_table, rescale, builtin=builtin)

@@ -10,7 +10,7 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, ieee
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced
 from jaxops._src.lite import layer
 from jaxops._src.lite import params as maps
 from jaxops._src.lite.params import QuantizationParams
@@ -39,7 +39,7 @@ def quantize(
     if isinstance(x, QuantizedTensor):
         source = layer.per_tensor(x.params, "x", ("int8", "uint8"))
         layer.per_tensor(output_params, "output_params", ("int8", "uint8"))
-        rescale = InFixedPoint.of(source.scale, 1.0, output_params.scale)
+        rescale = InFixedPoint.of(maps.used_scale(source), 1.0, maps.used_scale(output_params))
         values = _requantize(x, output_params, rescale, is_xnnpack=is_xnnpack)
     else:
         maps.checked(output_params, "output_params")
@@ -106,7 +106,7 @@ def mul(
 def _scales(a: Any, b: Any, output: Any) -> list[Any]:
     convert.broadcast_shape(a=layer.operand(a, "a").shape, b=layer.operand(b, "b").shape)
     layer.per_tensor(output, "output_params")
-    return [on_host(params.scale) for params in (a.params, b.params, output)]
+    return [maps.used_scale(params) for params in (a.params, b.params, output)]
 
 
 def _add_or_sub(
@@ -160,8 +160,8 @@ def _sum(
         left, right = (layer.steps_of(x) << _HEADROOM for x in (a, b))
         steps = last(first(left) + sign * second(right))
     if runtime == "xnnpack":
-        scales = lax.stop_gradient(jnp.stack([a.params.scale, b.params.scale]))
-        ratios = ieee.divide(scales, lax.stop_gradient(output.scale))
+        scales = lax.stop_gradient(jnp.stack([layer.scale_of(a), layer.scale_of(b)]))
+        ratios = ieee.divide(scales, lax.stop_gradient(maps.used_scale(output)))
         delegated = _sum_with_one_shift(a, b, ratios, sign)
         steps = jnp.where(_is_delegated(ratios), delegated, steps) if rescales else delegated
     return layer.finish(
@@ -211,7 +211,7 @@ def _requantize(
     in_vector = is_xnnpack and (jnp.arange(size) < size - size % 16).reshape(x.shape)
     steps = rescale(layer.steps_of(x), ties_up=in_vector)
     if is_xnnpack and x.params.dtype == output.dtype:
-        ratio = lax.stop_gradient(ieee.divide(x.params.scale, output.scale))
+        ratio = lax.stop_gradient(ieee.divide(layer.scale_of(x), maps.used_scale(output)))
         coarse = (layer.steps_of(x) * jnp.rint(256 * ratio).astype(jnp.int32) + 128) >> 8
         steps = jnp.where((ratio >= 2.0**-8) & (ratio <= 2.0**7), coarse, steps)
     return layer.finish(steps, lambda: layer.real_of(x), (x,), output)

@@ -39,6 +39,8 @@ def export(
     Array([[10]], dtype=int8)
     """
     host.require_untraced(example_inputs, "an example input")
+    if path is not None:
+        host.require_no_trace()
     if not example_inputs:
         raise TypeError("fn needs at least one example input")
     graphs = []
@@ -137,7 +139,7 @@ class _Builder:
     def _bias(self, bias: Bias, x: QuantizedTensor, weights: QuantizedTensor, name: str) -> int:
         if is_traced(bias.integers, weights.values):
             raise ValueError(f"{name} and the weights beside it must not depend on an input")
-        scale = np.asarray(x.params.scale) * np.asarray(weights.params.scale)
+        scale = maps.used_scale(x.params) * maps.used_scale(weights.params)
         axis = None if weights.params.axis is None else 0
         params = QuantizationParams(np.maximum(scale, maps.SMALLEST_SCALE), 0, np.int32, axis)
         return self._constant(name, np.asarray(bias.integers), params)

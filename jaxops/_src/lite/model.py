@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, files, host
+from jaxops._src.base import convert, dtypes, files
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.lite import execution, layer, reading, tuning, writing
@@ -38,7 +38,8 @@ def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> "
 class Model:
     """What `load` returns. A call takes and gives the file's own types; `print` lists the layers.
 
-    Where the file's inputs have a batch size of 1, any other size works too.
+    Where the file's inputs have a batch size of 1, any other size works too. `pickle` and
+    `copy.deepcopy` keep the file, the runtime and `params`.
 
     Attributes:
         params: The weights and biases as real numbers, in a dict for each layer that has them.
@@ -93,16 +94,18 @@ class Model:
             for name, index, value in zip(names, self._computed, values, strict=True)
         }
 
-    @op()
+    @op(effect=True)
     def save(self, path: str | os.PathLike[str], params: tuning.Parameters | None = None) -> None:
         """Writes the file with `params`, by default `self.params`, and all else as it was.
 
         If that fails, what was at `path` is still there.
         """
         params = self.params if params is None else params
-        host.require_untraced(params, "params")
         constants = dict(tuning.changed_constants(self._graph, self._tunable, params))
         files.write_whole(path, writing.with_constants(self._data, constants))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._data, self._runtime), {"params": self.params}
 
     def __repr__(self) -> str:
         return f"<jaxops.lite.Model of {len(self._graph.nodes)} layers, as {self._runtime} runs it>"

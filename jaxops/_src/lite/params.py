@@ -14,12 +14,13 @@ from jaxops._src.base import convert, dtypes, ieee, pytrees, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.quantization import ranges
 
 STORED = dtypes.kind("int4, int8, uint8, int16 or int32", jnp.int4, "i1", "u1", "i2", "i4")
 LEVELS = dtypes.kind("an integer or real floating-point type", STORED, dtypes.REAL)
 SMALLEST_SCALE = np.finfo(np.float32).tiny
+_SCALE_FOR_ZERO = np.float32(2**-16)
 
 
 @pytrees.pytree
@@ -30,6 +31,9 @@ class QuantizationParams:
     A pytree with two `float32` leaves, so `jax.grad` and Optax take it whole. Gradients reach
     `scale`. `zero_point` gets none and is rounded when it is used, so zero is always exact.
     `narrow_range` leaves out the lowest integer, as LiteRT's weights do.
+
+    A scale stays usable wherever an optimizer takes it: a negative one counts by its magnitude,
+    and 0 counts as `2**-16`. `to_tensor_details()` has the scales that are in effect.
 
     >>> params = ops.lite.QuantizationParams(0.5, 3)
     >>> params.quantize([-1.0, 0.0, 0.8, 100.0])
@@ -66,7 +70,9 @@ class QuantizationParams:
         )
         zeros = zeros.reshape(()) if zeros.size == 1 else zeros
         zeros = array_module(zeros).full(scales.shape, zeros)
-        checked(pytrees.filled(self, scale=scales, zero_point=zeros), "the params")
+        require(_is_usable, "the scale of the params must be positive and finite, got {}", scales)
+        scales = _nan_unless_usable(scales) if is_traced(scales) else scales
+        pytrees.filled(self, scale=scales, zero_point=zeros)
 
     @classmethod
     @op()
@@ -138,7 +144,7 @@ class QuantizationParams:
     def to_tensor_details(self) -> dict[str, Any]:
         """`dtype`, `quantization` and `quantization_parameters`, as an interpreter lists them."""
         static.require_concrete(self, "the params")
-        scales = np.array(checked(self, "the params").scale, ndmin=1)
+        scales = np.array(used_scale(checked(self, "the params")), ndmin=1)
         zeros = np.rint(np.ravel(self.zero_point)).astype(np.int64).clip(*self.limits)
         return {
             "dtype": self.dtype.type,
@@ -201,15 +207,28 @@ def checked(params: Any, name: str) -> QuantizationParams:
     """Each use checks the scale again, since an optimizer changes it without the constructor."""
     if not isinstance(params, QuantizationParams):
         raise TypeError(f"{name} must be QuantizationParams, got {type(params).__name__}")
-    require(_is_usable, f"the scale of {name} must be positive and finite, got {{}}", params.scale)
+    message = f"the scale of {name} must be finite, got {{}}"
+    require(lambda scale: abs(scale) < np.inf, message, params.scale)
     return params
+
+
+def used_scale(params: QuantizationParams) -> Any:
+    """The positive scale that the leaf stands for, in NumPy unless it is traced."""
+    scale = on_host(params.scale)
+    if not is_traced(scale) and scale.min(initial=1) >= SMALLEST_SCALE:
+        return scale
+    xp = array_module(scale)
+    magnitude = xp.where(scale < 0, -scale, scale).astype(np.float32)
+    # A sum, so that the gradient can still lead away from 0.
+    return magnitude + xp.where(magnitude < SMALLEST_SCALE, _SCALE_FOR_ZERO, np.float32(0))
 
 
 def are_equal(a: QuantizationParams, b: QuantizationParams) -> bool:
     """Whether two params are known to give each integer the same meaning."""
-    pairs = ((a.scale, b.scale), (a.zero_point, b.zero_point))
+    pairs = ((a.scale, b.scale, np.abs), (a.zero_point, b.zero_point, np.asarray))
     return a.dtype == b.dtype and all(
-        p is q or (not is_traced(p, q) and np.array_equal(p, q)) for p, q in pairs
+        p is q or (not is_traced(p, q) and np.array_equal(meant(p), meant(q)))
+        for p, q, meant in pairs
     )
 
 
@@ -231,8 +250,7 @@ def fitting(params: Any, value: Any, name: str, kind: dtypes.Kind) -> Tensor:
 
 def grid(params: QuantizationParams, rank: int | None = None) -> tuple[jax.Array, jax.Array]:
     """The scale, NaN if it is unusable, and the zero point, to broadcast against a `rank`."""
-    scale = jnp.asarray(params.scale, jnp.float32)
-    scale = scale * jnp.where(_is_usable(scale), 1, jnp.nan).astype(jnp.float32)
+    scale = _nan_unless_usable(jnp.asarray(used_scale(params), jnp.float32))
     zero = jnp.rint(lax.stop_gradient(jnp.asarray(params.zero_point, jnp.float32)))
     zero = jnp.clip(zero, *map(float, params.limits))
     if rank is None or params.axis is None:
@@ -253,7 +271,10 @@ def with_gradient(levels: jax.Array, real: jax.Array, params: QuantizationParams
     scale, zero = grid(params, real.ndim)
     low, high = params.limits
     is_clamped = (real < (low - 0.5 - zero) * scale) | (real > (high + 0.5 - zero) * scale)
-    smooth = jnp.where(is_clamped, 0, real) * (1 / scale)
+    # The exponential is 1. The derivative of `1 / scale` would overflow for a tiny scale.
+    fixed, logarithm = lax.stop_gradient(scale), jnp.log(scale)
+    steps = jnp.where(is_clamped, 0, real) * (1 / fixed)
+    smooth = steps * jnp.exp(lax.stop_gradient(logarithm) - logarithm)
     return ieee.with_gradient_of(smooth, levels.astype(jnp.float32))
 
 
@@ -279,6 +300,10 @@ def _fake_quant(x: jax.Array, params: QuantizationParams) -> jax.Array:
 
 def _is_usable(scale: Any) -> Any:
     return (scale >= SMALLEST_SCALE) & (scale < np.inf)
+
+
+def _nan_unless_usable(scale: Any) -> jax.Array:
+    return scale * jnp.where(_is_usable(scale), 1, jnp.nan).astype(jnp.float32)
 
 
 def _layout(dtype: Any, axis: Any, narrow_range: Any) -> dict[str, Any]:

@@ -77,7 +77,8 @@ def mean(
         raise ValueError(f"axis {axis} of x with shape {x.shape} holds nothing to average")
     keep_dims = static.flag(keep_dims, "keep_dims")
     is_xnnpack = layer.checked_runtime(runtime) == "xnnpack"
-    rescale = None if is_xnnpack else InFixedPoint.of(x.params.scale, 1.0, output.scale)
+    scales = maps.used_scale(x.params), 1.0, maps.used_scale(output)
+    rescale = None if is_xnnpack else InFixedPoint.of(*scales)
     values = _mean(x, output, rescale, axes=tuple(axes), keep_dims=keep_dims)
     return recorded(holding(values, output), "mean", x, axes, keep_dims=keep_dims)
 

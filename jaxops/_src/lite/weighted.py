@@ -12,7 +12,7 @@ from jaxops._src.base import convert, dtypes, ieee, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import evaluated_if_concrete, on_host
+from jaxops._src.base.tracing import evaluated_if_concrete
 from jaxops._src.lite import layer
 from jaxops._src.lite import params as maps
 from jaxops._src.lite.accumulation import Accumulation, Convolution, Dense, Depthwise
@@ -157,7 +157,7 @@ def _operands(
             _quantized_weights, weights, bias if is_real else np.float32(0), x.params, axis=axis
         )
     if is_real:
-        bias = rounded_bias(bias, on_host(x.params.scale) * on_host(weights.params.scale))
+        bias = rounded_bias(bias, maps.used_scale(x.params) * maps.used_scale(weights.params))
     return weights, bias
 
 
@@ -194,7 +194,7 @@ def _apply(
     runtime: str,
 ) -> jax.Array:
     layer.per_tensor(output, "output_params")
-    scales = [on_host(params.scale) for params in (x.params, weights.params, output)]
+    scales = [maps.used_scale(params) for params in (x.params, weights.params, output)]
     is_dense = isinstance(accumulation, Dense)
     rescale: Rescale
     if layer.checked_runtime(runtime) == "xnnpack":
@@ -259,7 +259,7 @@ def _quantized_weights(
     weights = weights.astype(jnp.float32)
     largest = jnp.max(abs(weights), [other for other in range(weights.ndim) if other != axis])
     # Tiny weights get a coarser scale than they need, so that their bias takes half of int32.
-    room = ieee.divide(abs(bias).astype(jnp.float32) * (127 / 2**30), input_params.scale)
+    room = ieee.divide(abs(bias).astype(jnp.float32) * (127 / 2**30), maps.used_scale(input_params))
     largest = lax.stop_gradient(jnp.maximum(largest, room))
     params = QuantizationParams.from_range(-largest, largest, symmetric=True, axis=axis)
     return holding(maps.rounded_levels(weights, params), params)
