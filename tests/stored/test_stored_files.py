@@ -120,7 +120,10 @@ def test_pytrees_in_orbax():
     ocp = import_or_skip("orbax.checkpoint")
     with ocp.StandardCheckpointer() as checkpointer:
         empty = jax.tree.map(lambda leaf: jax.device_put(np.zeros_like(leaf)), contents.pytrees())
-        trees = checkpointer.restore(FOLDER / "orbax", empty)
+        assert_hold_their_contents(checkpointer.restore(FOLDER / "orbax", empty))
+
+
+def assert_hold_their_contents(trees):
     assert trees.keys() == IN_PYTREES.keys()
     for name, (read, expected) in IN_PYTREES.items():
         found = jax.tree.map(lambda leaf: np.asarray(leaf).tolist(), read(trees[name]))

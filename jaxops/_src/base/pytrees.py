@@ -1,10 +1,12 @@
-"""Pytrees whose constructor checks its arguments, and which `jax.export` can serialize."""
+"""Pytrees whose constructor checks its arguments, and which `jax.export` and Flax can store."""
 
 import dataclasses
 import json
 from typing import Any, TypeVar
 
 import jax
+
+from jaxops._src.base.flax_states import hashable, register_with_flax
 
 Node = TypeVar("Node")
 
@@ -31,10 +33,9 @@ def pytree(cls: type[Node]) -> type[Node]:
         cls,
         serialized_name=f"jaxops.{cls.__name__}",
         serialize_auxdata=lambda values: json.dumps(values).encode(),
-        deserialize_auxdata=lambda data: tuple(
-            tuple(value) if isinstance(value, list) else value for value in json.loads(data)
-        ),
+        deserialize_auxdata=lambda data: hashable(json.loads(data)),
     )
+    register_with_flax(cls, arrays, fixed)
     return cls
 
 
