@@ -39,3 +39,18 @@ def test_the_source_needs_neither_tensorflow_nor_private_parts_of_jax():
     names = {name for path in SOURCE.parent.rglob("*.py") for name in imported_modules(path)}
     assert "jax.numpy" in names
     assert [name for name in names if re.match(r"tensorflow\b|jax(lib)?\._", name)] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in SOURCE.rglob("*.py")
+    }
+    uses = {
+        module: {
+            part for name in imported_modules(path) for part in (name, name.rpartition(".")[0])
+        }
+        & modules.keys()
+        for module, path in modules.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(uses).static_order())) == len(modules)
