@@ -11,7 +11,7 @@ from typing import Any
 _finalizers: weakref.WeakKeyDictionary[io.BufferedWriter, Any] = weakref.WeakKeyDictionary()
 
 
-def finish_with(owner: object, file: io.BufferedWriter, finish: Callable[[], None]) -> None:
+def finish_with(owner: object, file: io.BufferedWriter, finish: Callable[[], object]) -> None:
     """Calls `finish` once: when `owner` is collected, or when this process ends normally.
 
     `finish` completes and closes `file`, unless that is closed already. It may run on any thread,

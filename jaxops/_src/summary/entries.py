@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
 from jaxops._src.array.distinct import Unique, UniqueWithCounts
 from jaxops._src.base.convert import Tensor
@@ -61,10 +62,8 @@ def _in_leaf(tag: str, leaf: Any) -> Iterator[tuple[str, Distribution]]:
 
 def _counted(tag: str, values: Any, count: Any) -> Distribution:
     """A stack from `vmap` has a count for each block, and so has a sharded sparse tensor."""
-    array, count = (
-        replicated(part) if is_traced(part) else np.asarray(part)
-        for part in (arguments.logged_numbers(values, tag), count)
-    )
+    parts = arguments.logged_numbers(values, tag), count
+    array, count = (replicated(x) if isinstance(x, Tracer) else np.asarray(x) for x in parts)
     is_stack = array.ndim > count.ndim
     rows, *row_shape = array.shape[count.ndim :] if is_stack else [len(array) // count.size]
     if not is_traced(count) and (most := count.max(initial=0)) > rows:
