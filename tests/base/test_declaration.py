@@ -40,7 +40,7 @@ def test_a_scope_gives_the_public_api_only():
 
 
 def test_an_op_keeps_its_signature():
-    assert list(inspect.signature(ops.where).parameters) == ["condition", "size"]
+    assert list(inspect.signature(ops.where).parameters) == ["condition", "x", "y", "size"]
 
 
 def test_raw_ops_take_tensorflows_keywords_only():
@@ -69,7 +69,7 @@ def test_import_loads_nothing_beyond_jax():
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
-    assert set(result.stdout.split()) - {b"jax"} == {b"jaxops"}
+    assert set(result.stdout.split()) - {b"jax", b"__mp_main__"} == {b"jaxops"}
 
 
 def test_an_alias_has_its_own_name_in_errors_and_further_keywords():
@@ -77,3 +77,10 @@ def test_an_alias_has_its_own_name_in_errors_and_further_keywords():
     assert plus(left=1, y=2) == plus(1, 2) == 3
     with pytest.raises(TypeError, match="plus: got both left and x"):
         plus(left=1, x=1, y=2)
+
+
+def test_a_call_that_does_not_fit_shows_the_signature():
+    with pytest.raises(
+        TypeError, match=r"call it as cumsum\(x, axis, exclusive=..., reverse=...\)"
+    ):
+        ops.cumsum([1], 0, True)

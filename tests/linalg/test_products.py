@@ -69,3 +69,16 @@ def test_bands_are_aligned_as_in_tensorflows_python_api():
 def test_a_diagonal_must_be_static():
     with pytest.raises(TypeError, match="diag: k must be static"):
         jax.jit(lambda k: ops.linalg.diag([1], k=k))(1)
+
+
+def test_einsum_adds_16_bit_floats_in_float32():
+    program = jax.make_jaxpr(lambda x: ops.einsum("ij->i", x))(np.ones((2, 3), jax.numpy.bfloat16))
+    assert "f32[2] = reduce_sum" in str(program)
+
+
+def test_products_of_64_bit_integers_do_not_wrap_around():
+    big, signs = np.int64([[2**40, 2**40 - 7]]), np.int64([[1], [-1]])
+    for product in (ops.matmul, lambda a, b: ops.einsum("ij,jk", a, b)):
+        assert product(big, signs).tolist() == [[7]]
+        with pytest.raises(ValueError, match="does not fit int32"):
+            product(np.int64([[2**30]]), np.int64([[4]]))

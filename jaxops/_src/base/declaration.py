@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
 
 import jax
 
-from jaxops._src.base import concrete, full_width
+from jaxops._src.base import concrete, full_width, programs
 from jaxops._src.base.errors import Caller, running_op, usage_hint
 from jaxops._src.base.host import outside_traces
 from jaxops._src.base.raw import Twin
@@ -141,7 +141,7 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Jits `function`. Its keyword-only parameters are static."""
     code = function.__code__
     static = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    return jax.jit(function, static_argnames=static)
+    return programs.releasable(function, static_argnames=static)
 
 
 def outputs(named_tuple: Outputs) -> Outputs:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -133,18 +133,42 @@ def arg_min(
     return _find(input, dimension, dtype, greatest=False)
 
 
+class _Reduction(Protocol):
+    def __call__(
+        self,
+        input: TensorLike = ...,
+        axis: Axes = None,
+        *,
+        keep_dims: bool = False,
+        input_tensor: TensorLike = ...,
+        keepdims: bool = False,
+    ) -> jax.Array: ...
+
+
+class _Search(Protocol):
+    def __call__(
+        self,
+        input: TensorLike,
+        dimension: int | None = 0,
+        *,
+        dtype: DTypeLike = np.int64,
+        axis: int | None = 0,
+        output_type: DTypeLike = np.int64,
+    ) -> jax.Array: ...
+
+
 _SPELLINGS = {"input_tensor": "input", "keepdims": "keep_dims"}
 
-reduce_sum = alias(sum, "reduce_sum", **_SPELLINGS)
-reduce_prod = alias(prod, "reduce_prod", **_SPELLINGS)
-reduce_max = alias(max, "reduce_max", **_SPELLINGS)
-reduce_min = alias(min, "reduce_min", **_SPELLINGS)
-reduce_all = alias(all, "reduce_all", **_SPELLINGS)
-reduce_any = alias(any, "reduce_any", **_SPELLINGS)
-reduce_mean = alias(mean, "reduce_mean", **_SPELLINGS)
-reduce_euclidean_norm = alias(euclidean_norm, "reduce_euclidean_norm", **_SPELLINGS)
-argmax = alias(arg_max, "argmax", axis="dimension", output_type="dtype")
-argmin = alias(arg_min, "argmin", axis="dimension", output_type="dtype")
+reduce_sum: _Reduction = alias(sum, "reduce_sum", **_SPELLINGS)
+reduce_prod: _Reduction = alias(prod, "reduce_prod", **_SPELLINGS)
+reduce_max: _Reduction = alias(max, "reduce_max", **_SPELLINGS)
+reduce_min: _Reduction = alias(min, "reduce_min", **_SPELLINGS)
+reduce_all: _Reduction = alias(all, "reduce_all", **_SPELLINGS)
+reduce_any: _Reduction = alias(any, "reduce_any", **_SPELLINGS)
+reduce_mean: _Reduction = alias(mean, "reduce_mean", **_SPELLINGS)
+reduce_euclidean_norm: _Reduction = alias(euclidean_norm, "reduce_euclidean_norm", **_SPELLINGS)
+argmax: _Search = alias(arg_max, "argmax", axis="dimension", output_type="dtype")
+argmin: _Search = alias(arg_min, "argmin", axis="dimension", output_type="dtype")
 
 
 def _reduce(

@@ -11,7 +11,7 @@ from jaxops._src.base import convert, dtypes, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.sizes import spoiled_if
+from jaxops._src.base.sizes import nan_if, spoiled_if
 from jaxops._src.math.elementwise import apply, broadcast
 
 _CLIP_NAMES = ("t", "clip_value_min", "clip_value_max")
@@ -34,11 +34,11 @@ def minimum(x: TensorLike, y: TensorLike) -> jax.Array:
 
 
 def _larger(x: jax.Array, y: jax.Array) -> jax.Array:
-    return spoiled_if(x != x, jnp.where(x >= y, x, y))
+    return nan_if(x != x, jnp.where(x >= y, x, y))
 
 
 def _smaller(x: jax.Array, y: jax.Array) -> jax.Array:
-    return spoiled_if(x != x, jnp.where(x <= y, x, y))
+    return nan_if(x != x, jnp.where(x <= y, x, y))
 
 
 def _raw_clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> jax.Array:
