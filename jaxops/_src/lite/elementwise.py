@@ -11,8 +11,7 @@ from jaxops._src.base import convert, dtypes, ieee
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced
-from jaxops._src.lite import layer
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import layer, params as maps
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.recording import recorded
 from jaxops._src.lite.rescaling import InFixedPoint, InFloat32, Rescale

@@ -10,8 +10,7 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, files, host
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import is_traced
-from jaxops._src.lite import layer, writing
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import layer, params as maps, writing
 from jaxops._src.lite.graph import WEIGHTED, Graph, Node, TensorInfo
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.recording import SAME_INTEGERS, Step, recording

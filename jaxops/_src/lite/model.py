@@ -12,8 +12,7 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, files
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.lite import execution, layer, reading, tuning, writing
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import execution, layer, params as maps, reading, tuning, writing
 from jaxops._src.lite.graph import TensorInfo
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.tensor import QuantizedTensor

@@ -10,8 +10,7 @@ from jax import lax
 from jaxops._src.array.strided_index import as_slices, strided_index
 from jaxops._src.base import static
 from jaxops._src.base.declaration import op
-from jaxops._src.lite import layer
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import layer, params as maps
 from jaxops._src.lite.elementwise import quantize
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.recording import recorded

@@ -11,8 +11,7 @@ from jax import lax
 
 from jaxops._src.base import ieee, static, wide
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.lite import layer
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import layer, params as maps
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.recording import recorded
 from jaxops._src.lite.rescaling import InFixedPoint

@@ -13,8 +13,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import evaluated_if_concrete
-from jaxops._src.lite import layer
-from jaxops._src.lite import params as maps
+from jaxops._src.lite import layer, params as maps
 from jaxops._src.lite.accumulation import Accumulation, Convolution, Dense, Depthwise
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.recording import recorded
