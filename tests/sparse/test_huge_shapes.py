@@ -59,3 +59,23 @@ def test_op(name, first, second):
 def test_memory_does_not_depend_on_the_shape(name):
     a = SparseTensor([[0, 0]], [1.0], HUGE).pad_to(9)
     assert temporary_mib(lambda a, b: CASES[name](a, b, GAP), a, a) < 0.1
+
+
+def test_a_shape_may_have_more_elements_than_64_bits_count(run):
+    size = 10**7
+    a = SparseTensor([[0, 1, 2]], [1.0], (size,) * 3)
+
+    def values(a):
+        results = [
+            a * 2.0,
+            a / np.float32([[[0.5]]]),
+            a + a,
+            sparse.sparse_dense_cwise_add(a, [1.0]),
+            2 * sparse.sparse_softmax(a.T),
+            sparse.sparse_reduce_sum_sparse(sparse.sparse_concat([a, a], 1), 1),
+            sparse.sparse_reshape(2 * a, (size * 10, -1, size)),
+            sparse.sparse_split(2 * a, 2)[0],
+        ]
+        return [*(b.values[0] for b in results), sparse.sparse_reduce_sum(2 * a)]
+
+    assert np.array(run(values, a)).tolist() == [2] * 9

@@ -132,13 +132,14 @@ def test_16_bit_floats_are_summed_in_float32():
     assert sparse_segment_sum(np.ones((1, 2), jnp.bfloat16), ids, ids).tolist() == [[1000, 1000]]
 
 
-def test_raw_product_spoils_a_bad_read_and_drops_a_bad_write():
+def test_an_index_out_of_range_spoils_a_raw_product():
     product = jax.jit(
         lambda indices: ops.raw_ops.SparseTensorDenseMatMul(
             a_indices=indices, a_values=f32([1, 2, 3]), a_shape=[2, 2], b=np.ones((2, 2), f32)
         )
     )
-    np.testing.assert_array_equal(product(np.array([[0, -1], [1, 0], [-1, 0]]))[:, 0], [np.nan, 2])
+    for stray in ([0, -1], [-1, 0]):
+        assert np.isnan(product(np.array([[0, 0], [1, 0], stray]))).all()
 
 
 def test_padding_stays_out_of_results_and_gradients_beside_infinities(run):

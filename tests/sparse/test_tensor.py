@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from jax.experimental import checkify
 from jax.experimental.sparse import BCOO
 
@@ -91,10 +90,9 @@ def test_an_index_out_of_range_is_an_error_or_is_flagged(index):
     with ops.checks():
         assert "out of range" in checkify.checkify(jax.jit(build))(indices)[0].get()
     a = jax.jit(build)(indices)
-    assert a.to_dense().tolist() == [[0, 0, 0], [0, 2, 0]]
-    for derived in (a, a.T, a.pad_to(9)):
+    assert a.indices.tolist() == [[1, 1], [2, 3]]
+    for derived in jax.jit(lambda a: (a, a.T, a.pad_to(9)))(a):
         assert derived.nnz > derived.capacity
-    assert np.isnan(a @ jnp.ones(3)).all()
     with pytest.raises(ValueError, match="has lost entries"):
         a.trim()
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxops._src.base import dtypes, static
+from jaxops._src.base import dtypes, ieee, static, symbolic
 from jaxops._src.base.checks import require
-from jaxops._src.base.declaration import current_op, outputs
+from jaxops._src.base.declaration import outputs
+from jaxops._src.base.errors import current_op
 from jaxops._src.base.tracing import array_module, is_traced, on_host
 
 
@@ -49,17 +50,36 @@ def require_room(count: Any, size: int) -> None:
 
 def resized(array: Any, size: int, fill: Any) -> Any:
     """`array`, cut or filled up to `size` along its first axis."""
-    if size == len(array):
+    if size == array.shape[0]:
         return array
     xp, array = array_module(array), on_host(array)
-    if size < len(array):
+    length, *row = array.shape
+    if symbolic.exceeds(length, size):
         return array[:size]
-    padding = xp.broadcast_to(xp.asarray(fill, array.dtype), (size - len(array), *array.shape[1:]))
-    return xp.concatenate([array, padding])
+    padding = xp.broadcast_to(
+        xp.asarray(fill, array.dtype), (jax.core.max_dim(size - length, 0), *row)
+    )
+    return xp.concatenate([array, padding])[:size]
 
 
 def spoiled_if(condition: Any, values: jax.Array) -> jax.Array:
-    """`values`, with floats turned to NaN where `condition` holds. Gradients pass unchanged."""
+    """`values`, with floats and their derivatives turned to NaN where `condition` holds."""
+    if values.dtype not in dtypes.INEXACT.dtypes:
+        return values
+    # Even a product with 1 would flush a subnormal number, and spoil a complex infinity.
+    spoiled = values * jnp.where(condition, jnp.nan, 1).astype(values.dtype)
+    return jnp.where(condition, spoiled, values)
+
+
+def gradient_spoiled_if(condition: Any, values: jax.Array) -> jax.Array:
+    """`spoiled_if` for the derivatives alone. On an input, it also reaches what was never read."""
+    if values.dtype not in dtypes.INEXACT.dtypes:
+        return values
+    return ieee.differentiated_as(spoiled_if(condition, values), values)
+
+
+def nan_if(condition: Any, values: jax.Array) -> jax.Array:
+    """`spoiled_if` for the values alone. Gradients pass unchanged."""
     if values.dtype not in dtypes.INEXACT.dtypes:
         return values
     return values + jnp.where(condition, jnp.nan, -0.0).astype(values.dtype)

@@ -107,8 +107,9 @@ jax.export.register_pytree_node_serialization(
 def wide(ids: Any) -> Wide:
     """Keeps all 64 bits of integer ids, with `jax_enable_x64` on or off.
 
-    Call it before `jit`, which cuts an `int64` argument to 32 bits without a word. An unsigned id
-    of 2**63 or more keeps its bits, and reads back as negative.
+    Call it before `jit`, which cuts an `int64` argument to 32 bits without a word. Under a trace
+    it widens ids that truly have fewer bits. An unsigned id of 2**63 or more keeps its bits, and
+    reads back as negative.
 
     >>> jax.jit(lambda ids: ids[::-1])(ops.wide([2**40, -1])).to_numpy()
     array([           -1, 1099511627776])
@@ -122,6 +123,19 @@ def wide(ids: Any) -> Wide:
         raise TypeError(f"ids must be of {dtypes.INTEGER.description}, got {array.dtype}")
     bits = array.astype(np.uint64)
     return Wide(as_jax((bits >> np.uint64(32)).astype(np.uint32)), as_jax(bits.astype(np.uint32)))
+
+
+def uncut(ids: Any, name: str) -> Wide:
+    """`wide`, for ids that are declared to have 64 bits, and that `jit` may have cut."""
+    if isinstance(ids, Wide) or jax.enable_x64.value or not is_traced(*jax.tree.leaves(ids)):
+        return wide(ids)
+    traced = convert.tensor(ids, name, dtypes.INTEGER)
+    if traced.dtype.itemsize == 4:
+        raise TypeError(
+            f"{name} must be 64-bit ids, got a traced {traced.dtype}, to which jit cuts an int64 "
+            "argument. Wrap the ids in ops.wide before jit; or inside it, if they have only 32 bits"
+        )
+    return wide(traced)
 
 
 def _exact_bits(ids: Any) -> np.ndarray:

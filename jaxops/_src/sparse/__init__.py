@@ -1,0 +1,3 @@
+from jaxops._src.sparse import operators
+
+operators.install()

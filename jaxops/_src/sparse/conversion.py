@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, halves, programs, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -93,6 +93,9 @@ def sparse_to_dense(
         )
         require(lambda _, wins: wins, message, np.arange(len(indices)), wins)
     spoils = refuses_repeats and is_traced(wins)
+    length = programs.rounded(len(indices), indices, values, default)
+    indices, wins = programs.padded(indices, length), programs.padded(wins, length, False)
+    values = programs.padded(values, length) if values.ndim else values
     return _scattered(indices, values, default, wins, shape=shape, spoils_repeats=spoils)
 
 
@@ -126,7 +129,8 @@ def _scattered(
     def places(kept: jax.Array) -> tuple[jax.Array, ...]:
         return jnp.where(kept, 0, -1), *indices.T
 
-    dense = set_at(jnp.full((1, *shape), default), places(wins), values)
+    values = halves.broadcast_to(values, wins.shape)
+    dense = set_at(halves.broadcast_to(default, (1, *shape)), places(wins), values)
     if spoils_repeats and dense.dtype in dtypes.INEXACT.dtypes:
         dense = add_at(dense, places(~wins), jnp.nan)
     return dense[0]

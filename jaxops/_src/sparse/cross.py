@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import dtypes, raw, sizes, static, strings, wide
+from jaxops._src.base import dtypes, programs, raw, sizes, static, strings, wide
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.base.indexing import add_at, read
@@ -51,8 +51,12 @@ def _is_hashed(hashed_output: Any, out_type: Any) -> bool:
 
 
 def _keeping_64_bits(indices: Any, values: Any, shapes: Any) -> list[SparseTensor]:
-    ids = [part if strings.holds_text(part) else wide.wide(part) for part in values]
-    return triples.each_ordered(indices, ids, shapes)
+    return triples.each_ordered(indices, _uncut(values), shapes)
+
+
+def _uncut(features: Any) -> list[Any]:
+    """The integers of TensorFlow's op are `int64`."""
+    return [x if strings.holds_text(x) else wide.uncut(x, "each feature") for x in features]
 
 
 def _raw_outputs(a: SparseTensor) -> tuple[Any, ...]:
@@ -66,6 +70,7 @@ def _raw_outputs(a: SparseTensor) -> tuple[Any, ...]:
 @op(
     "SparseCross",
     inputs=raw.keywords("indices", "values", "shapes", build=_keeping_64_bits),
+    dense_inputs=raw.keyword("dense_inputs", (), build=_uncut),
     hashed_output=raw.keywords("hashed_output", "out_type", build=_is_hashed),
     inert=("internal_type",),
     returns=raw.Returns(triples.names("output"), _raw_outputs),
@@ -118,8 +123,9 @@ def sparse_cross(
     if not is_hashed and is_traced(*jax.tree.leaves([feature[:2] for feature in features])):
         raise TypeError("strings are made on the host; traced inputs need hashed_output=True")
 
-    batch, rows = features[0].shape[0], [feature.rows for feature in features]
-    plan = evaluated_if_concrete(_plan, rows, batch=batch)
+    batch = features[0].shape[0]
+    rows, bound = _padded_rows(features)
+    plan = evaluated_if_concrete(_plan, rows, batch=bound)
     if size is None and len(sparse) < 2 and is_traced(plan.total):
         room = len(rows[0]) * math.prod(feature.shape[1] for feature in features[1:])
     else:
@@ -129,11 +135,15 @@ def sparse_cross(
         raise ValueError(f"the result has too many entries for {dtypes.index_dtype()} indices")
     sizes.require_room(plan.total, room)
     shape = (batch, min(math.prod(feature.shape[1] for feature in features), largest_index))
-    indices, picks = evaluated_if_concrete(_combinations, plan, rows[0], size=room, shape=shape)
+    length = programs.rounded(room, [feature[:2] for feature in features])
+    indices, picks = evaluated_if_concrete(_combinations, plan, rows[0], size=length)
+    indices = on_host(indices)[:room]
     if size is None and not is_traced(indices):
         shape = (batch, longest_row(indices))
+    indices = padded_where(on_host(picks[0])[:room] < 0, indices, shape)
     if is_hashed:
         ids = [_fingerprints(feature.values) for feature in features]
+        ids = [programs.padded(part, len(own)) for part, own in zip(ids, rows, strict=True)]
         values = _hashes(ids, picks, hash_key=hash_key, num_buckets=num_buckets)
     else:
         values = _joined([feature.values for feature in features], np.asarray(picks))
@@ -152,6 +162,14 @@ def _of_dense(x: Any) -> _Feature:
     rows = xp.arange(batch * width, dtype=dtypes.index_dtype()) // max(width, 1)
     flat = jax.tree.map(lambda part: on_host(part).ravel(), values)
     return _Feature(rows, flat, (batch, width))
+
+
+def _padded_rows(features: list[_Feature]) -> tuple[list[Any], int]:
+    """Each input's rows at a rounded length, and the rounded batch size, which padding has."""
+    batch, arrays = features[0].shape[0], [feature[:2] for feature in features]
+    bound = programs.rounded(batch, arrays)
+    rows = [x.rows if bound == batch else np.where(x.rows < batch, x.rows, bound) for x in features]
+    return [programs.rounded_up(own, arrays, fill=bound) for own in rows], bound
 
 
 def _matrix_shape(x: Any) -> tuple[int, ...]:
@@ -190,9 +208,7 @@ def _row_ranges(rows: jax.Array, wanted: jax.Array, batch: int) -> tuple[jax.Arr
 
 
 @kernel
-def _combinations(
-    plan: _Plan, rows: jax.Array, *, size: int, shape: tuple[int, ...]
-) -> tuple[jax.Array, list[jax.Array]]:
+def _combinations(plan: _Plan, rows: jax.Array, *, size: int) -> tuple[jax.Array, list[jax.Array]]:
     """The result's indices, and for each input the entry that each combination picks, or -1."""
     ends, numbers = jnp.cumsum(plan.combinations), jnp.arange(size)
     offsets, is_real = ends - plan.combinations, numbers < plan.total
@@ -202,14 +218,14 @@ def _combinations(
     for starts, counts in zip(plan.starts[:0:-1], plan.counts[:0:-1], strict=True):
         rest, choice = jnp.divmod(rest, jnp.maximum(read(counts, firsts), 1))
         picks.append(read(starts, firsts) + choice)
-    indices = padded_where(~is_real, from_columns(read(rows, firsts), columns), shape)
+    indices = from_columns(read(rows, firsts), columns)
     return indices, [jnp.where(is_real, pick, -1) for pick in (firsts, *picks[::-1])]
 
 
 def _fingerprints(values: Any) -> Wide:
     if isinstance(values, Wide):
         return values
-    fingerprint = import_extra("farmhash", "strings").fingerprint64
+    fingerprint = import_extra("farmhash", "strings").Fingerprint64
     return wide.wide(np.fromiter(map(fingerprint, values), np.uint64, len(values)))
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, sizes, static
+from jaxops._src.base import convert, programs, sizes, static
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.running import running
@@ -16,7 +16,14 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import flat_index
 from jaxops._src.sparse.layout import Shape, padded_where
-from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, is_stored, operand
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    assemble,
+    is_incomplete,
+    is_stored,
+    operand,
+    with_room,
+)
 
 _WORD = 32
 
@@ -72,7 +79,10 @@ def edit_distance(
         raise ValueError(f"hypothesis and truth must have one rank, got {a.shape} and {b.shape}")
     if a.capacity and b.capacity:  # A tensor made from empty lists has a dtype only by default.
         convert.require_same_dtype(hypothesis=a, truth=b)
-    return _edit_distance(a, b, normalize=static.flag(normalize, "normalize"))
+    shape, batch = map(max, a.shape[:-1], b.shape[:-1]), range(a.ndim - 1)
+    a, b = with_room(a, b, widen=[-1], built=batch), with_room(b, a, widen=[-1], built=batch)
+    distances = _edit_distance(a, b, normalize=static.flag(normalize, "normalize"))
+    return programs.trimmed(distances, *shape)
 
 
 @kernel

@@ -8,15 +8,23 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding
 
-from jaxops._src.base import convert, dtypes, shares, sizes, static
+from jaxops._src.base import convert, dtypes, programs, shares, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
+from jaxops._src.base.tracing import is_traced, on_host
 from jaxops._src.sparse import entries, products
 from jaxops._src.sparse.groups import Groups, flat_index
 from jaxops._src.sparse.sharding import RowSharding
-from jaxops._src.sparse.tensor import SparseTensor, as_ids, is_incomplete, is_stored, operand
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    as_ids,
+    is_incomplete,
+    is_stored,
+    operand,
+    with_room,
+)
 
 
 @op()
@@ -37,7 +45,8 @@ def embedding_lookup_sparse(
 
     Args:
         params: The table, of floats.
-        ids: Row numbers of the table. A traced one that is out of range makes its bag NaN.
+        ids: Row numbers of the table. A traced one that is out of range makes its bag NaN, and the
+            gradient too.
         weights: A sparse tensor with the pattern of `ids`, or just its values. By default 1.
         combiner: `"sum"` is the weighted sum. `"mean"` divides it by the sum of the weights, and
             `"sqrtn"` by the root of the sum of their squares.
@@ -65,7 +74,11 @@ def embedding_lookup_sparse(
         require(lambda limit: limit >= 0, "max_norm must not be negative, got {}", max_norm)
     factors = None if weights is None else _weights(weights, ids, table.dtype)
     if sharding is None:
-        return _lookup(table, ids, factors, max_norm, combiner=combiner, total=len(table))
+        width = math.prod(table.shape[1:])
+        roomy = with_room(ids, table, factors, width=width, widen=[-1], built=range(ids.ndim - 1))
+        factors = None if factors is None else programs.padded(factors, roomy.capacity)
+        bags = _lookup(table, roomy, factors, max_norm, combiner=combiner, total=len(table))
+        return programs.trimmed(bags, *ids.shape[:-1])
     if not isinstance(sharding, RowSharding):
         raise TypeError(f"sharding must be a RowSharding, got {type(sharding).__name__}")
     shares.require_even(sharding.named, table, "params")
@@ -81,13 +94,9 @@ def _weights(weights: Any, ids: SparseTensor, dtype: Any) -> Tensor:
     weights = weights.pad_to(ids.capacity)
     message = "weights must have the pattern of ids, got the index {} in place of {}"
     require(lambda theirs, ours: theirs == ours, message, weights.indices, ids.indices)
-    return _spoiled_where_moved(weights, ids.indices, dtype=dtypes.accumulator(dtype))
-
-
-@kernel
-def _spoiled_where_moved(weights: SparseTensor, indices: jax.Array, *, dtype: Any) -> jax.Array:
-    differs = (weights.indices != indices).any() | is_incomplete(weights)
-    return sizes.spoiled_if(differs, weights.values.astype(dtype))
+    differs = (on_host(weights.indices) != on_host(ids.indices)).any() | is_incomplete(weights)
+    values = on_host(weights.values).astype(dtypes.accumulator(dtype))
+    return sizes.spoiled_if(differs, values) if is_traced(differs) else values
 
 
 @kernel
@@ -123,21 +132,22 @@ def _lookup(
     bags, rows = Groups(*flat_index(ids, range(ids.ndim - 1))), ids.values.astype(int)
     flat = table.reshape(len(table), math.prod(table.shape[1:]))
     weights = jnp.where(is_stored(ids), 1 if weights is None else weights, 0).astype(dtype)
-    factors = products.spoiled_outside(weights, rows, total, bags.numbers, bags.size)
+    is_bad = is_incomplete(ids) | products.reads_outside(rows, total, bags.numbers, bags.size)
+    factors = sizes.spoiled_if(is_bad, weights)
     rows -= first
     if max_norm is not None:
         looked_up = jnp.where(is_stored(ids), rows, -1)
         squares = products.sampled_dots(looked_up, looked_up, flat, flat, rows_ascend=False)
         factors *= _shrinkage(squares, max_norm.astype(dtype))
     sums = products.sparse_times_dense(
-        bags.numbers, rows, factors, flat, bags.size, rows_ascend=True
+        bags.numbers, rows, factors, flat, bags.size, is_faulty=is_bad.any(), rows_ascend=True
     )
     if combiner != "sum":
         totals = bags.sum(weights if combiner == "mean" else weights * weights)[:, None]
         safe = jnp.where(totals == 0, 1, totals)
         sums = jnp.where(totals == 0, 0, sums / (safe if combiner == "mean" else jnp.sqrt(safe)))
     result = sums.astype(table.dtype).reshape(ids.shape[:-1] + table.shape[1:])
-    return sizes.spoiled_if(is_incomplete(ids), result)
+    return sizes.nan_if(is_incomplete(ids), result)
 
 
 def _shrinkage(squared_norms: jax.Array, limit: jax.Array) -> jax.Array:

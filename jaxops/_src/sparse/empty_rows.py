@@ -4,17 +4,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxops._src.base import convert, dtypes, raw, sizes
+from jaxops._src.base import convert, dtypes, halves, programs, raw, sizes
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import read, set_at
-from jaxops._src.base.tracing import as_jax, evaluated_if_concrete
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
 from jaxops._src.sparse.layout import Layout, Shape, padding, sorted_layout
-from jaxops._src.sparse.tensor import SparseTensor, laid_out, operand, sized
+from jaxops._src.sparse.tensor import SparseTensor, laid_out, operand, sized, with_room
 
 
 @outputs
@@ -38,7 +39,13 @@ def _fill_in_any_order(a: SparseTensor, default_value: Any, *, size: None) -> Fi
     convert.require_min_rank(a, "a", 1)
     by_row = sorted_layout(a.indices, a.shape, sort_axes=1, keep_repeats=True)
     filled = sparse_fill_empty_rows(laid_out(by_row, a.values, a.shape, size), default_value)
-    return filled._replace(reverse_index_map=read(filled.reverse_index_map, by_row.positions))
+    return filled._replace(reverse_index_map=_moved(filled.reverse_index_map, by_row.positions))
+
+
+def _moved(values: Any, positions: Any) -> jax.Array:
+    if is_traced(values, positions):
+        return read(as_jax(values), positions)
+    return as_jax(np.asarray(values)[positions])
 
 
 @op(
@@ -66,16 +73,26 @@ def sparse_fill_empty_rows(
     operand(a, "a", min_rank=1)
     _, default = convert.matching(dtypes.ANY, a=a.values, default_value=default_value)
     convert.tensor(default, "default_value", rank=0)
-    shape = (a.shape[0], *(max(length, 1) for length in a.shape[1:]))
-    layout, is_empty = evaluated_if_concrete(_filled_layout, a.indices, shape=shape)
+    size = sizes.optional_size(size)
+    # The entries of added rows come last, where an exact result is cut off.
+    roomy = with_room(a, default, widen=range(a.ndim) if size is None else ())
+    layout, is_empty = evaluated_if_concrete(_filled_layout, roomy.indices, shape=_filled(roomy))
     values = _filled_values(
-        a.values, default, layout.positions, layout.count, size=len(layout.indices)
+        roomy.values, default, layout.positions, layout.count, size=len(layout.indices)
     )
-    output = sized(layout.indices, values, layout.count, shape, sizes.optional_size(size), a)
-    return FilledRows(output, is_empty, as_jax(layout.positions))
+    count = on_host(layout.count) - (roomy.shape[0] - a.shape[0])
+    return FilledRows(
+        sized(layout.indices, values, count, _filled(a), size, a),
+        programs.trimmed(is_empty, a.shape[0]),
+        programs.trimmed(layout.positions, a.capacity),
+    )
 
 
-@op("SparseFillEmptyRowsGrad")
+def _filled(a: SparseTensor) -> Shape:
+    return (a.shape[0], *(max(length, 1) for length in a.shape[1:]))
+
+
+@op("SparseFillEmptyRowsGrad", int64=("grad_values",))
 def sparse_fill_empty_rows_grad(
     reverse_index_map: TensorLike, grad_values: TensorLike
 ) -> FillGradients:
@@ -87,7 +104,9 @@ def sparse_fill_empty_rows_grad(
     g = convert.tensor(grad_values, "grad_values", dtypes.NUMBER, rank=1)
     message = f"position {{}} is out of range for {len(g)} values"
     require(lambda position: (position >= -1) & (position < len(g)), message, positions)
-    return _fill_gradients(positions, g)
+    places = programs.rounded_up(on_host(positions).astype(dtypes.index_dtype()), g, fill=-1)
+    by_values, by_default = _fill_gradients(places, programs.rounded_up(g, positions))
+    return FillGradients(programs.trimmed(by_values, len(positions)), by_default)
 
 
 @kernel
@@ -100,7 +119,7 @@ def _filled_layout(indices: jax.Array, *, shape: Shape) -> tuple[Layout, jax.Arr
         rows.numbers < rows.size, jnp.arange(len(indices)) + rows.spread(added), -1
     )
 
-    firsts = jnp.zeros((rows.size, len(shape)), int).at[:, 0].set(jnp.arange(rows.size))
+    firsts = jnp.pad(jnp.arange(rows.size)[:, None], [(0, 0), (0, len(shape) - 1)])
     filled = padding(len(indices) + rows.size, shape, int)
     filled = set_at(set_at(filled, jnp.where(is_empty, ends - 1, -1), firsts), positions, indices)
     return Layout(filled, positions, ends.max(initial=0)), is_empty
@@ -110,13 +129,13 @@ def _filled_layout(indices: jax.Array, *, shape: Shape) -> tuple[Layout, jax.Arr
 def _filled_values(
     values: jax.Array, default: jax.Array, positions: jax.Array, count: jax.Array, *, size: int
 ) -> jax.Array:
-    defaults = jnp.where(jnp.arange(size) < count, default, jnp.zeros_like(default))
+    defaults = halves.broadcast_to(default, (size,))
+    defaults = jnp.where(jnp.arange(size) < count, defaults, jnp.zeros_like(default))
     return set_at(defaults, positions, values)
 
 
 @kernel
 def _fill_gradients(positions: jax.Array, g: jax.Array) -> FillGradients:
-    positions = positions.astype(int)
     by_default = set_at(g, positions, 0).astype(dtypes.accumulator(g.dtype)).sum()
     return FillGradients(
         jnp.where(positions == -1, 0, read(g, positions)), by_default.astype(g.dtype)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._src.base import symbolic
 from jaxops._src.base.indexing import add_at, in_range, max_at, read
 from jaxops._src.sparse.layout import run_starts
 from jaxops._src.sparse.tensor import SparseTensor, is_stored
@@ -43,8 +44,8 @@ class Groups(NamedTuple):
 
     def _scattered(self, scatter: Any, values: jax.Array, initial: Any) -> jax.Array:
         # Neighbours mostly share a group. In separate lanes, one need not wait for the other.
-        lanes = _LANES if len(values) >= 2 * _LANES * self.size else 1
-        places = jnp.clip(self.numbers, -1, self.size) * lanes + jnp.arange(len(values)) % lanes
+        lanes = _LANES if symbolic.known(values.size) >= 2 * _LANES * self.size else 1
+        places = jnp.clip(self.numbers, -1, self.size) * lanes + jnp.arange(values.size) % lanes
         totals = scatter(jnp.full(self.size * lanes, initial, values.dtype), places, values)
         return totals.reshape(self.size, lanes)
 

@@ -14,10 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, sorting
+from jaxops._src.base import dtypes, sizes, sorting
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import add_at, in_range, max_at, read, set_at
 from jaxops._src.base.tracing import array_module, is_traced, on_host
+from jaxops._src.sparse import overflow
 
 Shape = tuple[int, ...]
 
@@ -29,16 +30,21 @@ class Layout(NamedTuple):
     positions: Any
     count: Any
 
-    def summed(self, *parts: Any) -> Any:
+    def summed(self, *parts: Any, lost: Any = False) -> Any:
         """The entries' values, given in one or more parts, added up at their positions.
 
-        Bools combine by `or`.
+        Bools combine by `or`. Floats are NaN if entries were `lost`.
         """
-        if is_traced(self.positions, *parts):
-            return _summed(self.positions, parts, size=len(self.indices))
+        if is_traced(self.positions, lost, *parts):
+            lost = lost if is_traced(lost) else None
+            return _summed(self.positions, parts, lost, size=len(self.indices))
         values = np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
         if np.count_nonzero(self.positions >= 0) == self.count:
             return self.placed(values)
+        overflow.refused(self._summed_on_host, values)
+        return self._summed_on_host(values)
+
+    def _summed_on_host(self, values: np.ndarray) -> np.ndarray:
         # The last element takes what is dropped.
         totals = np.zeros(len(self.indices) + 1, dtypes.accumulator(values.dtype))
         with np.errstate(all="ignore"):
@@ -153,9 +159,13 @@ def _sorted_on_device(
 
 
 @kernel
-def _summed(positions: jax.Array, parts: Sequence[jax.Array], *, size: int) -> jax.Array:
+def _summed(positions: jax.Array, parts: Sequence[jax.Array], lost: Any, *, size: int) -> jax.Array:
     dtype = parts[0].dtype
-    totals, start = jnp.zeros(size, dtypes.accumulator(dtype)), 0
+    origin = jnp.zeros((), dtypes.accumulator(dtype))
+    if lost is not None:  # Sums that start from NaN need no pass of their own.
+        origin = sizes.nan_if(lost, origin)
+        parts = [sizes.gradient_spoiled_if(lost, part) for part in parts]
+    totals, start = jnp.full(size, origin), 0
     for part in parts:
         scatter = max_at if dtype == np.bool_ else add_at
         totals = scatter(totals, positions[start : start + len(part)], part.astype(totals.dtype))

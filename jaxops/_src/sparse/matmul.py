@@ -8,13 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, sizes, static
+from jaxops._src.base import convert, dtypes, programs, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.sparse import products, triples
+from jaxops._src.sparse import overflow, products, triples
 from jaxops._src.sparse.groups import flat_index
-from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse
-from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, operand
+from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse, sharded_operand
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    assemble,
+    holding,
+    is_incomplete,
+    is_stored,
+    operand,
+    with_room,
+)
 from jaxops._src.sparse.with_dense import dense_operand
 
 _MATMUL_TYPES = dtypes.kind("float32 or bfloat16", np.float32, jnp.bfloat16)
@@ -45,8 +53,25 @@ def sparse_tensor_dense_matmul(
     adjoint_a, adjoint_b = static.flag(adjoint_a, "adjoint_a"), static.flag(adjoint_b, "adjoint_b")
     if isinstance(a, ShardedSparseTensor):
         dense = convert.matching(dtypes.NUMBER, a=a.values, b=b)[1]
-        return _sharded_matmul(a, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
-    return _matmul(a, _dense_operand(a, b), adjoint_a=adjoint_a, adjoint_b=adjoint_b)
+        return _sharded_matmul(
+            sharded_operand(a, "a"), dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b
+        )
+    dense = _dense_operand(a, b)
+    if a.shape[-2 if adjoint_a else -1] != dense.shape[-1 if adjoint_b or dense.ndim == 1 else -2]:
+        raise ValueError(
+            f"cannot multiply a of shape {a.shape}{' (adjoint)' * adjoint_a} "
+            f"by b of shape {dense.shape}{' (adjoint)' * adjoint_b}"
+        )
+    is_plain = a.ndim == 2 and dense.ndim <= 2
+    built = [1 if adjoint_a else 0] if is_plain else []
+    roomy = with_room(a, dense, width=_width(dense, -1 if adjoint_b else -2), built=built)
+
+    def product(values: Any, dense: Any) -> jax.Array:
+        return _matmul(holding(roomy, values), dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
+
+    overflow.refused(product, roomy.values, dense, pattern=a)
+    result = _matmul(roomy, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
+    return programs.trimmed(result, *(a.shape[axis] for axis in built))
 
 
 @op(label="dense @ SparseTensor")
@@ -54,6 +79,8 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
     dense = _dense_operand(a, b)
     if dense.shape[-1] != a.shape[-2]:
         raise ValueError(f"cannot multiply shapes {dense.shape} and {a.shape}")
+    a = with_room(a, dense, width=_width(dense, -1))
+    overflow.refused(lambda x, y: _dense_times_sparse(x, holding(a, y)), dense, a.values, pattern=a)
     return _dense_times_sparse(dense, a)
 
 
@@ -74,7 +101,7 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
     """
     left, right = convert.matching(dtypes.NUMBER, x=x, y=y)
     if isinstance(pattern, ShardedSparseTensor):
-        return _sharded_sampled(pattern, left, right)
+        return _sharded_sampled(sharded_operand(pattern, "pattern"), left, right)
     operand(pattern, "pattern", None, min_rank=2)
     convert.require_min_rank(left, "x", 2)
     convert.require_min_rank(right, "y", 2)
@@ -89,8 +116,10 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
             f"x of shape {left.shape} times y of shape {right.shape} "
             f"must have the shape of pattern, {pattern.shape}"
         )
-    places = assemble(pattern.indices, pattern.indices[:, 0], pattern.nnz, pattern.shape)
-    return assemble(pattern.indices, _sampled(places, left, right), pattern.nnz, pattern.shape)
+    places = with_room(holding(pattern, is_stored(pattern)), left, right, width=left.shape[-1])
+    overflow.refused(functools.partial(_sampled, places), left, right, pattern=places)
+    values = programs.trimmed(_sampled(places, left, right), pattern.capacity)
+    return assemble(pattern.indices, values, pattern.nnz, pattern.shape)
 
 
 @op("SparseMatMul", inert=("a_is_sparse", "b_is_sparse"))
@@ -115,6 +144,13 @@ def _dense_operand(a: SparseTensor, b: Any) -> Tensor:
     convert.require_min_rank(a, "a", 2)
     convert.require_min_rank(dense, "b", 1)
     return dense
+
+
+def _width(dense: Tensor, summed_axis: int) -> int:
+    """The most elements of `dense` that one entry is multiplied by."""
+    if dense.ndim == 1:
+        return 1
+    return math.prod(dense.shape[:-2]) * dense.shape[-3 - summed_axis]
 
 
 @kernel
@@ -144,8 +180,10 @@ def _sampled(pattern: SparseTensor, x: jax.Array, y: jax.Array) -> jax.Array:
         places, size = flat_index(pattern, [*batch_axes, own_axis])
         return places, matrices.reshape(size, matrices.shape[-1])
 
+    x, y = (sizes.gradient_spoiled_if(is_incomplete(pattern), side) for side in (x, y))
     (rows, left), (columns, right) = as_table(x, -2), as_table(y.mT, -1)
-    return products.sampled_dots(rows, columns, left, right, rows_ascend=True).astype(x.dtype)
+    dots = products.sampled_dots(rows, columns, left, right, rows_ascend=True)
+    return sizes.nan_if(is_incomplete(pattern), dots.astype(x.dtype))
 
 
 @kernel
@@ -156,18 +194,12 @@ def _dense_times_sparse(b: jax.Array, a: SparseTensor) -> jax.Array:
 
 @kernel
 def _matmul(a: SparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool) -> jax.Array:
-    given_shape = b.shape
     row_axis, column_axis = (-1, -2) if adjoint_a else (-2, -1)
     is_vector = b.ndim == 1
     if adjoint_b:
         b = b.conj() if is_vector else b.conj().mT
     if is_vector:
         b = b[:, None]
-    if a.shape[column_axis] != b.shape[-2]:
-        raise ValueError(
-            f"cannot multiply a of shape {a.shape}{' (adjoint)' * adjoint_a} "
-            f"by b of shape {given_shape}{' (adjoint)' * adjoint_b}"
-        )
     batch = convert.broadcast_shape(**{"a's batch": a.shape[:-2], "b's batch": b.shape[:-2]})
     b = jnp.expand_dims(b, range(len(batch) + 2 - b.ndim))
 
@@ -182,13 +214,15 @@ def _matmul(a: SparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool) 
     columns, num_columns = flat_index(a, [*shared, column_axis])
     dense = b.transpose(order).reshape(num_columns, math.prod(width_sizes))
 
-    values = a.values.conj() if adjoint_a else a.values
-    weights = products.spoiled_outside(values, columns, num_columns, rows, num_rows)
+    # Spoiled at the result, the gradients would cost a copy of its cotangent.
+    lost = is_incomplete(a)
+    is_bad = lost | products.reads_outside(columns, num_columns, rows, num_rows)
+    matrix = rows, columns, sizes.spoiled_if(is_bad, a.values.conj() if adjoint_a else a.values)
     if dense.shape[1] == 1:
-        flat = products.sparse_times_vector(rows, columns, weights, dense[:, 0], num_rows)
+        flat = products.sparse_times_vector(*matrix, dense[:, 0], num_rows, is_faulty=lost)
     else:
         flat = products.sparse_times_dense(
-            rows, columns, weights, dense, num_rows, rows_ascend=not adjoint_a
+            *matrix, dense, num_rows, is_faulty=lost, rows_ascend=not adjoint_a
         )
     result = flat.astype(b.dtype).reshape(row_sizes + width_sizes).transpose(np.argsort(order))
-    return sizes.spoiled_if(is_incomplete(a), result[..., 0] if is_vector else result)
+    return sizes.nan_if(lost, result[..., 0] if is_vector else result)

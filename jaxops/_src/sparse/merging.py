@@ -9,8 +9,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jaxops._src.base import programs
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import read, read_clamped, set_at
@@ -18,9 +20,9 @@ from jaxops._src.base.tracing import array_module, is_traced
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse.layout import Layout, Shape, padding, sorted_layout
 
-# JAX 0.12 compiles a small loop for the CPU into one kernel, where a few long lanes read memory in
-# order. Where each step is dispatched alone, as in 0.10, they would be hundreds of times slower.
-_CPU_LANES, _CPU_STEPS = (4, 4095) if jax.__version_info__[:2] == (0, 12) else (8192, 63)
+# From 0.12 on, JAX compiles a small loop for the CPU into one kernel, where a few long lanes read
+# memory in order. Before, each step is dispatched alone, and they are hundreds of times slower.
+_CPU_LANES, _CPU_STEPS = (4, 4095) if jax.__version_info__ >= (0, 12) else (8192, 63)
 _STEPS = 15
 # Short lists are sorted, which compiles much sooner. NumPy needs no compilation at all.
 _LEAST_TO_MERGE = 2**9
@@ -34,8 +36,10 @@ def merged_layout(a: Any, b: Any, shape: Shape) -> Layout:
         return sorted_layout(array_module(a, b).concatenate([a, b]), shape)
     if traced:
         return _merged_layout(a, b, shape=shape)
+    first, second = (programs.rounded_up(x, a, b, fill=shape) for x in (a, b))
     with jax.core.eval_context():
-        indices, positions, count = jax.device_get(_merged_layout(a, b, shape=shape))
+        indices, positions, count = jax.device_get(_merged_layout(first, second, shape=shape))
+    positions = np.concatenate([positions[: len(a)], positions[len(first) :][: len(b)]])
     return Layout(indices[:count], positions, int(count))
 
 

@@ -1,57 +1,40 @@
-"""`SparseTensor`'s operators. The ops import that class, so these import the ops when called."""
+"""The operators of the sparse types. The ops import those types, so these are added afterwards."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
-
-from jaxops._src.base.convert import TensorLike
-
-if TYPE_CHECKING:
-    from jaxops._src.sparse.tensor import SparseTensor
+from jaxops._src.sparse import matmul, union, with_dense
+from jaxops._src.sparse.sharding import ShardedSparseTensor
+from jaxops._src.sparse.tensor import SparseTensor
 
 
-class Operators:
-    __slots__ = ()
-    __array_ufunc__ = None  # Makes `ndarray @ a` call `a.__rmatmul__`.
+def _add(a: SparseTensor, other: Any) -> Any:
+    if isinstance(other, SparseTensor):
+        return union.sparse_add(a, other)
+    return with_dense.sparse_tensor_dense_add(a, other)
 
-    def __matmul__(self: Any, dense: TensorLike) -> jax.Array:
-        from jaxops._src.sparse.matmul import sparse_tensor_dense_matmul
 
-        return sparse_tensor_dense_matmul(self, dense)
+def _subtract(a: SparseTensor, other: Any) -> Any:
+    return a + -other if isinstance(other, SparseTensor) else -(-a + other)
 
-    def __rmatmul__(self: Any, dense: TensorLike) -> jax.Array:
-        from jaxops._src.sparse.matmul import dense_times_sparse
 
-        return dense_times_sparse(dense, self)
+_OPERATORS: dict[type, dict[str, Any]] = {
+    SparseTensor: {
+        "__matmul__": matmul.sparse_tensor_dense_matmul,
+        "__rmatmul__": lambda a, dense: matmul.dense_times_sparse(dense, a),
+        "__add__": _add,
+        "__radd__": _add,
+        "__sub__": _subtract,
+        "__rsub__": lambda a, dense: -a + dense,
+        "__mul__": with_dense.sparse_dense_cwise_mul,
+        "__rmul__": with_dense.sparse_dense_cwise_mul,
+        "__truediv__": with_dense.true_divide,
+        "__neg__": with_dense.negative,
+    },
+    ShardedSparseTensor: {"__matmul__": matmul.sparse_tensor_dense_matmul},
+}
 
-    def __add__(self: Any, other: Any) -> Any:
-        from jaxops._src.sparse.union import sparse_add
-        from jaxops._src.sparse.with_dense import sparse_tensor_dense_add
 
-        add = sparse_add if isinstance(other, Operators) else sparse_tensor_dense_add
-        return add(self, other)
-
-    __radd__ = __add__
-
-    def __sub__(self, other: Any) -> Any:
-        return self + -other if isinstance(other, Operators) else -(-self + other)
-
-    def __rsub__(self, dense: TensorLike) -> jax.Array:
-        return -self + dense
-
-    def __mul__(self: Any, dense: TensorLike) -> "SparseTensor":
-        from jaxops._src.sparse.with_dense import sparse_dense_cwise_mul
-
-        return sparse_dense_cwise_mul(self, dense)
-
-    __rmul__ = __mul__
-
-    def __truediv__(self: Any, dense: TensorLike) -> "SparseTensor":
-        from jaxops._src.sparse.with_dense import true_divide
-
-        return true_divide(self, dense)
-
-    def __neg__(self: Any) -> "SparseTensor":
-        from jaxops._src.sparse.with_dense import negative
-
-        return negative(self)
+def install() -> None:
+    for cls, operators in _OPERATORS.items():
+        for name, operator in operators.items():
+            setattr(cls, name, operator)

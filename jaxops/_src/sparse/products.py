@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, symbolic
 from jaxops._src.base.chunks import Chunk, fold_chunks, last_axis_sums, on_cpu_if
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
-from jaxops._src.base.sizes import spoiled_if
+from jaxops._src.base.sizes import gradient_spoiled_if, nan_if
 from jaxops._src.base.varying import varying_like, varying_together
 
 _CHUNK_ELEMENTS = 2**18
@@ -30,23 +30,32 @@ def sparse_times_dense(
     dense: jax.Array,
     num_rows: int,
     *,
+    is_faulty: jax.Array,
     rows_ascend: bool,
 ) -> jax.Array:
     """Adds `weights[e] * dense[columns[e]]` into row `rows[e]` of the result, for each entry `e`.
 
     `rows_ascend` says whether the rows are likely to be in order. It changes only the speed.
-    The sums of 16-bit floats come as `float32`.
+    Where it `is_faulty`, the gradient by `dense` is NaN. The sums of 16-bit floats come as
+    `float32`.
     """
-    operands = varying_together(rows, columns, weights, dense)
+    operands = varying_together(rows, columns, weights, dense, is_faulty)
     return _differentiable_product(*operands, num_rows, rows_ascend)
 
 
 def sparse_times_vector(
-    rows: jax.Array, columns: jax.Array, weights: jax.Array, vector: jax.Array, num_rows: int
+    rows: jax.Array,
+    columns: jax.Array,
+    weights: jax.Array,
+    vector: jax.Array,
+    num_rows: int,
+    *,
+    is_faulty: jax.Array,
 ) -> jax.Array:
     """`sparse_times_dense` for a vector. It needs no custom rule, so it keeps forward mode."""
     dtype = dtypes.accumulator(vector.dtype)
-    terms = weights.astype(dtype) * read(vector, columns, 0).astype(dtype)
+    vector = gradient_spoiled_if(is_faulty, vector.astype(dtype))
+    terms = weights.astype(dtype) * read(vector, columns, 0)
     return add_at(jnp.zeros(num_rows, dtype), rows, terms)
 
 
@@ -57,11 +66,9 @@ def sampled_dots(
     return _differentiable_dots(*varying_together(rows, columns, x, y), rows_ascend)
 
 
-def spoiled_outside(
-    weights: jax.Array, columns: jax.Array, num_columns: int, rows: jax.Array, num_rows: int
-) -> jax.Array:
-    """`weights`, with NaN for each entry that reads out of range and is not dropped."""
-    return spoiled_if(~in_range(columns, num_columns) & in_range(rows, num_rows), weights)
+def reads_outside(columns: jax.Array, num_columns: int, rows: jax.Array, num_rows: int) -> Any:
+    """Which entries read out of range, and are not dropped."""
+    return ~in_range(columns, num_columns) & in_range(rows, num_rows)
 
 
 def _product(
@@ -71,12 +78,14 @@ def _product(
     dense: jax.Array,
     num_rows: int,
     rows_ascend: bool,
+    is_nan: Any = False,
 ) -> jax.Array:
     dtype = dtypes.accumulator(dense.dtype)
-    entries, length = len(rows), _chunk_length(dense)
+    entries, length = symbolic.known(rows.shape[0]), _chunk_length(dense)
 
     def zeros() -> jax.Array:
-        return varying_like(jnp.zeros((num_rows, dense.shape[1]), dtype), rows, weights, dense)
+        origin = nan_if(is_nan, jnp.zeros((), dtype))
+        return varying_like(jnp.full((num_rows, dense.shape[1]), origin), rows, weights, dense)
 
     def terms(columns: jax.Array, weights: jax.Array) -> jax.Array:
         return read(dense, columns, 0).astype(dtype) * weights.astype(dtype)[:, None]
@@ -89,7 +98,7 @@ def _product(
         return fold_chunks(add_entries, zeros(), total=entries, length=length)
 
     def in_chunks() -> jax.Array:
-        has_long_rows = entries >= _BLOCK_ENTRIES * num_rows and dense.size > 0
+        has_long_rows = 0 < symbolic.known(num_rows) <= entries // _BLOCK_ENTRIES and dense.size > 0
         if not (rows_ascend and has_long_rows and entries >= _LEAST_CHUNKS_FOR_BLOCKS * length):
             return by_entries()
         total = _add_by_blocks(zeros(), rows, columns, weights, dense)
@@ -116,7 +125,7 @@ def _add_by_blocks(
     def add_blocks(total: jax.Array, chunk: Chunk) -> jax.Array:
         members = chunk.of(starts)[None] + jnp.arange(_BLOCK_ENTRIES)[:, None]
         sources, factors = read_clamped(columns, members), read_clamped(weights, members)
-        counts = in_range(sources, len(dense)) | jnp.isnan(factors)
+        counts = in_range(sources, dense.shape[0]) | jnp.isnan(factors)
         used = (members < chunk.of(stops)[None]) & counts
         sources, factors = lax.optimization_barrier(
             (jnp.where(used, sources, 0), jnp.where(used, factors, 0).astype(total.dtype))
@@ -159,26 +168,33 @@ def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Arra
         return fold_chunks(write_dots, zeros, total=len(rows), length=length)
 
     return on_cpu_if(
-        len(rows) > length, cpu=in_chunks, plain=lambda: terms(rows, columns).sum(1, dtype)
+        symbolic.known(rows.shape[0]) > length,
+        cpu=in_chunks,
+        plain=lambda: terms(rows, columns).sum(1, dtype),
     )
 
 
 def _chunk_length(dense: jax.Array) -> int:
-    return max(_CHUNK_ELEMENTS // max(dense.shape[1], 8), 8)
+    return max(_CHUNK_ELEMENTS // max(symbolic.known(dense.shape[1]), 8), 8)
+
+
+def _times_dense(*operands: Any) -> jax.Array:
+    rows, columns, weights, dense, _, num_rows, rows_ascend = operands
+    return _product(rows, columns, weights, dense, num_rows, rows_ascend)
 
 
 def _product_forward(*operands: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    return _product(*operands), operands[:4]
+    return _times_dense(*operands), operands[:5]
 
 
 def _product_backward(_: int, rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any, ...]:
-    rows, columns, weights, dense = residuals
-    by_dense = _product(columns, rows, weights, g, len(dense), not rows_ascend)
+    rows, columns, weights, dense, is_faulty = residuals
+    by_dense = _product(columns, rows, weights, g, dense.shape[0], not rows_ascend, is_faulty)
     by_weights = _sampled_dots(rows, columns, g, dense)
-    return None, None, by_weights.astype(weights.dtype), by_dense.astype(dense.dtype)
+    return None, None, by_weights.astype(weights.dtype), by_dense.astype(dense.dtype), None
 
 
-_differentiable_product = jax.custom_vjp(_product, nondiff_argnums=(4, 5))
+_differentiable_product = jax.custom_vjp(_times_dense, nondiff_argnums=(5, 6))
 _differentiable_product.defvjp(_product_forward, _product_backward)
 
 
@@ -192,8 +208,8 @@ def _dots_forward(*operands: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
 
 def _dots_backward(rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any, ...]:
     rows, columns, x, y = residuals
-    by_x = _product(rows, columns, g, y, len(x), rows_ascend)
-    by_y = _product(columns, rows, g, x, len(y), False)
+    by_x = _product(rows, columns, g, y, x.shape[0], rows_ascend)
+    by_y = _product(columns, rows, g, x, y.shape[0], False)
     return None, None, by_x.astype(x.dtype), by_y.astype(y.dtype)
 
 

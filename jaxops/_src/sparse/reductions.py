@@ -7,19 +7,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxops._src.base import dtypes, raw, sizes, static
+from jaxops._src.base import dtypes, programs, raw, sizes, static
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module, on_host
-from jaxops._src.sparse import triples
+from jaxops._src.sparse import overflow, triples
 from jaxops._src.sparse.groups import Groups, flat_index
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
 from jaxops._src.sparse.tensor import (
     SparseTensor,
+    holding,
     is_incomplete,
     is_stored,
     laid_out,
     operand,
     sized,
+    with_room,
 )
 
 Axes = int | Sequence[int] | None
@@ -51,7 +53,7 @@ def sparse_reduce_sum(
     Array([2, 4, 0], dtype=int32)
     """
     operand(a, "a", dtypes.NUMBER)
-    return _to_dense(a, reduction=_reduction(a, reduction_axes, keep_dims), is_max=False)
+    return _reduced_to_dense(a, reduction_axes, keep_dims, is_max=False)
 
 
 @op("SparseReduceMax", **_TO_DENSE)
@@ -67,7 +69,7 @@ def sparse_reduce_max(
     Array([-1,  4,  0], dtype=int32)
     """
     operand(a, "a", dtypes.REAL)
-    return _to_dense(a, reduction=_reduction(a, reduction_axes, keep_dims), is_max=True)
+    return _reduced_to_dense(a, reduction_axes, keep_dims, is_max=True)
 
 
 @op("SparseReduceSumSparse", **_TO_SPARSE)
@@ -95,7 +97,11 @@ def sparse_reduce_max_sparse(
     """`sparse_reduce_max` as a sparse tensor, with an entry wherever there was one to compare."""
     operand(a, "a", dtypes.REAL)
     layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
-    maxima = _maxima(a.values, layout.positions, size=len(layout.indices))
+    values, numbers = (
+        programs.rounded_up(a.values, a),
+        programs.rounded_up(layout.positions, a, fill=-1),
+    )
+    maxima = _maxima(values, numbers, size=programs.rounded(len(layout.indices), a))
     return sized(layout.indices, maxima, layout.count, shape, sizes.optional_size(size), a)
 
 
@@ -106,6 +112,20 @@ def _reduction(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> _Reducti
     kept = tuple(axis for axis in axes if axis not in reduced)
     shown = axes if static.flag(keep_dims, "keep_dims") else kept
     return _Reduction(kept, tuple(1 if axis in reduced else a.shape[axis] for axis in shown))
+
+
+def _reduced_to_dense(a: SparseTensor, reduction_axes: Any, keep_dims: Any, *, is_max: bool) -> Any:
+    kept, shape = reduction = _reduction(a, reduction_axes, keep_dims)
+    roomy = with_room(a, widen=[axis for axis in range(a.ndim) if axis not in kept], built=kept)
+    if roomy.shape != a.shape:
+        reduction = _reduction(roomy, reduction_axes, keep_dims)
+
+    def reduced(values: Any) -> jax.Array:
+        return _to_dense(holding(roomy, values), reduction=reduction, is_max=is_max)
+
+    if not is_max:
+        overflow.refused(reduced, roomy.values, pattern=a)
+    return programs.trimmed(reduced(roomy.values), *shape)
 
 
 def _reduced_layout(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> tuple[Layout, Shape]:
@@ -136,7 +156,7 @@ def _maxima(values: jax.Array, numbers: jax.Array, *, size: int) -> jax.Array:
     groups = Groups(numbers, size)
     is_float = values.dtype in dtypes.FLOAT.dtypes
     peaks = (
-        _peaks(values, numbers, size)
+        _peaks(values.astype(dtypes.accumulator(values.dtype)), numbers, size).astype(values.dtype)
         if is_float
         else groups.max(values, jnp.iinfo(values.dtype).min)
     )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, programs, raw, sizes, static
 from jaxops._src.base.checks import require_ascending, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -20,7 +20,7 @@ _Combiner = Literal["sum", "mean", "sqrtn"]
 _INERT = ("sparse_gradient",)
 
 
-@op("SparseSegmentSum", num_segments=raw.fixed(None), inert=_INERT)
+@op("SparseSegmentSum", int64=("data",), num_segments=raw.fixed(None), inert=_INERT)
 def sparse_segment_sum(
     data: TensorLike,
     indices: TensorLike,
@@ -34,7 +34,8 @@ def sparse_segment_sum(
 
     Args:
         data: A table of shape `(rows, ...)`.
-        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
         segment_ids: An ascending vector, as long as `indices`. Traced ones may come in any order,
             and are dropped if out of range.
         num_segments: The static number of result rows, by default the last id plus one. Traced ids
@@ -72,7 +73,7 @@ def sparse_segment_sqrt_n(
     return _reduce("sqrtn", data, indices, segment_ids, num_segments)
 
 
-@op("SparseSegmentSumWithNumSegments", inert=_INERT)
+@op("SparseSegmentSumWithNumSegments", int64=("data",), inert=_INERT)
 def sparse_segment_sum_with_num_segments(
     data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
 ) -> jax.Array:
@@ -124,12 +125,16 @@ def _reduce(
     ids, segments = _id_vectors(indices, segment_ids)
     if num_segments is None:
         last = segments if is_traced(segments) else np.asarray(segments).max(initial=0)
-        num_segments = min(len(segments), 1) and sizes.known_count(last, "num_segments") + 1
+        num_segments = segments.size and sizes.known_count(last, "num_segments") + 1
     num_segments = _required(num_segments)
-    require_in_range("index", ids, len(table))
+    require_in_range("index", ids, table.shape[0])
     require_in_range("segment id", segments, num_segments)
     require_ascending("segment_ids", segments)
-    return _segment_reduce(table, ids, segments, combiner=combiner, num_segments=num_segments)
+    width = math.prod(table.shape[1:])
+    room = programs.rounded(num_segments, table, ids, segments, width=width)
+    ids, segments = _padded_ids(table, ids, segments, (table.shape[0], room))
+    sums = _segment_reduce(table, ids, segments, combiner=combiner, num_segments=room)
+    return programs.trimmed(sums, num_segments)
 
 
 def _table_gradient(
@@ -140,7 +145,8 @@ def _table_gradient(
     ids, segments = _id_vectors(indices, segment_ids)
     table_rows = static.integer(output_dim0, "output_dim0", 0)
     require_in_range("index", ids, table_rows)
-    require_in_range("segment id", segments, len(g))
+    require_in_range("segment id", segments, g.shape[0])
+    ids, segments = _padded_ids(g, ids, segments, (table_rows, g.shape[0]))
     return _segment_spread(g, ids, segments, combiner=combiner, table_rows=table_rows)
 
 
@@ -149,6 +155,15 @@ def _id_vectors(indices: Any, segment_ids: Any) -> tuple[Tensor, Tensor]:
     segments = convert.tensor(segment_ids, "segment_ids", dtypes.INTEGER, rank=1)
     convert.require_same_shape(indices=ids, segment_ids=segments)
     return ids, segments
+
+
+def _padded_ids(table: Tensor, ids: Tensor, segments: Tensor, ends: tuple[int, int]) -> list[Any]:
+    """Both vectors at a rounded length. Padding lies past their `ends`, so they still ascend."""
+    length = programs.rounded(ids.size, table, ids, segments, width=math.prod(table.shape[1:]))
+    if length == ids.size:
+        return [ids, segments]
+    vectors = (np.asarray(vector, dtypes.index_dtype()) for vector in (ids, segments))
+    return [programs.padded(x, length, end) for x, end in zip(vectors, ends, strict=True)]
 
 
 @kernel
@@ -171,11 +186,11 @@ def _sum_rows(
     table: jax.Array, sources: jax.Array, targets: jax.Array, size: int, *, targets_ascend: bool
 ) -> jax.Array:
     sources, targets = sources.astype(int), targets.astype(int)
-    ones = jnp.ones(len(sources), table.dtype)
-    weights = products.spoiled_outside(ones, sources, len(table), targets, size)
-    flat = table.reshape(len(table), math.prod(table.shape[1:]))
+    is_bad = products.reads_outside(sources, table.shape[0], targets, size)
+    weights = sizes.nan_if(is_bad, jnp.ones(sources.shape, table.dtype))
+    flat = table.reshape(table.shape[0], math.prod(table.shape[1:]))
     sums = products.sparse_times_dense(
-        targets, sources, weights, flat, size, rows_ascend=targets_ascend
+        targets, sources, weights, flat, size, is_faulty=is_bad.any(), rows_ascend=targets_ascend
     )
     return sums.reshape(size, *table.shape[1:])
 
@@ -183,7 +198,7 @@ def _sum_rows(
 def _normalized(sums: jax.Array, segments: jax.Array, combiner: _Combiner) -> jax.Array:
     if combiner == "sum":
         return sums
-    counts = Groups(segments.astype(int), len(sums)).sum(jnp.ones(len(segments), int))
+    counts = Groups(segments.astype(int), sums.shape[0]).sum(jnp.ones(segments.shape, int))
     divisors = jnp.maximum(counts, 1).astype(sums.dtype)
     divisors = jnp.sqrt(divisors) if combiner == "sqrtn" else divisors
     return sums / jnp.expand_dims(divisors, range(1, sums.ndim))

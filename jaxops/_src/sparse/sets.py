@@ -1,5 +1,7 @@
 """Sets of integers or strings, held along the last axis of a dense or sparse tensor."""
 
+import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, sizes, static
+from jaxops._src.base import convert, dtypes, programs, sizes, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at
@@ -112,7 +114,9 @@ def set_size(a: SparseTensor) -> jax.Array:
     """
     members = _of_sparse(as_ids(a), "a")
     distinct = _distinct(members.sets, members.values, a.shape[:-1])
-    return _counts(distinct.indices[:, : a.ndim - 1], shape=a.shape[:-1])
+    sets = programs.rounded_up(distinct.indices[:, : a.ndim - 1], a, fill=-1)
+    rows = programs.rounded(a.shape[0], a, width=math.prod(a.shape[1:-1]))
+    return programs.trimmed(_counts(sets, shape=(rows, *a.shape[1:-1])), a.shape[0])
 
 
 def _of_dense(x: Any, name: str) -> _Members:
@@ -146,9 +150,11 @@ def _combined(
     result = sorted_layout(sets, batch, sort_axes=0, keep_repeats=True, where=kept)
 
     width = min(operation.most_members(a.shape[-1], b.shape[-1]), np.iinfo(sets.dtype).max)
-    indices = evaluated_if_concrete(_numbered, result.indices, shape=(*batch, width))
+    numbered = functools.partial(evaluated_if_concrete, _numbered)
+    indices = on_host(programs.by_rows(numbered, result.indices))
     if size is None and not is_traced(indices):
         width = longest_row(indices)
+    indices = padded_where(indices[:, 0] >= batch[0], indices, (*batch, width))
     members = result.summed(distinct.placed(values))
     return sized(indices, members, result.count, (*batch, width), size, *sources)
 
@@ -169,11 +175,11 @@ def _distinct(sets: Any, values: Any, batch: Shape) -> Layout:
 
 
 @kernel
-def _numbered(sets: jax.Array, *, shape: Shape) -> jax.Array:
+def _numbered(sets: jax.Array) -> jax.Array:
     """Adds a last index, which counts the members of each set."""
     numbers = jnp.arange(len(sets))
     columns = numbers - lax.cummax(jnp.where(run_starts(sets), numbers, 0))
-    return padded_where(sets[:, 0] >= shape[0], from_columns(sets, columns), shape)
+    return from_columns(sets, columns)
 
 
 @kernel

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static, wide
+from jaxops._src.base import convert, dtypes, programs, raw, sizes, static, wide
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import read
@@ -101,11 +101,16 @@ def sparse_slice_grad(
 ) -> jax.Array:
     """Hands a gradient by the values of a `sparse_slice` back to the entries of its input."""
     inputs = entries.index_rows(input_indices, "input_indices")
-    if (rank := inputs.shape[1]) == 0:
+    count, rank = inputs.shape
+    if rank == 0:
         raise ValueError("input_indices must have at least one column")
     outputs = entries.index_rows(output_indices, "output_indices", rank)
     g = entries.entry_values(backprop_val_grad, "backprop_val_grad", len(outputs), dtypes.NUMBER)
-    return _slice_gradient(g, inputs, _index(input_start, "input_start", rank), outputs)
+    origin = _index(input_start, "input_start", rank)
+    # Copies of the last row keep the slice's bounds, and padding at the end shifts no count.
+    outputs = programs.rounded_up(outputs, g, inputs, fill=on_host(outputs)[-1:])
+    inputs, g = programs.rounded_up(inputs, g, outputs, fill=-1), programs.padded(g, len(outputs))
+    return programs.trimmed(_slice_gradient(g, inputs, origin, outputs), count)
 
 
 def _parts_of_each(tensors: list[SparseTensor]) -> tuple[list[Any], ...]:
@@ -212,8 +217,6 @@ def _slice_gradient(
 
 def _resolved(shape: Shape, old: Shape) -> Shape:
     total, known = math.prod(old), math.prod(size for size in shape if size != -1)
-    if total >= 2**63:
-        raise ValueError(f"the shape {old} has more than 2**63 - 1 elements")
     if shape.count(-1) > 1 or (-1 in shape and known == 0):
         raise ValueError(f"cannot infer the sizes of -1 in new_shape {shape}")
     resolved = tuple(total // known if size == -1 else size for size in shape)
@@ -223,8 +226,15 @@ def _resolved(shape: Shape, old: Shape) -> Shape:
 
 
 def _reindexed_on_host(indices: np.ndarray, *, old: Shape, new: Shape) -> np.ndarray:
-    flat = np.ravel_multi_index(tuple(indices.T), old, mode="clip")
-    return from_columns(*np.unravel_index(flat, new)).astype(indices.dtype)
+    columns = indices.T.astype(np.int64 if math.prod(old) < 2**63 else object)
+    place = np.zeros(len(indices), columns.dtype)
+    for column, size in zip(columns, old, strict=True):
+        place = place * size + column
+    digits = []
+    for size in new[:0:-1]:
+        place, digit = place // size, place % size
+        digits.append(digit)
+    return from_columns(place % new[0], *digits[::-1]).astype(indices.dtype)
 
 
 @kernel
@@ -232,11 +242,15 @@ def _reindexed_on_device(indices: jax.Array, *, old: Shape, new: Shape) -> jax.A
     if math.prod(old) <= np.iinfo(indices.dtype).max:
         flat = jnp.ravel_multi_index(tuple(indices.T), old, mode="clip")
         return from_columns(*jnp.unravel_index(flat, new))
-    place = wide.constant(0)
-    for column, size in zip(indices.T, old, strict=True):
-        place = place * wide.constant(size) + wide.widened(column)
-    digits = []
-    for size in new[:0:-1]:
-        place, digit = divmod(place, size)
-        digits.append(digit)
-    return from_columns(*map(wide.narrowed, (place, *digits[::-1])))
+    if math.prod(old) >= 2**63 and max(old) * max(new) >= 2**64:
+        raise ValueError(f"the sizes of {old} and {new} are too large for traced indices")
+    # Horner's rule on the digits of the new index, with as many axes at once as 64 bits can hold.
+    digits = [wide.constant(0)] * len(new)
+    for axes in [range(len(old))] if math.prod(old) < 2**63 else [[n] for n in range(len(old))]:
+        carry, scale = wide.constant(0), wide.constant(math.prod(old[axis] for axis in axes))
+        for axis in axes:
+            carry = carry * wide.constant(old[axis]) + wide.widened(indices[:, axis])
+        for axis in reversed(range(1, len(new))):
+            carry, digits[axis] = divmod(digits[axis] * scale + carry, new[axis])
+        digits[0] = digits[0] * scale + carry
+    return from_columns(*map(wide.narrowed, digits))

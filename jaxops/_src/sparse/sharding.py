@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,9 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range, read
 from jaxops._src.base.pytrees import STATIC
+from jaxops._src.base.tracing import is_traced
 from jaxops._src.sparse.layout import Shape
-from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, require_complete
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,6 +157,7 @@ class ShardedSparseTensor:
     @op()
     def with_values(self, values: TensorLike) -> "ShardedSparseTensor":
         """The same pattern with other values, in the order of `indices`. Padding is zeroed."""
+        sharded_operand(self, "the tensor")
         data = convert.tensor(values, "values")
         convert.require_shape(data, "values", self.values.shape)
         return _with_values(self, data)
@@ -163,6 +165,7 @@ class ShardedSparseTensor:
     @op()
     def astype(self, dtype: DTypeLike) -> "ShardedSparseTensor":
         """The same pattern, with the values cast to `dtype`."""
+        sharded_operand(self, "the tensor")
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
         return dataclasses.replace(self, values=self.values.astype(wanted))
 
@@ -186,18 +189,24 @@ class ShardedSparseTensor:
             *whole,
         )
 
-    def __matmul__(self, dense: TensorLike) -> jax.Array:
-        from jaxops._src.sparse.matmul import sparse_tensor_dense_matmul
+    if TYPE_CHECKING:  # `operators.py` defines it.
 
-        return sparse_tensor_dense_matmul(self, dense)
+        def __matmul__(self, dense: TensorLike) -> jax.Array: ...
 
     def _outside_shard_map(self) -> "ShardedSparseTensor":
         if len(self.nnz) != self.sharding.count:
             raise ValueError("inside a shard_map, call the op on the tensor's block()")
-        return self
+        return sharded_operand(self, "the tensor")
 
 
 Sparse = TypeVar("Sparse", SparseTensor, ShardedSparseTensor)
+
+
+def sharded_operand(a: ShardedSparseTensor, name: str) -> ShardedSparseTensor:
+    """Checks an op's sharded argument, unless other processes would go on where this one raises."""
+    if isinstance(a.nnz, np.ndarray) or (not is_traced(a.nnz) and a.nnz.is_fully_addressable):
+        require_complete(a.nnz, len(a.values) // len(a.nnz), f"a block of {name}")
+    return a
 
 
 def _balanced_bounds(rows: np.ndarray, count: int) -> np.ndarray:
@@ -211,12 +220,11 @@ def _balanced_bounds(rows: np.ndarray, count: int) -> np.ndarray:
 
 @kernel
 def _with_values(a: ShardedSparseTensor, values: jax.Array) -> ShardedSparseTensor:
-    def zeroed(parts: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return jnp.where(parts[0][:, 0] < a.shape[0], parts[1], jnp.zeros_like(parts[1]))
+    def of_block(own: ShardedSparseTensor) -> jax.Array:
+        return own.block().with_values(own.values).values
 
-    return dataclasses.replace(
-        a, values=shares.mapped(a.sharding.named, zeroed, (a.indices, values))
-    )
+    new = dataclasses.replace(a, values=values)
+    return dataclasses.replace(a, values=shares.mapped(a.sharding.named, of_block, new))
 
 
 @kernel

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, programs
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.varying import varying_together
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
-from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse
-from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
+from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse, sharded_operand
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, with_room
 
 
 @op("SparseSoftmax", a=triples.with_repeats("sp"), returns=triples.VALUES)
@@ -27,9 +27,10 @@ def sparse_softmax(a: Sparse) -> Sparse:
     Array([0.5, 0.5, 1. ], dtype=float32)
     """
     if isinstance(a, ShardedSparseTensor):
-        return _on_each_device(a)
+        return _on_each_device(sharded_operand(a, "a"))
     operand(a, "a", dtypes.FLOAT, min_rank=2)
-    return assemble(a.indices, _row_softmax(a), a.nnz, a.shape)
+    values = _row_softmax(with_room(a, widen=range(a.ndim)))
+    return assemble(a.indices, programs.trimmed(values, a.capacity), a.nnz, a.shape)
 
 
 @kernel

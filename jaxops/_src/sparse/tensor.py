@@ -1,15 +1,18 @@
 """The sparse tensor type."""
 
+import functools
 import json
+import math
+import operator
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, indexing, sizes, static, strings
+from jaxops._src.base import convert, dtypes, indexing, programs, sizes, static, strings, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -18,12 +21,11 @@ from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host, s
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import entries
 from jaxops._src.sparse.layout import Layout, Shape, padded_where, sorted_layout
-from jaxops._src.sparse.operators import Operators
 
 _LEAVES = ("indices", "values", "nnz")
 
 
-class SparseTensor(Operators):
+class SparseTensor:
     """An immutable sparse tensor of any rank: a pytree with a static `dense_shape`.
 
     It is always canonical. The entries are in row-major order, no index repeats, and padding comes
@@ -40,7 +42,8 @@ class SparseTensor(Operators):
         indices: Shape `(capacity, rank)`.
         values: Shape `(capacity,)`.
         nnz: The number of entries. If it exceeds `capacity`, entries were lost under a trace: to
-            too small a `size=`, or to an index out of range.
+            too small a `size=`, or to an index out of range. A concrete op on such a tensor is an
+            error. A traced one gives NaN in its float results and in their gradients.
         dense_shape: A tuple of `int`.
 
     >>> a = SparseTensor([[1, 0], [0, 1], [1, 0]], [1.0, 2.0, 3.0], (2, 2))
@@ -50,6 +53,7 @@ class SparseTensor(Operators):
     """
 
     __slots__ = ("dense_shape", "indices", "nnz", "values")
+    __array_ufunc__ = None  # Makes `ndarray @ a` call `a.__rmatmul__`.
 
     indices: jax.Array
     values: Any
@@ -166,10 +170,9 @@ class SparseTensor(Operators):
     @op(strings=("self",))
     def to_dense(self) -> Any:
         """As a dense array."""
-        operand(self, "the tensor", None)
-        return jax.tree.map(
-            lambda part: _to_dense(assemble(self.indices, part, self.nnz, self.shape)), self.values
-        )
+        a = with_room(operand(self, "the tensor", None), built=range(self.ndim))
+        dense = jax.tree.map(lambda part: _to_dense(holding(a, part)), a.values)
+        return programs.trimmed(dense, *self.shape)
 
     @op()
     def to_scipy(self) -> Any:
@@ -185,7 +188,7 @@ class SparseTensor(Operators):
         """As a `jax.experimental.sparse.BCOO` with the same padding."""
         from jax.experimental.sparse import BCOO
 
-        values = zeroed(~is_stored(operand(self, "the tensor")), self.values)
+        values = zeroed(~is_stored(operand(self, "the tensor")), spoiled_if_lost(self, self.values))
         arrays = (as_jax(values), self.indices)
         return BCOO(arrays, shape=self.shape, indices_sorted=True, unique_indices=True)
 
@@ -195,15 +198,17 @@ class SparseTensor(Operators):
 
         This is the way to differentiate by a tensor's values. Those at padding are zeroed.
         """
-        data = entries.entry_values(values, "values", self.capacity)
+        require_complete(self.nnz, self.capacity, "the tensor")
+        data = spoiled_if_lost(self, entries.entry_values(values, "values", self.capacity))
         return assemble(self.indices, zeroed(~is_stored(self), data), self.nnz, self.shape)
 
     @op()
     def astype(self, dtype: DTypeLike) -> "SparseTensor":
         """The same pattern, with the values cast to `dtype`."""
         operand(self, "the tensor")
-        values = self.values.astype(dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY)))
-        return assemble(self.indices, values, self.nnz, self.shape)
+        wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
+        values = programs.by_rows(lambda values: as_jax(values).astype(wanted), self.values)
+        return assemble(self.indices, spoiled_if_lost(self, values), self.nnz, self.shape)
 
     @op(strings=("self",))
     def retain(self, mask: TensorLike, *, size: int | None = None) -> "SparseTensor":
@@ -214,6 +219,7 @@ class SparseTensor(Operators):
         Array([[0],
                [2]], dtype=int32)
         """
+        operand(self, "the tensor", None)
         kept = on_host(entries.entry_values(mask, "mask", self.capacity, dtypes.BOOL))
         layout = sorted_layout(
             self.indices, self.shape, sort_axes=0, keep_repeats=True, where=kept & is_stored(self)
@@ -223,6 +229,7 @@ class SparseTensor(Operators):
     @op(strings=("self",))
     def pad_to(self, capacity: int) -> "SparseTensor":
         """The same tensor with this capacity. Tensors of one capacity share a compilation."""
+        operand(self, "the tensor", None)
         capacity = static.integer(capacity, "capacity", 0)
         return sized(self.indices, self.values, is_stored(self).sum(), self.shape, capacity, self)
 
@@ -231,16 +238,12 @@ class SparseTensor(Operators):
         """The same tensor without padding. `nnz` must be concrete."""
         if is_traced(self.nnz):
             raise ValueError("nnz is traced, so the size of the result is unknown; use pad_to")
-        if is_incomplete(self):
-            raise ValueError(
-                f"the tensor has lost entries (nnz {self.nnz} exceeds capacity {self.capacity}):"
-                " a size= was too small, or a traced index was out of range"
-            )
-        return self.pad_to(int(self.nnz))
+        return operand(self, "the tensor", None).pad_to(int(self.nnz))
 
     @op(strings=("self",))
     def transpose(self, axes: Sequence[int] | None = None) -> "SparseTensor":
         """Permutes the axes, by default into reverse order. It sorts the entries again."""
+        require_complete(self.nnz, self.capacity, "the tensor")
         given = range(self.ndim)[::-1] if axes is None else static.integers(axes, "axes")
         order = [static.axis(axis, "axis", self.ndim) for axis in given]
         if sorted(order) != list(range(self.ndim)):
@@ -257,6 +260,19 @@ class SparseTensor(Operators):
     def T(self) -> "SparseTensor":
         """The tensor with its axes in reverse order."""
         return self.transpose()
+
+    if TYPE_CHECKING:  # `operators.py` defines them.
+
+        def __matmul__(self, dense: TensorLike) -> jax.Array: ...
+        def __rmatmul__(self, dense: TensorLike) -> jax.Array: ...
+        def __add__(self, other: Any) -> Any: ...
+        def __radd__(self, other: Any) -> Any: ...
+        def __sub__(self, other: Any) -> Any: ...
+        def __rsub__(self, dense: TensorLike) -> jax.Array: ...
+        def __mul__(self, dense: TensorLike) -> "SparseTensor": ...
+        def __rmul__(self, dense: TensorLike) -> "SparseTensor": ...
+        def __truediv__(self, dense: TensorLike) -> "SparseTensor": ...
+        def __neg__(self) -> "SparseTensor": ...
 
     def __repr__(self) -> str:
         if not isinstance(self.values, jax.Array | np.ndarray | Wide) or self.values.ndim != 1:
@@ -313,7 +329,55 @@ def operand(
         found = "strings" if a.dtype == object else a.dtype
         raise TypeError(f"{name} must be of {kind.description}, got {found}")
     convert.require_min_rank(a, name, min_rank)
+    require_complete(a.nnz, a.capacity, name)
     return a
+
+
+def require_complete(nnz: Any, capacity: int, name: str) -> None:
+    """Refuses a concrete tensor that lost entries under an earlier trace."""
+    if is_traced(nnz):
+        return
+    if (most := np.asarray(nnz).max(initial=0) if nnz.ndim else int(nnz)) > capacity:
+        raise ValueError(
+            f"{name} has lost entries (nnz {most} exceeds capacity {capacity}): the traced call "
+            "that made it had too small a size=, or an index out of range. Give that call more "
+            "room or valid indices; ops.checks() finds it"
+        )
+
+
+def with_room(
+    a: SparseTensor,
+    *operands: Any,
+    width: int = 1,
+    widen: Sequence[int] = (),
+    built: Sequence[int] = (),
+) -> SparseTensor:
+    """`a` at a rounded capacity, for a kernel that also takes `operands`: see `programs`.
+
+    Args:
+        a: The tensor.
+        *operands: The kernel's other arrays.
+        width: The elements of work for each entry, and for each place along the axes `built`.
+        widen: Axes whose sizes are rounded too, since empty places mean nothing to the kernel.
+        built: More of those, which its dense result has. The caller trims that.
+    """
+    shape = list(a.shape)
+    for axis in widen:
+        shape[axis] = programs.rounded(shape[axis], a, operands)
+    for axis in built:
+        others = math.prod(shape[other] for other in built if other != axis)
+        shape[axis] = programs.rounded(shape[axis], a, operands, width=width * others)
+    room = programs.rounded(a.capacity, a, operands, width=width) if shape else a.capacity
+    if (room, *shape) == (a.capacity, *a.shape):
+        return a
+    indices = padded_where(~is_stored(a), on_host(a.indices), tuple(shape))
+    leaves = programs.padded(indices, room, shape), programs.padded(a.values, room), a.nnz
+    return _unflatten(tuple(shape), leaves)
+
+
+def holding(a: SparseTensor, values: Any) -> SparseTensor:
+    """A kernel's argument with the pattern of `a`, and `values` as they are."""
+    return _unflatten(a.shape, (a.indices, values, a.nnz))
 
 
 def as_ids(a: Any, dtype: Any = np.int32) -> Any:
@@ -337,27 +401,34 @@ def sized(
     """An op's result, from canonical parts that hold its `count` entries.
 
     Without a `size` it takes exactly `count` if that is concrete, and otherwise keeps the parts'
-    length. If one of the `sources` had lost entries, the result says so too.
+    length. If one of the `sources` had lost entries, the result says so too, and is NaN.
     """
+    lost = any_lost(*sources)
+    values = sizes.spoiled_if(lost, values) if is_traced(lost) else values
+    return fitted(indices, values, count, shape, size, lost)
+
+
+def fitted(
+    indices: Any, values: Any, count: Any, shape: Shape, size: int | None, lost: Any
+) -> SparseTensor:
+    """`sized`, for values that are NaN already if entries were `lost`."""
     if size is None:
-        size = len(values) if is_traced(count) else int(count)
+        size = values.shape[0] if is_traced(count) else int(count)
     sizes.require_room(count, size)
-    can_overflow = is_traced(count) and size < len(values)
+    if is_traced(count) and symbolic.exceeds(values.shape[0], size):
+        values = sizes.spoiled_if(count > size, values)
     indices = sizes.resized(indices, size, shape)
     values = jax.tree.map(lambda part: sizes.resized(part, size, 0), values)
-    if can_overflow:
-        values = sizes.spoiled_if(count > size, values)
-    for source in sources:
-        count = flagged_if(is_incomplete(source), count, size)
-    return assemble(indices, values, count, shape)
+    return assemble(indices, values, flagged_if(lost, count, size), shape)
 
 
 def laid_out(
     layout: Layout, values: Any, shape: Shape, size: int | None, *sources: SparseTensor
 ) -> SparseTensor:
     """`sized`, for loose `values` and the layout of their indices."""
-    values = jax.tree.map(layout.summed, values)
-    return sized(layout.indices, values, layout.count, shape, size, *sources)
+    lost = any_lost(*sources)
+    values = jax.tree.map(lambda part: layout.summed(part, lost=lost), values)
+    return fitted(layout.indices, values, layout.count, shape, size, lost)
 
 
 def is_stored(a: SparseTensor) -> Any:
@@ -368,6 +439,17 @@ def is_stored(a: SparseTensor) -> Any:
 def is_incomplete(a: SparseTensor) -> Any:
     """Whether entries were lost under a trace."""
     return on_host(a.nnz) > a.capacity
+
+
+def any_lost(*operands: SparseTensor) -> Any:
+    """Whether one of an op's operands has lost entries. `operand` has refused a concrete one."""
+    flags = (is_incomplete(a) for a in operands if is_traced(a.nnz))
+    return functools.reduce(operator.or_, flags, False)
+
+
+def spoiled_if_lost(a: SparseTensor, values: Any) -> Any:
+    """`values`, as NaN if the operand `a` has lost entries, which only a traced one can have."""
+    return sizes.spoiled_if(is_incomplete(a), values) if is_traced(a.nnz) else values
 
 
 def zeroed(condition: Any, values: Any) -> Any:
@@ -406,8 +488,9 @@ def _sorted_entries(
         message = "{} entries repeat an index, and strings and ops.wide ids cannot be summed"
         require(lambda repeats: repeats == 0, message, repeats)
         is_faulty |= repeats > 0
+    sums = jax.tree.map(lambda part: layout.summed(part, lost=is_faulty), data)
     nnz = flagged_if(is_faulty, layout.count, len(layout.indices))
-    return assemble(layout.indices, jax.tree.map(layout.summed, data), nnz, shape), layout.positions
+    return assemble(layout.indices, sums, nnz, shape), layout.positions
 
 
 def flagged_if(lost: Any, count: Any, capacity: int) -> Any:
@@ -435,12 +518,14 @@ def _from_traced_dense(dense: jax.Array, mask: jax.Array, size: int | None) -> S
 def _non_zeros(dense: jax.Array, mask: jax.Array, *, size: int) -> SparseTensor:
     positions, count = true_positions(mask.ravel(), size), mask.sum(dtype=int)
     indices = padded_where(positions < 0, indexing.unravel(positions, dense.shape), dense.shape)
-    values = sizes.spoiled_if(count > size, indexing.read(dense.ravel(), positions, 0))
+    flat = sizes.gradient_spoiled_if(count > size, dense.ravel())
+    values = sizes.nan_if(count > size, indexing.read(flat, positions, 0))
     return assemble(indices, values, count, dense.shape)
 
 
 @kernel
 def _to_dense(a: SparseTensor) -> jax.Array:
     if a.ndim == 0:
-        return zeroed(~is_stored(a), a.values).sum(dtype=a.dtype)
-    return indexing.set_at(jnp.zeros(a.shape, a.dtype), tuple(a.indices.T), a.values)
+        return spoiled_if_lost(a, zeroed(~is_stored(a), a.values).sum(dtype=a.dtype))
+    background = jnp.full(a.shape, spoiled_if_lost(a, jnp.zeros((), a.dtype)))
+    return indexing.set_at(background, tuple(a.indices.T), spoiled_if_lost(a, a.values))

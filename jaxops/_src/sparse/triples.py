@@ -9,7 +9,7 @@ from jaxops._src.base import dtypes, raw, sizes, strings
 from jaxops._src.base.tracing import as_jax, is_traced, on_host
 from jaxops._src.sparse import entries
 from jaxops._src.sparse.layout import is_inside, sorted_layout
-from jaxops._src.sparse.tensor import SparseTensor, assemble, laid_out, loose_entries
+from jaxops._src.sparse.tensor import SparseTensor, assemble, flagged_if, laid_out, loose_entries
 
 
 def names(prefix: str) -> tuple[str, str, str]:
@@ -48,7 +48,8 @@ def unordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     """A tensor that need not be canonical. It must not reach users."""
     rows, data, shape = loose_entries(indices, values, dense_shape)
     entries.require_inside(rows, shape)
-    return assemble(rows, data, len(rows), shape)
+    has_strays = is_traced(rows) and entries.strays(rows, data, shape)
+    return assemble(rows, data, flagged_if(has_strays, len(rows), len(rows)), shape)
 
 
 @strings.through_codes("values")
@@ -56,7 +57,7 @@ def ordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     """A tensor that is canonical but for its repeats. It must not reach users."""
     a = unordered(indices, values, dense_shape)
     layout = sorted_layout(a.indices, a.shape, keep_repeats=True)
-    return laid_out(layout, a.values, a.shape, a.capacity)
+    return laid_out(layout, a.values, a.shape, a.capacity, a)
 
 
 def entry_values(a: SparseTensor) -> jax.Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, sizes
+from jaxops._src.base import convert, dtypes, programs, sizes
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -16,7 +16,15 @@ from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
 from jaxops._src.sparse.layout import Layout, sorted_layout
 from jaxops._src.sparse.merging import merged_layout, places_in
-from jaxops._src.sparse.tensor import SparseTensor, is_stored, laid_out, operand, sized
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    any_lost,
+    fitted,
+    is_stored,
+    laid_out,
+    operand,
+    sized,
+)
 
 _OPERANDS: dict[str, Any] = {"a": triples.canonical("a"), "b": triples.canonical("b")}
 
@@ -50,9 +58,9 @@ def sparse_add(
     layout = _union(a, b, dtypes.NUMBER)
     real = np.finfo(a.dtype).dtype if a.dtype.kind == "c" else a.dtype
     thresh = convert.tensor(thresh, "thresh", dtypes.REAL, rank=0, hint=real)
-    sums = layout.summed(a.values, b.values)
+    sums = layout.summed(a.values, b.values, lost=any_lost(a, b))
     if not is_traced(thresh) and on_host(thresh) <= 0:
-        return sized(layout.indices, sums, layout.count, a.shape, size, a, b)
+        return fitted(layout.indices, sums, layout.count, a.shape, size, any_lost(a, b))
     xp = array_module(layout.positions)
     terms = layout.summed(xp.ones(len(layout.positions), np.int8))
     is_small = _is_small(sums, thresh)
@@ -79,7 +87,10 @@ def sparse_add_grad(
         raise ValueError("sum_indices must have at least one column")
     a = entries.index_rows(a_indices, "a_indices", rank)
     b = entries.index_rows(b_indices, "b_indices", rank)
-    return _add_gradients(g, a, b, sums)
+    last = np.iinfo(sums.dtype).max
+    rows = [programs.rounded_up(x, g, a, b, sums, fill=last) for x in (a, b, sums)]
+    gradients = _add_gradients(programs.padded(g, rows[2].shape[0]), *rows)
+    return AddGradients(*map(programs.trimmed, gradients, (len(a), len(b))))
 
 
 @op("SparseSparseMaximum", **_OPERANDS, returns=triples.trimmed("output", with_shape=False))
@@ -123,7 +134,8 @@ def _extreme(a: SparseTensor, b: SparseTensor, size: Any, wins: Callable[..., An
     layout = _union(a, b, dtypes.REAL)
     x = layout._replace(positions=layout.positions[: a.capacity]).summed(a.values)
     y = layout._replace(positions=layout.positions[a.capacity :]).summed(b.values)
-    return sized(layout.indices, _winner(x, y, wins=wins), layout.count, a.shape, size, a, b)
+    winners = programs.by_rows(_winner, x, y, wins=wins)
+    return sized(layout.indices, winners, layout.count, a.shape, size, a, b)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Elementwise ops on a sparse tensor and a dense one."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -7,14 +8,22 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, sizes
+from jaxops._src.base import convert, dtypes, halves, programs, sizes
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, read
-from jaxops._src.base.tracing import evaluated_if_concrete
-from jaxops._src.sparse import triples
-from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, is_stored, operand
+from jaxops._src.base.tracing import evaluated_if_concrete, on_host
+from jaxops._src.sparse import overflow, triples
+from jaxops._src.sparse.tensor import (
+    SparseTensor,
+    assemble,
+    holding,
+    is_incomplete,
+    is_stored,
+    operand,
+    with_room,
+)
 
 _ENTRY_WISE: dict[str, Any] = {"a": triples.as_given("sp"), "b": "dense", "returns": triples.VALUES}
 
@@ -42,7 +51,10 @@ def sparse_dense_cwise_div(a: SparseTensor, b: TensorLike) -> SparseTensor:
     """`a / b` at the entries of `a`. The dense `b` is broadcast. Integers round towards zero."""
     dense = dense_operand(a, b)
     if dense.dtype in dtypes.INTEGER.dtypes:
-        divisors = evaluated_if_concrete(_at_entries, a.indices, is_stored(a), dense, shape=a.shape)
+        _require_broadcast(a, dense)
+        divisors = programs.by_rows(
+            lambda *rows: evaluated_if_concrete(_at_entries, *rows, dense), a.indices, is_stored(a)
+        )
         require(lambda divisor: divisor != 0, "integer division by zero", divisors)
     return _entry_wise(a, dense, _divide)
 
@@ -52,6 +64,8 @@ def sparse_tensor_dense_add(a: SparseTensor, b: TensorLike) -> jax.Array:
     """`a + b` as a dense array, for a dense `b` of the same shape."""
     dense = dense_operand(a, b)
     convert.require_same_shape(a=a, b=dense)
+    a = with_room(a, dense)
+    overflow.refused(lambda x, y: _added_to_dense(holding(a, x), y), a.values, dense, pattern=a)
     return _added_to_dense(a, dense)
 
 
@@ -62,7 +76,9 @@ def true_divide(a: SparseTensor, b: TensorLike) -> SparseTensor:
 
 @op(label="-SparseTensor")
 def negative(a: SparseTensor) -> SparseTensor:
-    return a.with_values(-operand(a, "a", dtypes.NUMBER).values)
+    values = on_host(operand(a, "a", dtypes.NUMBER).values)
+    overflow.refused(operator.neg, values)
+    return a.with_values(-values)
 
 
 def dense_operand(a: SparseTensor, b: Any) -> Tensor:
@@ -74,26 +90,36 @@ def dense_operand(a: SparseTensor, b: Any) -> Tensor:
 
 
 def _entry_wise(a: SparseTensor, b: Tensor, function: Callable[..., Any]) -> SparseTensor:
-    return assemble(a.indices, _combined(a, b, function=function), a.nnz, a.shape)
+    _require_broadcast(a, b)
+    roomy = with_room(a, b, widen=range(a.ndim - b.ndim))
+
+    def combined(values: Any, dense: Any) -> jax.Array:
+        return _combined(holding(roomy, values), dense, function=function)
+
+    if function is not _divide:
+        overflow.refused(combined, roomy.values, b, pattern=a)
+    values = programs.trimmed(combined(roomy.values, b), a.capacity)
+    return assemble(a.indices, values, a.nnz, a.shape)
+
+
+def _require_broadcast(a: SparseTensor, b: Tensor) -> None:
+    if b.ndim and convert.broadcast_shape(a=a.shape, b=b.shape) != a.shape:
+        raise ValueError(f"b of shape {b.shape} must broadcast to the shape of a, {a.shape}")
 
 
 @kernel
 def _combined(a: SparseTensor, b: jax.Array, *, function: Callable[..., Any]) -> jax.Array:
-    stored = is_stored(a)
-    return jnp.where(
-        stored, function(a.values, _at_entries(a.indices, stored, b, shape=a.shape)), 0
-    )
+    stored, b = is_stored(a), sizes.gradient_spoiled_if(is_incomplete(a), b)
+    values = function(a.values, _at_entries(a.indices, stored, b))
+    return sizes.spoiled_if(is_incomplete(a), jnp.where(stored, values, 0))
 
 
 @kernel
-def _at_entries(
-    indices: jax.Array, stored: jax.Array, b: jax.Array, *, shape: tuple[int, ...]
-) -> jax.Array:
+def _at_entries(indices: jax.Array, stored: jax.Array, b: jax.Array) -> jax.Array:
     """Padding reads 1, which keeps infinities and zero divisors out of its gradient."""
-    if convert.broadcast_shape(a=shape, b=b.shape) != shape:
-        raise ValueError(f"b of shape {b.shape} must broadcast to the shape of a, {shape}")
     index = tuple(indices[:, axis] for axis in range(-b.ndim, 0) if b.shape[axis] != 1)
-    return jnp.where(stored, read(b.squeeze(), index) if index else b.squeeze(), 1)
+    found = read(b.squeeze(), index) if index else halves.broadcast_to(b.squeeze(), stored.shape)
+    return jnp.where(stored, found, 1)
 
 
 def _divide(x: jax.Array, y: jax.Array) -> jax.Array:
