@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxops._src.base import pytrees
-
 
 class RefusedError(Exception):
     """What a model raises, before it changes anything, where TensorFlow would wait or raise."""
@@ -79,7 +77,7 @@ def check_in_scan(held, moves, steps):
 
     def step(held, planned):
         after, outputs = lax.switch(planned[0], [*map(branch, range(len(moves)))], held, planned[1])
-        lowered = _with_flag_lowered(after)
+        lowered = after.clear_failed()
         return lowered, (outputs, after.failed, lowered)
 
     inputs = jax.tree.map(lambda *leaves: np.stack(leaves), *(step[:2] for step in steps))
@@ -104,9 +102,3 @@ def copies_in_scan(step, held, inputs):
     text = run.lower(held, inputs).compile().as_text()
     assert re.search(rf"\[{held.capacity}[],]\S* (scatter|dynamic-update-slice)\(", text)
     return re.findall(rf"= (\w+\[{held.capacity}[],])\S* (?:copy|convert|select)\(", text)
-
-
-def _with_flag_lowered(held):
-    if hasattr(held, "queue"):
-        return pytrees.made(type(held), queue=_with_flag_lowered(held.queue))
-    return pytrees.made(type(held), **vars(held) | {"failed": np.False_})

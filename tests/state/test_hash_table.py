@@ -68,6 +68,7 @@ def assert_follows_a_dict_in_scan(pool, capacity, steps, width):
     assert seen[1].tolist() == list(map(len, states))
     assert seen[2].tolist() == np.logical_or.accumulate(refused).tolist()
     assert any(refused)
+    table = table.clear_failed()
     assert contents(table) == states[-1]
     return table
 
@@ -185,7 +186,7 @@ def test_all_integer_types_name_the_same_key():
     find = jax.jit(lambda table, key: table.find(key, False))
     assert find(table, np.int8(-1))
     assert table.find(np.uint64(2**64 - 1), False)
-    assert not find(table, np.uint32(2**32 - 1))
+    assert not find(table, ops.wide(np.uint32(2**32 - 1)))
     with pytest.raises(ValueError, match="does not fit int32"):
         HashTable(np.int32, bool).contains([2**32])
 
@@ -215,11 +216,11 @@ def test_a_traced_failure_leaves_the_contents_and_sticks():
         assigned,
         jax.jit(ops.lookup_table_insert)(table, keys, keys),
         jax.jit(ops.lookup_table_import)(table, keys, keys),
-        jax.jit(ops.lookup_table_insert)(dense, np.int32([1, 3, 3]), keys),
+        jax.jit(ops.lookup_table_insert)(dense, ops.wide([1, 3, 3]), keys),
         jax.jit(ops.initialize_table)(table, keys * 0, keys * 0),
     ]:
-        assert contents(failed) == {1: 10}
-        assert ops.lookup_table_import(failed, [5] * 3, [5] * 3).failed
+        assert contents(failed.clear_failed()) == {1: 10}
+        assert jax.jit(lambda table: ops.lookup_table_import(table, [5], [5]))(failed).failed
     assert repr(assigned) == "HashTable(int32 -> int32[], size=1, capacity=2, failed=True)"
     with pytest.raises(ValueError, match=r"deleted_key \(3, 4\) cannot be keys"):
         dense.find([4], 0)

@@ -160,7 +160,8 @@ def test_a_closed_queue_gives_a_last_smaller_batch():
 def test_a_failure_sticks_and_shows():
     queue, value = jax.jit(Queue.dequeue)(Queue(0.0, capacity=2))
     assert np.isnan(value)
-    assert repr(queue.enqueue(1.0).clear()) == "Queue(order=fifo, size=0, capacity=2, failed=True)"
+    later = jax.jit(lambda queue: queue.enqueue(1.0).clear())(queue)
+    assert repr(later) == "Queue(order=fifo, size=0, capacity=2, failed=True)"
     assert np.isnan(jax.jit(Queue.peek)(queue))
     assert np.isnan(jax.jit(lambda queue: queue.sample(KEY, 2))(queue)).all()
     assert "capacity=2" in repr(jax.tree.map(np.shape, queue))

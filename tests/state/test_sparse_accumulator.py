@@ -2,9 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops.sparse import sparse_accumulator_apply_gradient as apply_gradient
-from jaxops.sparse import sparse_accumulator_take_gradient as take_gradient
-from jaxops.sparse import sparse_conditional_accumulator
+from jaxops.sparse import (
+    sparse_accumulator_apply_gradient as apply_gradient,
+    sparse_accumulator_take_gradient as take_gradient,
+    sparse_conditional_accumulator,
+)
 from tests.support import tensorflow
 
 
@@ -54,5 +56,5 @@ def test_a_traced_failure_leaves_the_contents_and_sticks():
         for rows in ([0, 1], [3, 5])
     ]
     for failed in (too_early, *refused):
-        emptied, rows, values, _ = take_gradient(failed, 1)
-        assert (rows.tolist(), values.tolist(), emptied.failed) == ([3], [7], True)
+        emptied, rows, values, _ = jax.jit(take_gradient)(failed, 1)
+        assert (rows.tolist(), values.tolist(), emptied.failed) == ([3, -1], [7, 0], True)

@@ -92,7 +92,7 @@ def test_a_traced_split_with_too_few_lengths_fails():
         ops.tensor_array(3, np.float32, element_shape=[1])
     )
     assert array.failed
-    assert not ops.tensor_array_pack(array).any()
+    assert not ops.tensor_array_pack(array.clear_failed()).any()
 
 
 def test_what_an_array_refuses():

@@ -65,8 +65,7 @@ def test_follows_a_python_list_in_a_scan():
         branches = [*ACTIONS.values()]
         after, got = jax.lax.switch(operands[0], branches, items, *operands[1:])
         # Each step starts without the flag, so that every failure shows.
-        unflagged = jax.tree.map(lambda leaf: leaf & False if leaf.dtype == bool else leaf, after)
-        return unflagged, (got, *after.stack(size=CAPACITY), after.failed)
+        return after.clear_failed(), (got, *after.stack(size=CAPACITY), after.failed)
 
     run = jax.jit(functools.partial(jax.lax.scan, step))
     for seed in range(3):
@@ -86,7 +85,7 @@ def test_failure_sticks_and_shows():
     assert repr(items) == "TensorList(int32[2], size=1, capacity=3, failed=True)"
     assert repr(TensorList([None, 2], bytes, capacity=1)).startswith("TensorList(object[?, 2], ")
     assert "ShapeDtypeStruct" in repr(jax.eval_shape(lambda: items))
-    assert TensorList([2], int, capacity=1).extend(items).failed
+    assert jax.jit(TensorList([2], int, capacity=1).extend)(items).failed
 
 
 @pytest.mark.parametrize("dtype", [np.float32, object])

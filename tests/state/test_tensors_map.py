@@ -62,9 +62,8 @@ def test_a_traced_failure_leaves_the_contents_and_sticks():
     assert refused.tolist() == [-1, -1]
     assert nothing.nnz > nothing.capacity
     for failed in (overfull, misread):
-        emptied, taken = take_many_sparse_from_tensors_map(failed, handles)
-        assert_close(taken, M)
-        assert emptied.failed
+        assert_close(take_many_sparse_from_tensors_map(failed.clear_failed(), handles).sparse, M)
+        assert jax.jit(take_many_sparse_from_tensors_map)(failed, handles).tensors_map.failed
 
 
 def test_a_stale_handle_does_not_find_the_next_tensor_in_its_slot():

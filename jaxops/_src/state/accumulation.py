@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.checks import require
@@ -31,6 +32,8 @@ def required_count(handle: Any, num_required: Any) -> Tensor:
     require(
         lambda least, held: least.astype(held.dtype) <= held, message, least, handle.num_accumulated
     )
+    last = np.iinfo(handle.global_step.dtype).max
+    require(lambda step: step < last, "no global step is left after {}", handle.global_step)
     return least
 
 
@@ -41,8 +44,9 @@ def taken(
     succeeds = (least >= 1) & (least.astype(int) <= handle.num_accumulated)
     values = handle.sums
     if handle.reduction_type == "MEAN":
-        divisors = jnp.maximum(counts, 1).astype(values.dtype)
-        values = values / jnp.expand_dims(divisors, range(counts.ndim, values.ndim))
+        divisors = jnp.maximum(counts, 1).astype(dtypes.accumulator(values.dtype))
+        divisors = jnp.expand_dims(divisors, range(counts.ndim, values.ndim))
+        values = (values.astype(divisors.dtype) / divisors).astype(values.dtype)
     emptied = container.changed_if(
         handle, succeeds, sums=0, num_accumulated=0, global_step=handle.global_step + 1, **empty
     )

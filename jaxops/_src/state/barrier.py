@@ -21,7 +21,7 @@ from jaxops._src.state.ordinals import key_buffer, ordinals
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Barrier:
+class Barrier(container.Fallible):
     """Elements that wait, each under a key, for all their components: what `barrier` makes.
 
     Attributes:
@@ -122,8 +122,11 @@ def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index
     values, given = components.element(handle.buffers[index], values, "values", is_batch=True)
     if given != shape:
         raise ValueError(f"expected a value for each of {shape[0]} keys, got {given[0]}")
+    (keys, values), _ = components.rounded_up((keys, values), bare)
     words, places = ordinals(handle.keys, keys), np.arange(len(keys))
-    joined, rows, is_new, clashes = evaluated_if_concrete(_inserted, bare, *words, index=index)
+    joined, rows, is_new, clashes = evaluated_if_concrete(
+        _inserted, bare, *words, places < shape[0], index=index
+    )
     message = f"keys[{{}}] is repeated, or already has a value for component {index}"
     require(lambda _, clashes: ~clashes, message, places, clashes)
     message = "the barrier is closed, and keys[{}] is new"
@@ -221,17 +224,19 @@ def _earlier_equals(held: jax.Array, counts: jax.Array, keys: jax.Array) -> jax.
 
 
 @kernel
-def _inserted(handle: Barrier, held: jax.Array, keys: jax.Array, *, index: int) -> tuple[Any, ...]:
+def _inserted(
+    handle: Barrier, held: jax.Array, keys: jax.Array, is_given: jax.Array, *, index: int
+) -> tuple[Any, ...]:
     is_present = handle.is_present
     rows = jnp.full(len(keys), -1, int)
     if is_present.shape[1] > 1:  # A lone component completes its element, so that none ever waits.
         rows = _earlier_equals(held, _is_incomplete(is_present), keys)
-    is_new = rows < 0
-    clashes = ~is_new & read(is_present[:, index], rows, True)
+    is_new = is_given & (rows < 0)
+    clashes = is_given & ~is_new & read(is_present[:, index], rows, True)
     free = true_positions(~is_present.any(1), len(keys))
     rows = jnp.where(is_new, read(free, jnp.cumsum(is_new, dtype=int) - 1), rows)
-    succeeds = ~(clashes | (rows < 0) | (is_new & handle.is_closed)).any()
-    rows = jnp.where(succeeds, rows, -1)
+    succeeds = ~(clashes | (is_new & ((rows < 0) | handle.is_closed))).any()
+    rows = jnp.where(succeeds & is_given, rows, -1)
     new_rows = jnp.where(is_new, rows, -1)
     joined = container.changed(
         handle,

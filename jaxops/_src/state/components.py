@@ -5,6 +5,7 @@ write from integers alone, so that strings can stay on the host and the rest on 
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, indexing, pytrees, raw, sizes, static, strings
+from jaxops._src.base import (
+    convert,
+    dtypes,
+    indexing,
+    programs,
+    pytrees,
+    raw,
+    sizes,
+    static,
+    strings,
+)
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, on_host
-from jaxops._src.base.wide import Wide, wide
+from jaxops._src.base.wide import Wide, uncut
 from jaxops._src.state import container
 
 Shape = tuple[int, ...]
@@ -150,6 +161,18 @@ def element(buffers: Any, given: Any, name: str, *, is_batch: bool = False) -> t
     return jax.tree.unflatten(structure, results), batch or ()
 
 
+def rounded_up(batch: Any, *operands: Any) -> tuple[Any, Shape]:
+    """A batch that `element` gave, at a rounded length, and its leading shape: see `programs`."""
+    parts = jax.tree.leaves(batch)
+    width = sum(math.prod(part.shape[1:]) for part in parts)
+    length = programs.rounded(parts[0].shape[0], parts, operands, width=width)
+
+    def padded(part: Any) -> Any:
+        return programs.padded(part, length, b"" if part.dtype == dtypes.STRING else 0)
+
+    return jax.tree.map(padded, batch), (length,)
+
+
 def written(buffers: Any, rows: jax.Array, values: Any) -> Any:
     """`buffers` with `values`, which `element` gave, in `rows`. The row -1 is dropped."""
 
@@ -211,7 +234,7 @@ def _finished(values: Any, rows: jax.Array, succeeds: Any, *, padded: bool = Fal
         if padded or is_traced(part.extents):
             return part.values
         extents = np.asarray(part.extents).max(tuple(range(rows.ndim)), initial=0)
-        return part.values[(..., *map(slice, np.maximum(extents, part.shape).astype(int)))]
+        return programs.trimmed(part.values, *rows.shape, *np.maximum(extents, part.shape).tolist())
 
     def spoiled(part: Any) -> Any:
         return jnp.where(succeeds, part, part.dtype.type(dtypes.missing_value(part.dtype)))
@@ -226,7 +249,7 @@ def _is_component(node: Any) -> bool:
 
 def _typed(held: Any, value: Any, name: str) -> Any:
     if isinstance(held, Wide):
-        return wide(value)
+        return uncut(value, name)
     if isinstance(value, Wide):
         raise TypeError(f"{name} must be {held.dtype}, got wide ids; declare it as ops.Wide")
     if held.dtype == dtypes.STRING:

@@ -1,6 +1,6 @@
 """What containers share: each has a `failed` flag, and a refused change leaves it whole."""
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +8,35 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.base import dtypes, pytrees, raw
+from jaxops._src.base.declaration import op
 from jaxops._src.base.indexing import read, set_at
-from jaxops._src.base.tracing import as_jax, on_host, shown
+from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, on_host, shown
 
 Container = TypeVar("Container")
+
+
+class Fallible:
+    """A container that sets `failed` where a traced op is refused."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def failed(self) -> Any: ...
+
+    @op()
+    def clear_failed(self) -> Self:
+        """The same contents with `failed` unset. Until then, a concrete use of them is an error."""
+        return replaced(self, failed=evaluated_if_concrete(jnp.zeros_like, self.failed))
+
+
+def require_sound(held: Any) -> None:
+    """Refuses a concrete container to which a traced op was refused earlier."""
+    if not is_traced(held.failed) and np.asarray(held.failed).any():
+        raise ValueError(
+            f"the {type(held).__name__} has failed: a traced op was refused, as when there is no "
+            "room or too little to take, and its change is missing. ops.checks() finds that op. "
+            "To go on with the contents as they are, use what clear_failed() returns"
+        )
 
 
 def replaced(old: Container, **fields: Any) -> Container:
@@ -52,6 +77,8 @@ def operand(value: Any, name: str, cls: type[Container]) -> Container:
     if not isinstance(value, cls):
         article = "an" if cls.__name__[0] in "AEIOU" else "a"
         raise TypeError(f"{name} must be {article} {cls.__name__}, got {type(value).__name__}")
+    if isinstance(value, Fallible):
+        require_sound(value)
     return value
 
 
@@ -60,6 +87,7 @@ def without(held: Any, *fields: str) -> Any:
     if held.failed.ndim:
         kind = type(held).__name__
         raise ValueError(f"expected one {kind}, got a stack of {held.failed.shape}; use jax.vmap")
+    require_sound(held)
     return replaced(held, **dict.fromkeys(fields))
 
 

@@ -21,7 +21,7 @@ from jaxops._src.state.sparse_accumulator import SparseAccumulator
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class Accumulator:
+class Accumulator(container.Fallible):
     """The sum of some gradients: what `conditional_accumulator` makes.
 
     Attributes:
@@ -130,6 +130,7 @@ def accumulator_set_global_step(
 def _require_accumulator(handle: Any) -> None:
     if not isinstance(handle, Accumulator | SparseAccumulator):
         raise TypeError(f"handle must be an accumulator, got {type(handle).__name__}")
+    container.require_sound(handle)
 
 
 @kernel

@@ -1,6 +1,8 @@
 """A hash table as a value: each change returns the new table."""
 
+import contextlib
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,15 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, pytrees, sizes, static
+from jaxops._src.base import convert, dtypes, halves, programs, pytrees, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import read_clamped, set_last_at
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host, shown
-from jaxops._src.state import container
-from jaxops._src.state import table_arguments as arguments
+from jaxops._src.state import container, table_arguments as arguments, versions
 from jaxops._src.state.container import replaced
 from jaxops._src.state.host_index import HostIndex, blank
 from jaxops._src.state.key_index import LARGEST_CAPACITY, Addition, KeyIndex
@@ -43,11 +44,12 @@ class AssignedRows(NamedTuple):
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class HashTable:
+class HashTable(container.Fallible):
     """An empty table from keys to values: an immutable pytree.
 
     Keys come in arrays of any shape. Under `jit`, a change to a donated table or a loop's carry
-    is made in place, at a cost that does not depend on the capacity. An eager change copies it.
+    is made in place, at a cost that does not depend on the capacity. An eager change copies it,
+    unless it holds strings.
 
     >>> table = ops.state.HashTable(jnp.int64, jnp.float32, capacity=100)
     >>> table = jax.jit(lambda table, ids: table.insert(ids, [1, 2]))(table, ops.wide([7, 2**40]))
@@ -58,9 +60,10 @@ class HashTable:
 
     Args:
         key_dtype: `int32`, `bytes` for strings, or `int64`, which keeps all 64 bits in either
-            mode and takes `ops.wide` ids and integers of any type.
+            mode. It takes `ops.wide` ids and integers of any type, except traced ones that `jit`
+            may have cut to 32 bits.
         value_dtype: Any numeric type, `bool` or `bytes`. A table with strings lives on the host.
-        capacity: How many keys it can hold. Without one, it grows in each call outside `jit`.
+        capacity: How many keys it can hold. Without one it grows, and so cannot take traced keys.
         value_shape: The shape of one value.
 
     Attributes:
@@ -92,18 +95,12 @@ class HashTable:
         shape = static.shape(value_shape, "value_shape")
         room = _FIRST_CAPACITY if capacity is None else capacity
         room = static.integer(room, "capacity", 1, LARGEST_CAPACITY)
-        if dtypes.STRING in (key_type, dtype):
-            xp: Any = np
-            index: Any = HostIndex.empty(key_type, capacity=room)
-        else:
-            xp, index, dtype = jnp, KeyIndex.empty(capacity=room), dtypes.on_device(dtype)
-        holds_rows = dtype in dtypes.INDEX.dtypes and not shape
+        # Only a concrete table can grow, so it stays concrete under a trace.
+        with jax.core.eval_context() if capacity is None else contextlib.nullcontext():
+            contents = _no_contents(key_type, dtype, shape, room)
         pytrees.filled(
             self,
-            keys=index,
-            values=xp.full((room, *shape), blank(dtype), dtype),
-            greatest_value=xp.full((), -1, dtype) if holds_rows else None,
-            failed=xp.full((), False, bool),
+            **contents,
             key_type=key_type.name,
             value_shape=shape,
             grows=capacity is None,
@@ -142,13 +139,15 @@ class HashTable:
         if default.shape not in ((), self.value_shape, shape + self.value_shape):
             shapes = f"{self.value_shape} or {shape + self.value_shape}"
             raise ValueError(f"default_value must have shape {shapes}, got {default.shape}")
-        return self._read(self._rows_of(flat, shape), default)
+        if default.shape not in ((), self.value_shape):
+            default = self._by_key(default, shape, flat)
+        return self._in_shape(self._read(self._rows_of(flat), default), shape)
 
     @op()
     def contains(self, keys: Any) -> Any:
         """Whether it holds each key."""
         flat, _, shape = self._checked(keys)
-        return self._rows_of(flat, shape) >= 0
+        return self._in_shape(self._rows_of(flat) >= 0, shape)
 
     @op()
     def insert(self, keys: Any, values: TensorLike, *, where: Any = None) -> "HashTable":
@@ -160,7 +159,7 @@ class HashTable:
         new = arguments.values(values, "values", self.dtype, self.is_on_host)
         convert.require_shape(new, "values", shape + self.value_shape)
         table, added = self._with_keys(flat, wanted)
-        return table._written(added.rows, new, added.succeeds)
+        return table._written(added.rows, self._by_key(new, shape, flat), added.succeeds)
 
     @op()
     def find_or_assign(self, keys: Any, *, where: Any = None) -> AssignedRows:
@@ -178,12 +177,13 @@ class HashTable:
         if self.greatest_value is None:
             raise TypeError(f"row numbers need int32 or int64 scalars as values, got {self}")
         flat, wanted, shape = self._checked(keys, where)
-        last = np.iinfo(self.dtype).max - len(wanted)
+        last = np.iinfo(self.dtype).max - math.prod(shape)
         require(lambda held: held <= last, "no row numbers are left after {}", self.greatest_value)
         table, added = self._with_keys(flat, wanted, on_host(self.greatest_value) <= last)
         numbers = self.greatest_value + 1 + added.ranks.astype(self.dtype)
         table = table._written(added.rows, numbers, added.ranks >= 0)
-        return AssignedRows(table, table._read(added.rows.reshape(shape), self.dtype.type(-1)))
+        rows = table._read(added.rows, self.dtype.type(-1))
+        return AssignedRows(table, self._in_shape(rows, shape))
 
     @op()
     def remove(self, keys: Any, *, where: Any = None) -> "HashTable":
@@ -200,12 +200,15 @@ class HashTable:
         Keys of `int64` on the device come as `ops.wide` while 64-bit types are off. Under a trace
         it needs `size=`, and gives `Padded(TableEntries, count)`.
         """
-        self._require_initialized()
+        self._require_usable()
         size = sizes.optional_size(size)
         room = sizes.known_count(self.size) if size is None else size
         sizes.require_room(self.size, room)
-        keys, rows = evaluated_if_concrete(type(self.keys).listed, self.keys, size=room)
+        keys, rows = evaluated_if_concrete(
+            type(self.keys).listed, self.keys, size=self._rounded(room)
+        )
         values = self._read(rows, np.asarray(blank(self.dtype), self.dtype))
+        keys, values = programs.trimmed(keys, room), programs.trimmed(values, room)
         if size is not None and is_traced(self.size):
             values = sizes.spoiled_if(self.size > size, values)
         entries = TableEntries(arguments.exported(keys, self.key_dtype), values)
@@ -214,12 +217,14 @@ class HashTable:
     @op()
     def clear(self) -> "HashTable":
         """The table without any key. Row numbers start at 0 again."""
+        container.require_sound(self)
         self._require_mutable()
         return self._emptied(self.capacity)
 
     @op()
     def with_capacity(self, capacity: int) -> "HashTable":
         """The same entries in a table of another, fixed capacity. Only growth can be traced."""
+        container.require_sound(self)
         empty = replaced(self._emptied(capacity), grows=False, stage="mutable")
         if empty.capacity < self.capacity:
             static.require_concrete(self.size, "a table that shrinks")
@@ -228,11 +233,12 @@ class HashTable:
         room = min(self.capacity, empty.capacity)
         keys, old_rows = evaluated_if_concrete(type(self.keys).listed, self.keys, size=room)
         table, added = empty._with_keys(keys, on_host(old_rows) >= 0)
-        table = table._written(added.rows, self._read(old_rows, self.values[0]), True)
+        values = self._read(old_rows, np.asarray(blank(self.dtype), self.dtype))
+        table = table._written(added.rows, values, True)
         return replaced(table, greatest_value=self.greatest_value, stage=self.stage)
 
     def __repr__(self) -> str:
-        if not isinstance(self.values, jax.Array | np.ndarray):
+        if not isinstance(self.values, jax.Array | np.ndarray | versions.Array):
             return f"HashTable(values={self.values!r})"
         names = ("bytes" if t == dtypes.STRING else t.name for t in (self.key_dtype, self.dtype))
         kind = f"{' -> '.join(names)}{list(self.value_shape)}"
@@ -244,7 +250,8 @@ class HashTable:
         """Whether it holds strings, and so takes and gives NumPy arrays, outside `jit`."""
         return isinstance(self.keys, HostIndex)
 
-    def _require_initialized(self) -> None:
+    def _require_usable(self) -> None:
+        container.require_sound(self)
         if self.stage == "uninitialized":
             raise ValueError("the table is not initialized; use what initialize_table returns")
 
@@ -253,21 +260,36 @@ class HashTable:
             raise TypeError("a hash_table is only initialized, once; use a mutable_hash_table")
 
     def _checked(self, keys: Any, where: Any = None) -> tuple[Any, Any, tuple[int, ...]]:
-        """The keys as a vector, which of them count, and the shape that they came in."""
-        self._require_initialized()
+        """The keys as a padded vector, which of them count, and the shape that they came in."""
+        self._require_usable()
         keys = arguments.keys(keys, "keys", self.key_dtype, self.is_on_host)
         wanted = arguments.mask(where, keys.shape, self.is_on_host)
-        flat = arguments.reshaped(keys, wanted.shape)
+        length = self._rounded(wanted.size, keys)
+        flat = programs.padded(programs.reshaped(keys, wanted.shape), length)
+        wanted = programs.padded(wanted, length, False)
         if self.reserved_keys:
             message = f"the empty_key and deleted_key {self.reserved_keys} cannot be keys"
             require(lambda misused: ~misused, message, self._uses_reserved(flat, wanted))
         return flat, wanted, keys.shape
 
+    def _rounded(self, length: int, *operands: Any) -> int:
+        if self.is_on_host:
+            return length
+        return programs.rounded(length, self, operands, width=math.prod(self.value_shape))
+
+    def _by_key(self, values: Any, shape: tuple[int, ...], flat: Any) -> Any:
+        """Values for keys of `shape`, with a row for each of the `flat` ones."""
+        rows = programs.reshaped(values, (math.prod(shape), *self.value_shape))
+        return programs.padded(rows, flat.shape[0])
+
+    def _in_shape(self, rows: Any, shape: tuple[int, ...]) -> Any:
+        return programs.reshaped(programs.trimmed(rows, math.prod(shape)), shape + rows.shape[1:])
+
     def _uses_reserved(self, keys: Any, wanted: Any) -> Any:
         return (on_host(arguments.are_among(keys, self.reserved_keys)) & on_host(wanted)).any()
 
-    def _rows_of(self, keys: Any, shape: tuple[int, ...]) -> Any:
-        return evaluated_if_concrete(type(self.keys).rows_of, self.keys, keys).reshape(shape)
+    def _rows_of(self, keys: Any) -> Any:
+        return evaluated_if_concrete(type(self.keys).rows_of, self.keys, keys)
 
     def _emptied(self, capacity: int) -> "HashTable":
         capacity, shape = static.integer(capacity, "capacity"), self.value_shape
@@ -285,8 +307,13 @@ class HashTable:
             allowed &= ~self._uses_reserved(keys, wanted)
         added = evaluated_if_concrete(type(self.keys).with_keys, self.keys, keys, wanted, allowed)
         if self.grows and not is_traced(added.needed) and int(added.needed) > self.capacity:
-            room = max(int(added.needed), min(2 * self.capacity, LARGEST_CAPACITY))
-            return replaced(self.with_capacity(room), grows=True)._with_keys(keys, wanted, allowed)
+            return with_room_for(self, int(added.needed))._with_keys(keys, wanted, allowed)
+        # A dense table, which alone reserves keys, was given its room as a number of buckets.
+        if self.grows and is_traced(added.needed) and not self.reserved_keys:
+            raise ValueError(
+                "a table cannot grow where it or its keys are traced; make it with capacity=, "
+                "or fix its room with with_capacity"
+            )
         message = f"no room for {{}} keys in a capacity of {self.capacity}; see with_capacity"
         require(lambda needed: needed <= self.capacity, message, added.needed)
         return container.changed(self, added.succeeds, keys=added.keys), added
@@ -298,7 +325,6 @@ class HashTable:
         return evaluated_if_concrete(_gathered, self.values, rows, default)
 
     def _written(self, rows: Any, new: Any, chosen: Any) -> "HashTable":
-        new = arguments.reshaped(new, rows.shape + self.value_shape)
         write = _stored_on_host if self.is_on_host else _stored
         values, greatest = evaluated_if_concrete(
             write, self.values, self.greatest_value, rows, new, chosen
@@ -306,11 +332,35 @@ class HashTable:
         return replaced(self, values=values, greatest_value=greatest)
 
 
+def with_room_for(table: HashTable, count: int) -> HashTable:
+    """A growing table, whose capacity is doubled until it holds `count` keys."""
+    if count <= table.capacity:
+        return table
+    doubled = table.capacity << ((count - 1) // table.capacity).bit_length()
+    return replaced(table.with_capacity(max(min(doubled, LARGEST_CAPACITY), count)), grows=True)
+
+
+def _no_contents(key_type: np.dtype, dtype: np.dtype, shape: Any, room: int) -> dict[str, Any]:
+    if dtypes.STRING in (key_type, dtype):
+        xp: Any = np
+        index: Any = HostIndex.empty(key_type, capacity=room)
+    else:
+        xp, index, dtype = jnp, KeyIndex.empty(capacity=room), dtypes.on_device(dtype)
+    holds_rows = dtype in dtypes.INDEX.dtypes and not shape
+    values = xp.full((room, *shape), blank(dtype), dtype)
+    return {
+        "keys": index,
+        "values": versions.Array(values) if xp is np else values,
+        "greatest_value": xp.full((), -1, dtype) if holds_rows else None,
+        "failed": xp.full((), False, bool),
+    }
+
+
 @kernel
 def _gathered(values: jax.Array, rows: jax.Array, default: jax.Array) -> jax.Array:
     found = read_clamped(values, rows)
     is_found = jnp.expand_dims(rows >= 0, range(rows.ndim, found.ndim))
-    return jnp.where(is_found, found, jnp.broadcast_to(default, found.shape))
+    return jnp.where(is_found, found, halves.broadcast_to(default, found.shape))
 
 
 @kernel
@@ -323,6 +373,6 @@ def _stored(values: jax.Array, greatest: Any, rows: jax.Array, new: jax.Array, c
 
 def _stored_on_host(values: Any, greatest: Any, rows: Any, new: Any, chosen: Any) -> Any:
     chosen = chosen & (rows >= 0)
-    values, new = values.copy(), new[chosen]
-    values[rows[chosen]] = new
+    new = new[chosen]
+    values = versions.Array.of(values).with_items(rows[chosen], new)
     return values, None if greatest is None else new.max(initial=greatest)

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import pytrees
+from jaxops._src.base import pytrees, symbolic
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.indexing import add_at, max_at, min_at, read, read_clamped, set_at
@@ -234,9 +234,10 @@ def _in_blocks(
         return _while(lambda state: state[1] < count, next_block, (carry, 0), chosen)[0]
 
     def at_once() -> jax.Array:
-        return step(carry, jnp.where(chosen, jnp.arange(len(chosen)), -1))
+        return step(carry, jnp.where(chosen, jnp.arange(chosen.size), -1))
 
-    return on_cpu_if(len(chosen) > _BLOCK, cpu=in_turn, plain=at_once) if len(chosen) else carry
+    is_large = symbolic.known(chosen.size) > _BLOCK
+    return carry if chosen.size == 0 else on_cpu_if(is_large, cpu=in_turn, plain=at_once)
 
 
 def _while(goes_on: Callable[[Any], Any], step: Callable[[Any], Any], start: Any, *on: Any) -> Any:

@@ -5,6 +5,8 @@ never set, or lies beyond the list's size, has zeros and the length -1. Lengths 
 their own, so that they stay concrete where only the values are traced.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -17,17 +19,29 @@ from jaxops._src.base.varying import varying_like, varying_together
 
 @kernel
 def claimed(
-    lengths: jax.Array, size: jax.Array, indices: jax.Array, new: jax.Array, *, writes: str
-) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
-    """The lengths and size after a write, the slots that it gets, and which of them allow it."""
+    lengths: jax.Array,
+    size: jax.Array,
+    indices: jax.Array,
+    new: jax.Array,
+    count: Any,
+    *,
+    writes: str,
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array, jax.Array]:
+    """The lengths and size after a write, its slots, which indices allow it, and whether all do.
+
+    After the first `count` indices comes padding, of -1.
+    """
+    is_padding = jnp.arange(len(indices)) >= count
     last = without_overwritten((indices,))[0] if len(indices) > 1 else indices
     allows = jnp.ones(len(indices), bool)
     if writes != "replace":
         held = _read_first(lengths, indices, -1)[0]
         allows = (held < 0) & (last == indices) if writes == "once" else (held < 0) | (held == new)
-    succeeds = (allows & in_range(indices, len(lengths))).all()
+    allows |= is_padding
+    succeeds = (allows & (is_padding | in_range(indices, len(lengths)))).all()
     slots = jnp.where(succeeds, indices if writes == "add" else last, -1)
-    return set_at(lengths, slots, new), jnp.maximum(size, slots.max(initial=-1) + 1), slots, allows
+    size = jnp.maximum(size, slots.max(initial=-1) + 1)
+    return set_at(lengths, slots, new), size, slots, allows, succeeds
 
 
 @kernel
@@ -131,9 +145,7 @@ def _or_missing(is_held: jax.Array, values: jax.Array) -> jax.Array:
 def _set_distinct(buffer: jax.Array, slots: jax.Array, values: jax.Array) -> jax.Array:
     """`set_at`, without the pass over the buffer that its derivative spends on finding repeats."""
     slots = jnp.where(slots < 0, -1 - jnp.arange(len(slots)), slots)
-    return buffer.at[slots].set(
-        values, mode="drop", wrap_negative_indices=False, unique_indices=True
-    )
+    return set_at(buffer, slots, values, unique=True)
 
 
 def _read_first(

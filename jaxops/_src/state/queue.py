@@ -24,7 +24,7 @@ _ORDERS = {Ring: "fifo", Heap: "priority", Shuffle: "random"}
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class Queue:
+class Queue(container.Fallible):
     """An empty queue for up to `capacity` elements: an immutable pytree.
 
     Args:
@@ -115,11 +115,12 @@ class Queue:
     @op()
     def peek(self, index: TensorLike = 0) -> Any:
         """The element of a FIFO queue that has `index` others before it. Traced, NaN if none."""
+        bare = _bare(self)
         _require_fifo(self, "peek")
         index = convert.scalar(index, "index", dtypes.INDEX)
         message = "index {} is out of range: it holds {} elements"
         require(lambda at, size: in_range(at.astype(size.dtype), size), message, index, self.size)
-        return components.read(self.buffers, *evaluated_if_concrete(_located, _bare(self), index))
+        return components.read(self.buffers, *evaluated_if_concrete(_located, bare, index))
 
     @op()
     def sample(self, key: jax.Array, n: int) -> Any:
@@ -127,18 +128,20 @@ class Queue:
 
         In a step that also enqueues, sample afterwards: otherwise JAX 0.10 copies the buffer.
         """
-        key, n = single_key(key), static.integer(n, "n", 0)
+        bare, key, n = _bare(self), single_key(key), static.integer(n, "n", 0)
         require(lambda size: size > 0, "it is empty", self.size)
-        return components.read(self.buffers, *evaluated_if_concrete(_drawn, _bare(self), key, n=n))
+        return components.read(self.buffers, *evaluated_if_concrete(_drawn, bare, key, n=n))
 
     @op()
     def close(self) -> "Queue":
         """Refuses new elements from now on, and lets the last ones out."""
+        container.require_sound(self)
         return container.replaced(self, is_closed=evaluated_if_concrete(jnp.ones_like, self.failed))
 
     @op()
     def clear(self) -> "Queue":
         """Drops all elements."""
+        container.require_sound(self)
         return container.replaced(self, size=evaluated_if_concrete(jnp.zeros_like, self.size))
 
     def __repr__(self) -> str:
@@ -189,8 +192,10 @@ def put(
         require(lambda is_closed: ~is_closed, "the queue is closed", queue.is_closed)
     message = f"no room for {count} more: it holds {{}} of {queue.capacity} elements"
     require(lambda size: size * (1 - evict) + count <= queue.capacity, message, queue.size)
+    if is_batch:
+        values, shape = components.rounded_up(values, bare)
     priorities = ordinals(values[0])[0] if isinstance(queue.order, Heap) else None
-    longer, rows = evaluated_if_concrete(_pushed, bare, priorities, shape=shape, evict=evict)
+    longer, rows = evaluated_if_concrete(_pushed, bare, priorities, count, shape=shape, evict=evict)
     return container.replaced(longer, buffers=components.written(queue.buffers, rows, values))
 
 
@@ -228,13 +233,14 @@ def _require_priority(buffers: Any) -> None:
 
 @kernel
 def _pushed(
-    queue: Queue, priorities: jax.Array | None, *, shape: Shape, evict: bool
+    queue: Queue, priorities: jax.Array | None, n: jax.Array, *, shape: Shape, evict: bool
 ) -> tuple[Queue, jax.Array]:
-    n, order = math.prod(shape), queue.order
+    """Finds rows for the first `n` elements of a batch of `shape`."""
+    turns, order = jnp.arange(math.prod(shape)), queue.order
     excess = jnp.maximum(queue.size + n - queue.capacity, 0)
     succeeds = (excess <= (queue.size if evict else 0)) & (~queue.is_closed | (n == 0))
     count, evicted = jnp.where(succeeds, n, 0).astype(int), jnp.where(succeeds, excess, 0)
-    order, rows = order.pushed(jnp.where(succeeds, queue.size + jnp.arange(n), -1), priorities)
+    order, rows = order.pushed(jnp.where(turns < count, queue.size + turns, -1), priorities)
     if evict:
         order = order.popped(queue.size, evicted, 0)[0]
     size = queue.size + count - evicted

@@ -9,8 +9,7 @@ import numpy as np
 from jaxops._src.base import raw, static
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import as_jax, on_host
-from jaxops._src.state import components as store
-from jaxops._src.state import container
+from jaxops._src.state import components as store, container
 from jaxops._src.state.queue import Dequeued, Queue, empty_queue, put
 
 _NAMES = ("container", "shared_name")

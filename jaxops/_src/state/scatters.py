@@ -1,17 +1,19 @@
 """Ops that change some rows or elements of a variable, and return the new variable."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxops._src.array import scattering
-from jaxops._src.base import convert, dtypes, indexing
+from jaxops._src.base import convert, dtypes, halves, indexing, programs, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, kernel, op, version
-from jaxops._src.base.tracing import array_module
+from jaxops._src.base.tracing import is_traced
 from jaxops._src.math.division import div
 from jaxops._src.state.rows import changed_in_turn
 
@@ -34,31 +36,31 @@ def scatter_update(ref: TensorLike, indices: TensorLike, updates: TensorLike) ->
 
 
 @version("ResourceScatterAdd", ref="resource")
-@op("ScatterAdd", inert=("use_locking",))
+@op("ScatterAdd", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_add(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
     """`ref` with every one of `updates` added to its row: see `scatter_update`."""
-    return scattering.inplace_add(*_rows(dtypes.NUMBER, ref, indices, updates))
+    return scattering.inplace_add(*_rows(dtypes.NUMBER, ref, indices, updates, idle=-0.0))
 
 
 @version("ResourceScatterSub", ref="resource")
-@op("ScatterSub", inert=("use_locking",))
+@op("ScatterSub", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_sub(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
     """`ref` with every one of `updates` subtracted from its row: see `scatter_update`."""
-    return scattering.inplace_sub(*_rows(dtypes.NUMBER, ref, indices, updates))
+    return scattering.inplace_sub(*_rows(dtypes.NUMBER, ref, indices, updates, idle=0))
 
 
 @version("ResourceScatterMul", ref="resource")
-@op("ScatterMul", inert=("use_locking",))
+@op("ScatterMul", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_mul(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
     """`ref` with rows multiplied by each of their `updates` in turn: see `scatter_update`."""
-    return _in_turn(*_rows(dtypes.NUMBER, ref, indices, updates), combine=jnp.multiply)
+    return _in_turn(*_rows(dtypes.NUMBER, ref, indices, updates, skips=True), combine=jnp.multiply)
 
 
 @version("ResourceScatterDiv", ref="resource")
-@op("ScatterDiv", inert=("use_locking",))
+@op("ScatterDiv", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_div(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
     """`ref` with rows put through `math.div` by their `updates` in turn: see `scatter_update`."""
-    array, ids, divisors = _rows(dtypes.NUMBER, ref, indices, updates)
+    array, ids, divisors = _rows(dtypes.NUMBER, ref, indices, updates, skips=True)
     if array.dtype in dtypes.INTEGER.dtypes:
         require(lambda divisors: divisors != 0, "integer division by zero", divisors)
     return _in_turn(array, ids, divisors, combine=div)
@@ -123,19 +125,41 @@ resource_scatter_nd_add = alias(scatter_nd_add, "resource_scatter_nd_add")
 resource_scatter_nd_sub = alias(scatter_nd_sub, "resource_scatter_nd_sub")
 
 
-def _rows(kind: dtypes.Kind, ref: Any, indices: Any, updates: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """The variable, a vector of row numbers, and a row of updates for each."""
+def _rows(
+    kind: dtypes.Kind,
+    ref: Any,
+    indices: Any,
+    updates: Any,
+    *,
+    idle: Any = None,
+    skips: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The variable, a vector of row numbers, and a row of updates for each.
+
+    Padding repeats the last update, or has the value `idle`. For a kernel that `skips` an index
+    out of range, its index is -1.
+    """
     array, values = convert.matching(kind, ref=ref, updates=updates)
     ids = convert.tensor(indices, "indices", dtypes.INTEGER)
     convert.require_min_rank(array, "ref", 1)
     if values.ndim:
         convert.require_shape(values, "updates", ids.shape + array.shape[1:])
-    require_in_range("index", ids, len(array))
+    require_in_range("index", ids, array.shape[0])
     shape = (ids.size, *array.shape[1:])
-    rows = (
-        values.reshape(shape) if values.ndim else array_module(values).broadcast_to(values, shape)
-    )
-    return array, ids.ravel(), rows
+    ids = programs.reshaped(ids, shape[:1])
+    rows = programs.reshaped(values, shape) if values.ndim else _repeated(values, shape)
+    length = programs.rounded(ids.size, array, ids, rows, width=math.prod(shape[1:]))
+    if length == ids.size:
+        return array, ids, rows
+    ids, rows = np.asarray(ids, dtypes.index_dtype()), np.asarray(rows)
+    ids = programs.padded(ids, length, -1 if skips else ids[-1])
+    return array, ids, programs.padded(rows, length, rows[-1] if idle is None else idle)
+
+
+def _repeated(value: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if is_traced(value) or symbolic.holds(shape):
+        return halves.broadcast_to(value, shape)
+    return np.broadcast_to(value, shape)
 
 
 @kernel

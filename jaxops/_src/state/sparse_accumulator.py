@@ -1,6 +1,7 @@
 """Adds up gradients that each touch some rows of a variable."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, pytrees, raw, sizes, static
+from jaxops._src.base import convert, dtypes, programs, pytrees, raw, sizes, static
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -21,7 +22,7 @@ from jaxops._src.state import accumulation, container
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
-class SparseAccumulator:
+class SparseAccumulator(container.Fallible):
     """The sums of some rows' gradients: what `sparse_conditional_accumulator` makes.
 
     Attributes:
@@ -144,6 +145,12 @@ def sparse_accumulator_apply_gradient(
         if given[1:] != handle.shape[1:] or handle.shape[:1] not in (given[:1], (-1,)):
             raise ValueError(f"gradient_shape {given} differs from the shape {handle.shape}")
     require_in_range("row", rows, _row_limit(handle))
+    length = programs.rounded(rows.size, handle, rows, values, width=math.prod(handle.shape[1:]))
+    if length != rows.size:  # A repeat of a row counts as no further gradient.
+        rows, values = (
+            programs.padded(rows, length, np.asarray(rows)[0]),
+            programs.padded(values, length),
+        )
     result, needed = evaluated_if_concrete(_applied, handle, step, rows, values)
     message = f"no room for {{}} distinct rows in a capacity of {handle.capacity}"
     require(lambda needed: needed <= handle.capacity, message, needed)

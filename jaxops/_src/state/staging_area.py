@@ -16,7 +16,7 @@ from jaxops._src.state.queue_ops import queue_size
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class StagingArea:
+class StagingArea(container.Fallible):
     """An empty area for up to `capacity` elements like `example`: an immutable pytree.
 
     It is a FIFO `Queue` that is never closed, and follows the same rules.
@@ -68,6 +68,11 @@ class StagingArea:
     def clear(self) -> "StagingArea":
         """Drops all elements."""
         return container.replaced(self, queue=self.queue.clear())
+
+    @op()
+    def clear_failed(self) -> "StagingArea":
+        """The same contents with `failed` unset. Until then, a concrete use of them is an error."""
+        return container.replaced(self, queue=self.queue.clear_failed())
 
     def __repr__(self) -> str:
         return container.described(self, "size")

@@ -22,7 +22,7 @@ Indices: TypeAlias = Sequence[int] | None
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class StagingMap:
+class StagingMap(container.Fallible):
     """An empty map for up to `capacity` elements, complete or not: an immutable pytree.
 
     Where `indices` are given, they name some components by their ascending places among the
@@ -32,7 +32,8 @@ class StagingMap:
     Args:
         example: An element, as for a `Queue`.
         capacity: How many keys it can hold at once.
-        key_type: An integer type; `ops.Wide` for all 64 bits; or `bytes`, outside `jit`.
+        key_type: An integer type; `bytes`, outside `jit`; or `ops.Wide`, which keeps all 64 bits
+            while 64-bit types are off.
 
     Attributes:
         failed: Whether a traced op was refused. Such an op leaves the contents as they were, and
@@ -117,6 +118,7 @@ class StagingMap:
     @op()
     def clear(self) -> "StagingMap":
         """Drops all elements, complete or not."""
+        container.require_sound(self)
         flags = {"is_present": self.is_present, "is_complete": self.is_complete}
         none = {name: evaluated_if_concrete(jnp.zeros_like, flag) for name, flag in flags.items()}
         return container.replaced(self, **none)

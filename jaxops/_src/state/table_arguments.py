@@ -1,14 +1,15 @@
 """Reads a table's keys and values: as NumPy arrays on the host, and else as device arrays."""
 
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, host, strings, wide
+from jaxops._src.base import convert, dtypes, host, programs, strings, symbolic, wide
 from jaxops._src.base.declaration import kernel
-from jaxops._src.base.tracing import evaluated_if_concrete
+from jaxops._src.base.tracing import as_jax, is_traced
 from jaxops._src.base.wide import Wide
 
 KEY = dtypes.kind("int32, int64 or bytes", dtypes.INDEX, dtypes.STRING)
@@ -33,7 +34,7 @@ def keys(given: Any, name: str, dtype: np.dtype, on_host: bool) -> Any:
         given = given if isinstance(given, Wide) else convert.tensor(given, name, hint=dtype)
         if given.dtype != dtype:
             raise TypeError(f"{name} must be int32, as the table's keys are; got {given.dtype}")
-    ids = wide.wide(given)
+    ids = wide.wide(given) if dtype == np.int32 else wide.uncut(given, name)
     return ids.to_numpy() if on_host else ids
 
 
@@ -57,26 +58,26 @@ def mask(given: Any, shape: tuple[int, ...], on_host: bool) -> Any:
     """Which keys count, as a vector."""
     if on_host:
         host.require_untraced(given, "where")
-    array = np.ones(shape, bool) if given is None else convert.tensor(given, "where", dtypes.BOOL)
+    if given is None:
+        return (jnp if symbolic.holds(shape) else np).ones(math.prod(shape), bool)
+    array = convert.tensor(given, "where", dtypes.BOOL)
     convert.require_shape(array, "where", shape)
-    return reshaped(np.asarray(array) if on_host else array, (-1,))
+    return programs.reshaped(np.asarray(array) if on_host else array, (array.size,))
 
 
 def are_among(keys: Any, others: tuple[Any, ...]) -> Any:
-    if isinstance(keys, Wide):
-        return evaluated_if_concrete(_are_among, keys, numbers=others)
-    return np.isin(keys, np.array(others, keys.dtype))
+    if isinstance(keys, Wide) and is_traced(keys.low):
+        return _are_among(keys, numbers=others)
+    return np.isin(np.asarray(keys), np.array(others, keys.dtype))
 
 
 def exported(keys: Any, dtype: np.dtype) -> Any:
     """Keys as the user's type, unless the device lacks it."""
     if not isinstance(keys, Wide) or dtypes.on_device(dtype) != dtype:
         return keys
-    return evaluated_if_concrete(lambda keys: wide.narrowed(keys).astype(dtype), keys)
-
-
-def reshaped(array: Any, shape: tuple[int, ...]) -> Any:
-    return jax.tree.map(lambda x: evaluated_if_concrete(lambda x: x.reshape(shape), x), array)
+    if is_traced(keys.low):
+        return wide.narrowed(keys).astype(dtype)
+    return as_jax(keys.to_numpy().astype(dtype))
 
 
 @kernel

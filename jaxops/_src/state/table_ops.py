@@ -9,16 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import raw, static, strings
+from jaxops._src.base import programs, raw, static, strings
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.tracing import is_traced, on_host
-from jaxops._src.state import container
-from jaxops._src.state import table_arguments as arguments
+from jaxops._src.state import container, table_arguments as arguments
 from jaxops._src.state.container import replaced
-from jaxops._src.state.hash_table import HashTable, TableEntries
+from jaxops._src.state.hash_table import HashTable, TableEntries, with_room_for
 
 _INERT = ("container", "shared_name", "use_node_name_sharing")
 
@@ -40,7 +39,7 @@ def hash_table(
 def mutable_hash_table(
     key_dtype: DTypeLike, value_dtype: DTypeLike, *, capacity: int | None = None
 ) -> HashTable:
-    """An empty `HashTable` of scalar values. Without a `capacity`, it grows outside `jit`."""
+    """An empty `HashTable` of scalar values. Without a `capacity` it grows, outside `jit`."""
     return HashTable(key_dtype, value_dtype, capacity=capacity)
 
 
@@ -69,8 +68,8 @@ def mutable_dense_hash_table(
     """A `HashTable` that refuses two scalar keys, and grows outside `jit`.
 
     Its keys are of the type of those two; a Python integer stands for `int64`. It starts with a
-    capacity of `initial_num_buckets * max_load_factor`. An import skips the two keys, so it takes
-    the buckets that TensorFlow's dense table exports.
+    capacity of `initial_num_buckets * max_load_factor`, which a traced call does not raise. An
+    import skips the two keys, so it takes the buckets that TensorFlow's dense table exports.
     """
     given = {"empty_key": empty_key, "deleted_key": deleted_key}
     static.require_concrete(given, "each of empty_key and deleted_key")
@@ -98,12 +97,11 @@ def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> 
         raise ValueError("the table is already initialized")
     require(lambda size: size == 0, "the table must be empty, and has {} keys", table.size)
     values = arguments.values(values, "values", table.dtype, table.is_on_host)
-    count = values.size // max(math.prod(table.value_shape), 1)
     stage = "mutable" if table.stage == "mutable" else "initialized"
     table = replaced(table, stage="mutable")
-    if table.grows and count > table.capacity:
+    if table.grows and (count := _count(table, values)) > table.capacity:
         table = replaced(table.with_capacity(count), grows=True)
-    filled = table.insert(keys, values)
+    filled = replaced(replaced(table, grows=False).insert(keys, values), grows=table.grows)
     kept = filled.find(keys, values)
     agrees = _are_equal(on_host(kept), on_host(values))
     message = "a repeated key has the values {} and {}"
@@ -135,11 +133,15 @@ def lookup_table_import(table_handle: HashTable, keys: Any, values: TensorLike) 
     table = container.operand(table_handle, "table_handle", HashTable)
     if table.stage != "mutable":
         return initialize_table(table, keys, values)
-    wanted = None
+    wanted, empty = None, replaced(table.clear(), failed=np.False_)
     if table.reserved_keys:
         keys, values, wanted = _of_buckets(table, keys, values)
-    filled = replaced(table.clear(), failed=np.False_).insert(keys, values, where=wanted)
-    succeeds, filled = ~on_host(filled.failed), replaced(filled, failed=table.failed)
+    elif table.grows:  # The keys may be traced, so it makes room for all at once.
+        values = arguments.values(values, "values", table.dtype, table.is_on_host)
+        empty = replaced(with_room_for(empty, _count(table, values)), grows=False)
+    filled = empty.insert(keys, values, where=wanted)
+    succeeds = ~on_host(filled.failed)
+    filled = replaced(filled, failed=table.failed, grows=table.grows)
     return _if(succeeds, filled, table) if filled.capacity == table.capacity else filled
 
 
@@ -173,10 +175,14 @@ def _of_buckets(table: HashTable, keys: Any, values: Any) -> tuple[Any, Any, Any
     keys = arguments.keys(keys, "keys", table.key_dtype, table.is_on_host)
     values = arguments.values(values, "values", table.dtype, table.is_on_host)
     if keys.shape[1:] == (1,) and values.shape == (len(keys), math.prod(table.value_shape)):
-        keys = arguments.reshaped(keys, (len(keys),))
-        values = arguments.reshaped(values, (len(keys), *table.value_shape))
+        keys = programs.reshaped(keys, (len(keys),))
+        values = programs.reshaped(values, (len(keys), *table.value_shape))
     wanted = ~on_host(arguments.are_among(keys, table.reserved_keys))
     return arguments.exported(keys, table.key_dtype), values, wanted
+
+
+def _count(table: HashTable, values: Any) -> int:
+    return math.prod(values.shape[: max(values.ndim - len(table.value_shape), 0)])
 
 
 def _are_equal(a: Any, b: Any) -> Any:

@@ -1,6 +1,7 @@
 """A list of tensors of fixed capacity, behind both the list ops and the tensor-array ops."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, pytrees, sizes, static
+from jaxops._src.base import convert, dtypes, programs, pytrees, sizes, static
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op, outputs
@@ -47,7 +48,7 @@ class ConcatenatedList(NamedTuple):
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class TensorList:
+class TensorList(container.Fallible):
     """An empty list for up to `capacity` tensors: an immutable, differentiable pytree.
 
     Args:
@@ -120,6 +121,7 @@ class TensorList:
     @op(strings=("self", "tensor"))
     def push(self, tensor: TensorLike) -> "TensorList":
         """The list with one more element at its end."""
+        container.require_sound(self)
         message = f"the list is full, at its capacity of {self.capacity}"
         require(lambda size: size < self.capacity, message, self.size)
         values = as_elements(self, tensor, "tensor")[None]
@@ -128,6 +130,7 @@ class TensorList:
     @op(strings=("self",))
     def pop(self, element_shape: ElementShape = None) -> PoppedElement:
         """The list without its last element, and that element: NaN where a traced call fails."""
+        container.require_sound(self)
         _require_resizable(self)
         size = on_host(self.size)
         require(lambda size: size > 0, "the list is empty", size)
@@ -148,16 +151,20 @@ class TensorList:
     @op(strings=("self", "item"))
     def set(self, index: TensorLike, item: TensorLike, *, resize: bool = False) -> "TensorList":
         """The list with one element replaced. With `resize`, it grows to reach `index`."""
+        container.require_sound(self)
         indices, values = as_indices(index, "index", 0)[None], as_elements(self, item, "item")[None]
         return written(self, indices, values, grows=static.flag(resize, "resize"))
 
     @op(strings=("self",))
     def gather(self, indices: TensorLike, element_shape: ElementShape = None) -> jax.Array:
         """Some elements, stacked. They must have one shape."""
+        container.require_sound(self)
         indices = as_indices(indices, "indices", 1)
         require_in_range("index", indices, self.size)
         shape = _shape_at(self, indices, element_shape)
-        return list_buffer.gathered(self.elements, self.size, indices, shape=shape)
+        places = programs.rounded_up(indices, self, fill=-1, width=math.prod(shape))
+        values = list_buffer.gathered(self.elements, self.size, places, shape=shape)
+        return programs.trimmed(values, len(indices))
 
     @op(strings=("self", "tensor"))
     def scatter(self, indices: TensorLike, tensor: TensorLike) -> "TensorList":
@@ -165,12 +172,14 @@ class TensorList:
 
         Of the rows for a repeated index, the last stays.
         """
+        container.require_sound(self)
         indices, values = as_indices(indices, "indices", 1), as_elements(self, tensor, "tensor")
         return written(self, indices, values)
 
     @op(strings=("self",))
     def stack(self, element_shape: ElementShape = None, *, size: int | None = None) -> Any:
         """All elements along a new first axis; with `size`, a `Padded` of that many."""
+        container.require_sound(self)
         size = sizes.optional_size(size)
         if size is None:
             return self.gather(np.arange(_known_size(self)), element_shape)
@@ -195,6 +204,7 @@ class TensorList:
             leading_dims: The lengths of the elements, used for those that were never set.
             size: Pads the result to this many rows and the lengths to `capacity`, in a `Padded`.
         """
+        container.require_sound(self)
         size, given = sizes.optional_size(size), as_indices(leading_dims, "leading_dims", 1)
         require(lambda given: given >= 0, "leading_dims must be at least 0, got {}", given)
         hint = partial_shapes.parsed(element_shape, "element_shape")
@@ -217,14 +227,21 @@ class TensorList:
             return Padded(ConcatenatedList(values, lengths), total)
         count = _known_size(self)
         if is_full(self.common_shape) and not len(given):
-            values = elements[:count].reshape(count * shape[0], *shape[1:])
+            values = programs.reshaped(
+                programs.trimmed(elements, count), (count * shape[0], *shape[1:])
+            )
         else:
-            values, _ = list_buffer.concatenated(elements, lengths, count=sizes.known_count(total))
+            total = sizes.known_count(total)
+            room = programs.rounded(total, self, width=math.prod(shape[1:]))
+            values = programs.trimmed(
+                list_buffer.concatenated(elements, lengths, count=room)[0], total
+            )
         return ConcatenatedList(values, as_jax(sizes.resized(lengths, count, 0)))
 
     @op(strings=("self",))
     def resize(self, size: TensorLike) -> "TensorList":
         """The list cut to `size` elements, or filled up with ones that are not set."""
+        container.require_sound(self)
         _require_resizable(self)
         size = as_indices(size, "size", 0)
         message = f"size must be from 0 to the capacity of {self.capacity}, got {{}}"
@@ -238,6 +255,7 @@ class TensorList:
     @op(strings=("self",))
     def with_capacity(self, capacity: int) -> "TensorList":
         """The same elements, with room for `capacity`."""
+        container.require_sound(self)
         _require_resizable(self)
         capacity = static.integer(capacity, "capacity", 0)
         message = f"a capacity of {capacity} cannot hold {{}} elements"
@@ -251,6 +269,7 @@ class TensorList:
     @op(strings=("self", "other"))
     def extend(self, other: "TensorList") -> "TensorList":
         """The elements of both lists, in one with the sum of their capacities."""
+        container.require_sound(self)
         _require_resizable(self)
         convert.require_same_dtype(list=self, other=container.operand(other, "other", TensorList))
         merged(self.element_shape, other.element_shape, "the other list's elements")
@@ -307,8 +326,11 @@ def written(
         indices = array_module(is_held).where(is_held, indices, -1)
     if not (len(indices) or is_full(shape)):
         return items
-    held, size, slots, allows = evaluated_if_concrete(
-        list_buffer.claimed, items.lengths, items.size, indices, lengths, writes=items.writes
+    count = len(indices)
+    room = programs.rounded(count, items, values, width=math.prod(values.shape[1:]))
+    indices, lengths = programs.padded(indices, room, -1), programs.padded(lengths, room)
+    held, size, slots, allows, succeeds = evaluated_if_concrete(
+        list_buffer.claimed, items.lengths, items.size, indices, lengths, count, writes=items.writes
     )
     if items.writes != "replace":
         fault = "is written twice" if items.writes == "once" else "has another length"
@@ -316,8 +338,10 @@ def written(
     writes = "once" if are_empty else items.writes
     return container.changed(
         items,
-        (on_host(slots)[-1:] >= 0).all(),
-        elements=list_buffer.written(items.elements, slots, values, writes=writes),
+        on_host(succeeds),
+        elements=list_buffer.written(
+            items.elements, slots, programs.padded(values, room), writes=writes
+        ),
         lengths=held,
         size=size,
         common_shape=common,

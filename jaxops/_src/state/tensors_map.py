@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, pytrees, raw, sizes, static
+from jaxops._src.base import convert, dtypes, programs, pytrees, raw, sizes, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -27,7 +27,7 @@ _TWIN: dict[str, Any] = {"inert": ("container", "shared_name")}
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
-class TensorsMap:
+class TensorsMap(container.Fallible):
     """An empty store for up to `capacity` sparse tensors: an immutable pytree.
 
     Args:
@@ -173,16 +173,18 @@ def take_many_sparse_from_tensors_map(
     container.operand(tensors_map, "tensors_map", TensorsMap)
     handles = convert.tensor(sparse_handles, "sparse_handles", dtypes.INTEGER, rank=1)
     size = sizes.optional_size(size)
-    found, rows, extent = evaluated_if_concrete(_located, _without_values(tensors_map), handles)
+    count, handles = len(handles), programs.rounded_up(handles, tensors_map)
+    bare, is_given = _without_values(tensors_map), np.arange(len(handles)) < count
+    found, rows, extent = evaluated_if_concrete(_located, bare, handles, is_given)
     require(lambda _, found: found, "handle {} is not in the map, or is repeated", handles, found)
     exact = size is None and not is_traced(extent)
-    shape = (len(handles), *(extent.tolist() if exact else tensors_map.dense_shape))
+    shape = (count, *(extent.tolist() if exact else tensors_map.dense_shape))
     layout = sorted_layout(rows, shape, sort_axes=1, keep_repeats=True)
-    taken = tensor.laid_out(layout, tensors_map.values, shape, size)
     succeeds = on_host(found).all()
-    nnz = tensor.flagged_if(~succeeds, taken.nnz, taken.capacity)
-    taken = tensor.assemble(taken.indices, taken.values, nnz, shape)
-    return TakenTensors(evaluated_if_concrete(_removed, tensors_map, handles, succeeds), taken)
+    values = layout.summed(tensors_map.values, lost=~succeeds)
+    taken = tensor.fitted(layout.indices, values, layout.count, shape, size, ~succeeds)
+    rest = evaluated_if_concrete(_removed, tensors_map, handles, is_given, succeeds)
+    return TakenTensors(rest, taken)
 
 
 def _add(store: TensorsMap, a: SparseTensor, *, is_batch: bool) -> tuple[TensorsMap, jax.Array]:
@@ -195,17 +197,23 @@ def _add(store: TensorsMap, a: SparseTensor, *, is_batch: bool) -> tuple[Tensors
     require(lambda held: held + count <= store.capacity, message, on_host(store.is_taken).sum())
     message = f"no room for {{}} more entries: the map holds {{}} of size={len(store.slots)}"
     require(lambda new, held: held + new <= len(store.slots), message, a.nnz, store.nnz)
-    return evaluated_if_concrete(_appended, store, a, is_batch=is_batch)
+    roomy = tensor.with_room(a, store, widen=range(a.ndim))
+    extents = np.array(shape, dtypes.index_dtype())
+    added, handles = evaluated_if_concrete(
+        _appended, store, roomy, count, extents, is_batch=is_batch
+    )
+    return added, programs.trimmed(handles, count)
 
 
 @kernel
 def _appended(
-    store: TensorsMap, a: SparseTensor, *, is_batch: bool
+    store: TensorsMap, a: SparseTensor, count: jax.Array, extents: jax.Array, *, is_batch: bool
 ) -> tuple[TensorsMap, jax.Array]:
-    count, shape = (a.shape[0], a.shape[1:]) if is_batch else (1, a.shape)
+    """Stores `count` tensors of the shape `extents`, for which `a` may have more room."""
+    turns = jnp.arange(a.shape[0] if is_batch else 1)
     succeeds = (store.count + count <= store.capacity) & (store.nnz + a.nnz <= len(store.slots))
     succeeds &= ~tensor.is_incomplete(a)
-    free = jnp.where(succeeds, true_positions(~store.is_taken, count), -1)
+    free = jnp.where(succeeds & (turns < count), true_positions(~store.is_taken, len(turns)), -1)
     places = jnp.where(succeeds & tensor.is_stored(a), store.nnz + jnp.arange(a.capacity), -1)
     added = container.changed(
         store,
@@ -214,7 +222,7 @@ def _appended(
         values=set_at(store.values, places, a.values),
         slots=set_at(store.slots, places, read(free, a.indices[:, 0]) if is_batch else free[0]),
         nnz=store.nnz + jnp.where(succeeds, a.nnz, 0),
-        shapes=set_at(store.shapes, free, jnp.asarray([shape], int)),
+        shapes=set_at(store.shapes, free, extents[None]),
         is_taken=set_at(store.is_taken, free, True),
     )
     return added, read(store.handles, free, -1)
@@ -226,23 +234,28 @@ def _without_values(store: TensorsMap) -> TensorsMap:
 
 
 @kernel
-def _located(store: TensorsMap, handles: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _located(
+    store: TensorsMap, handles: jax.Array, is_given: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Which handles are good, each entry's index in the stack, and the stack's least shape."""
     handles, numbers = handles.astype(int), jnp.arange(len(handles))
     slots = handles % store.capacity
-    rows = set_at(jnp.full(store.capacity, -1, int), slots, numbers)
+    rows = set_at(jnp.full(store.capacity, -1, int), jnp.where(is_given, slots, -1), numbers)
     found = store.is_taken[slots] & (store.handles[slots] == handles) & (rows[slots] == numbers)
+    found |= ~is_given
     entry_rows = jnp.where(found.all(), read(rows, store.slots, -1), -1)
     return (
         found,
         from_columns(entry_rows, store.indices),
-        store.shapes[slots].max(0, initial=0),
+        store.shapes[slots].max(0, initial=0, where=is_given[:, None]),
     )
 
 
 @kernel
-def _removed(store: TensorsMap, handles: jax.Array, succeeds: jax.Array) -> TensorsMap:
-    slots = jnp.where(succeeds, handles.astype(int) % store.capacity, -1)
+def _removed(
+    store: TensorsMap, handles: jax.Array, is_given: jax.Array, succeeds: jax.Array
+) -> TensorsMap:
+    slots = jnp.where(succeeds & is_given, handles.astype(int) % store.capacity, -1)
     is_taken = set_at(store.is_taken, slots, False)
     stays = read(is_taken, store.slots, False)
     sources = true_positions(stays, len(stays))

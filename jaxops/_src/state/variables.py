@@ -134,21 +134,21 @@ def assign_variable_op(
 
 
 @version("AssignAddVariableOp", ref="resource")
-@op("AssignAdd", inert=("use_locking",))
+@op("AssignAdd", int64=("ref", "value"), inert=("use_locking",))
 def assign_add(ref: TensorLike, value: TensorLike) -> jax.Array:
     """`ref + value`, which must have the same shape."""
     return jnp.add(*_same_shaped(ref, value))
 
 
 @version("AssignSubVariableOp", ref="resource")
-@op("AssignSub", inert=("use_locking",))
+@op("AssignSub", int64=("ref", "value"), inert=("use_locking",))
 def assign_sub(ref: TensorLike, value: TensorLike) -> jax.Array:
     """`ref - value`, which must have the same shape."""
     return jnp.subtract(*_same_shaped(ref, value))
 
 
 @version("ResourceCountUpTo", ref="resource", inert=("T",))
-@op("CountUpTo")
+@op("CountUpTo", int64=("ref", "limit"))
 def count_up_to(ref: TensorLike, limit: TensorLike) -> Counted:
     """Adds 1 to an integer scalar that is below `limit`.
 
