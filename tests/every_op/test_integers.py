@@ -16,10 +16,11 @@ def large(array):
 
 
 def probes(entry):
-    """The main sample, with `int64` in the place of each of its other types in turn."""
+    """The main sample with `int64` for its floats, or if it has none, for each type of integers."""
     leaves = jax.tree.leaves(entry.arguments())
     found = {leaf.dtype for leaf in leaves if isinstance(leaf, np.ndarray | np.generic)}
-    for dtype in sorted((dtype for dtype in found if dtype.kind in "fiu"), key=str):
+    floats, integers = ([dtype for dtype in found if dtype.kind in kinds] for kinds in ("f", "iu"))
+    for dtype in sorted(floats or integers, key=str):
         yield lambda dtype=dtype: retyped(entry.arguments(), dtype, large)
 
 

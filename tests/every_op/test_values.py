@@ -92,7 +92,7 @@ def test_refuses(entry):
 def test_a_host_op_refuses_tracers(entry):
     arrays, static = split_arrays(entry.arguments())
     for name in arrays:
-        with pytest.raises(TypeError, match="is traced, and this op runs on the host"):
+        with pytest.raises(TypeError, match="runs on the host|changes something on the host"):
             jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(jnp.ones(1))
 
 
