@@ -36,3 +36,12 @@ def test_a_traced_rate_that_is_too_low_gives_nan():
     assert_close(cepstra[0], audio.mfcc(power, 8000))
     assert np.isfinite(cepstra[0]).all()
     assert np.isnan(cepstra[1:]).all()
+
+
+def test_a_spectrogram_exports_for_sounds_of_any_length():
+    spectrogram = jax.jit(lambda sound: audio.audio_spectrogram(sound, 4, 2))
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("samples, 1"), np.float32)
+    exported = jax.export.export(spectrogram)(any_length)
+    for samples in (3, 7):
+        sound = np.arange(samples, dtype=np.float32)[:, None]
+        np.testing.assert_allclose(exported.call(sound), spectrogram(sound), 1e-6, strict=True)

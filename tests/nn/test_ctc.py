@@ -78,3 +78,15 @@ def test_the_greedy_decoder_shows_a_nan_and_takes_the_first_of_a_tie():
     decoded, scores = nn.ctc_greedy_decoder(logits, [1, 1])
     assert decoded.values[0] == 1
     assert_close(scores, np.float32([[-1], [np.nan]]))
+
+
+def test_the_greedy_decoder_exports_with_a_symbolic_batch_and_time():
+    def labels(logits, frames):
+        return nn.ctc_greedy_decoder(logits, frames).decoded.to_dense()
+
+    time, batch = jax.export.symbolic_shape("time, batch")
+    exported = jax.export.export(jax.jit(labels))(
+        jax.ShapeDtypeStruct((time, batch, 3), np.float32), jax.ShapeDtypeStruct((batch,), np.int32)
+    )
+    logits = np.eye(3, dtype=np.float32)[[[1, 2], [1, 0], [0, 1]]]
+    assert exported.call(logits, np.int32([3, 2])).tolist() == [[1, 0, 0], [0, 0, 0]]

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -45,7 +47,6 @@ def _convolution(op, shapes, options, *, suffix="", refused=(), **fields):
             also(normal(filter=weights, out_backprop=grad), input_sizes=x, **options),
             also(normal(out_backprop=no_grad), input_sizes=no_x),
             bad_grad,
-            transformed=False,
         ),
         Entry(
             f"{op}BackpropFilter{suffix}",
@@ -53,12 +54,11 @@ def _convolution(op, shapes, options, *, suffix="", refused=(), **fields):
             normal(input=no_x, out_backprop=no_grad),
             bad_grad,
             empty_differs=op == "DepthwiseConv2dNative",
-            transformed=False,
         ),
     ]
 
 
-def _dilation(op, transformed=False, **grad):
+def _dilation(op, **grad):
     def tied(dtype):
         shapes = dict(input=[2, 4, 3, 2], filter=[2, 2, 2], **grad)
         return lambda d: {name: d.integers(0, 2, *s, dtype=dtype) for name, s in shapes.items()}
@@ -74,7 +74,6 @@ def _dilation(op, transformed=False, **grad):
             *(Refusal(normal(**{name: [1]}), f"{name} must have shape") for name in grad),
         ],
         on_host=[tied(np.uint8)],
-        transformed=transformed,
     )
 
 
@@ -110,7 +109,6 @@ ENTRIES = [
         dict(strides=[1, 1, 2, 1, 1], padding="SAME"),
         suffix="V2",
         refused=[Refusal(dict(padding="EXPLICIT"), "must be one of SAME, VALID, got")],
-        transformed=False,
     ),
     *_convolution(
         "DepthwiseConv2dNative",
@@ -137,7 +135,6 @@ ENTRIES = [
             dict(mode="SYMMETRIC", strides=[1, 6, 6, 1], padding=p) for p in ("SAME", "VALID")
         ],
         empty_differs=True,
-        transformed=False,
     ),
     Entry(
         "FusedResizeAndPadConv2D",
@@ -185,7 +182,7 @@ ENTRIES = [
         quantized=True,
         differentiable=False,
     ),
-    _dilation("Dilation2D", transformed=True),
+    dataclasses.replace(_dilation("Dilation2D"), batch=("input",)),
     _dilation("Dilation2DBackpropInput", out_backprop=[2, 2, 3, 2]),
     _dilation("Dilation2DBackpropFilter", out_backprop=[2, 2, 3, 2]),
     Entry(
@@ -211,6 +208,5 @@ ENTRIES = [
         ),
         normal(input=[0, 3, 4, 3, 2]),
         [Refusal(normal(input=[3, 4, 3, 2]), "input must have rank 5"), *BAD_WINDOW],
-        transformed=False,
     ),
 ]

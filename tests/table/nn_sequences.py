@@ -38,8 +38,12 @@ def _sampler(op, refused=(), **options):
         *refused,
     ]
     empty = dict(true_classes=np.zeros((0, 2), np.int64), unique=False)
-    return dict(op=op, sample=sample, empty=empty, refused=refused, kind="random")
+    return dict(op=op, sample=sample, empty=empty, refused=refused, role="random")
 
+
+_SPARSE_RESULT = dict(
+    symbolic="a SparseTensor's shape is static, so tests/nn exports the labels as a dense array"
+)
 
 ENTRIES = [
     Entry(
@@ -68,6 +72,7 @@ ENTRIES = [
         [*BAD_FRAMES, Refusal(dict(blank_index=4), "blank_index must be from -4 to 3")],
         on_host=[lambda d: dict(inputs=d.normal(4, 2, 2), merge_repeated=True, blank_index=0)],
         widens=True,
+        exempt=_SPARSE_RESULT,
     ),
     Entry(
         "CTCBeamSearchDecoder",
@@ -79,6 +84,7 @@ ENTRIES = [
             Refusal(NO_FRAMES, "an example has only 1 paths"),
         ],
         widens=True,
+        exempt=_SPARSE_RESULT,
     ),
     Entry(
         **_sampler(
@@ -94,7 +100,7 @@ ENTRIES = [
         ),
         differentiable=False,
     ),
-    Entry(**_sampler("LearnedUnigramCandidateSampler"), transformed=False),
+    Entry(**_sampler("LearnedUnigramCandidateSampler")),
     Entry(
         "ComputeAccidentalHits",
         lambda d: dict(
@@ -108,5 +114,6 @@ ENTRIES = [
             Refusal(dict(sampled_candidates=[[1]]), "sampled_candidates must have shape"),
         ],
         differentiable=False,
+        batch=("true_classes",),
     ),
 ]

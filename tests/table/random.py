@@ -93,7 +93,7 @@ def _keyed(op, sample, empty=NO_ROWS, refused=(BAD_SHAPE, BAD_DTYPE), **fields):
             Refusal(dict(key=np.zeros((3, 2), np.uint32)), "key must be a single key"),
             *refused,
         ],
-        **dict(kind="random", differentiable=False) | fields,
+        **dict(role="random", differentiable=False) | fields,
     )
 
 
@@ -149,6 +149,7 @@ ENTRIES = [
         dict(seed=i32([0, 0])),
         [],
         reference=_key_and_counter,
+        exempt=dict(int64="it returns its 64-bit results whole, as Wide"),
     ),
     _stateless(
         ops.random.stateless_uniform,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -114,6 +114,8 @@ def _windows(signals: jax.Array, count: int, size: int, stride: int) -> jax.Arra
     def window(start: jax.Array) -> jax.Array:
         return lax.dynamic_slice_in_dim(signals, start, size, 1, allow_negative_indices=False)
 
+    # A symbolic length may turn out to be less than one window.
+    signals = jnp.pad(signals, [(0, 0), (0, max(size - symbolic.known(signals.shape[1]), 0))])
     return jax.vmap(window, out_axes=1)(jnp.arange(count) * stride)
 
 

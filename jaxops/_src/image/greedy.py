@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import indexing
+from jaxops._src.base import indexing, symbolic
 from jaxops._src.base.varying import varying_like
 
 Pairwise = Callable[[jax.Array, jax.Array], jax.Array]
@@ -49,16 +49,20 @@ def pick_unsuppressed(
     scores: jax.Array, suppresses: Pairwise, limit: int, quota: Quota | None = None
 ) -> Picks:
     """Up to `limit` candidates that no earlier pick suppresses. A tie goes to the lower number."""
-    tile = min(_TILE, len(scores))
-    if not (tile and limit):
+    count = scores.shape[0]
+    if 0 in (count, limit):
         return Picks(jnp.full(limit, -1, jnp.int32), jnp.int32(0))
-    share = min(tile * -(-len(scores) // (_SHARES * tile)), len(scores))
+    tile, share, most = _TILE, count, limit
+    if symbolic.known(count):
+        tile, most = min(_TILE, count), min(limit, count)
+        share = min(tile * -(-count // (_SHARES * tile)), count)
+    rows = -(-share // tile)
 
     def next_share(state: tuple[Picks, jax.Array]) -> tuple[Picks, jax.Array]:
         picks, left = state
         best, order = lax.top_k(left, share)
         tiles = jnp.where(best > -jnp.inf, order, -1)
-        tiles = jnp.pad(tiles, (0, -share % tile), constant_values=-1).reshape(-1, tile)
+        tiles = jnp.pad(tiles, (0, rows * tile - share), constant_values=-1).reshape(rows, tile)
         picks, _ = lax.while_loop(
             lambda at: (at[0].total < limit) & (indexing.read(tiles[:, 0], at[1], -1) >= 0),
             lambda at: (_with_tile(at[0], tiles[at[1]], suppresses, quota), at[1] + 1),
@@ -66,7 +70,7 @@ def pick_unsuppressed(
         )
         return picks, indexing.set_at(left, order, -jnp.inf)
 
-    room = tile * -(-min(limit, len(scores)) // tile)
+    room = tile * -(-most // tile)
     none = Picks(jnp.full(room, -1, jnp.int32), jnp.int32(0))
     picks, _ = lax.while_loop(
         lambda state: (state[0].total < limit) & (state[1].max() > -jnp.inf),
@@ -106,7 +110,7 @@ def _with_tile(
 def pick_decayed(scores: jax.Array, decay_of: Decay, limit: int, threshold: jax.Array) -> Picks:
     """Up to `limit` candidates, where each pick lowers the scores of the others."""
     none = Picks(jnp.full(limit, -1, jnp.int32), jnp.int32(0))
-    if not (len(scores) and limit):
+    if 0 in (scores.size, limit):
         return none
     none = Picks(*(varying_like(part, scores) for part in none))
 
@@ -115,7 +119,7 @@ def pick_decayed(scores: jax.Array, decay_of: Decay, limit: int, threshold: jax.
 
         def pick_best(state: tuple[Picks, jax.Array, jax.Array]) -> tuple[Any, ...]:
             (indices, total), left, best = state
-            pick = jnp.where(left == best, candidates, len(scores)).min()
+            pick = jnp.where(left == best, candidates, scores.size).min()
             # A negative score grows as it decays, and in TensorFlow keeps its place in the order.
             left = jnp.where(left > 0, eligible(left * decay(pick), threshold), left)
             left = jnp.where(candidates == pick, -jnp.inf, left)
@@ -126,8 +130,8 @@ def pick_decayed(scores: jax.Array, decay_of: Decay, limit: int, threshold: jax.
 
         return lax.while_loop(goes_on, pick_best, (none, left, left.max()))[0]
 
-    everyone, count = jnp.arange(len(scores), dtype=jnp.int32), _SHORTLIST * limit
-    if 2 * count > len(scores):
+    everyone, count = jnp.arange(scores.size, dtype=jnp.int32), _SHORTLIST * limit
+    if 2 * count > symbolic.known(scores.size):
         return picks_among(everyone, scores, -jnp.inf)
     # No score rises, so a shortlist decides for as long as one on it beats all that are not.
     best, order = lax.top_k(scores, count + 1)

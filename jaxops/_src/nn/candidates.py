@@ -207,9 +207,9 @@ def _unigram(weights: jax.Array, *, needed: int) -> tuple[_Unigram, jax.Array]:
 @kernel
 def _last_places(true: jax.Array, sampled: jax.Array) -> jax.Array:
     """The last place of each true class in the sample, or -1."""
-    if not len(sampled):
+    if sampled.size == 0:
         return jnp.full(true.shape, -1, int)
-    ordered, order = lax.sort_key_val(sampled, jnp.arange(len(sampled)), is_stable=True)
+    ordered, order = lax.sort_key_val(sampled, jnp.arange(sampled.size), is_stable=True)
     last = jnp.maximum(jnp.searchsorted(ordered, true, side="right") - 1, 0)
     return jnp.where(ordered[last] == true, order[last], -1)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, indexing, raw, static
+from jaxops._src.base import convert, dtypes, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
@@ -85,7 +85,8 @@ def ctc_loss(
     collapse = static.flag(preprocess_collapse_repeated, "preprocess_collapse_repeated")
     ignore = static.flag(ignore_longer_outputs_than_inputs, "ignore_longer_outputs_than_inputs")
     merge = static.flag(ctc_merge_repeated, "ctc_merge_repeated")
-    width = max(1, min(_longest(labels), time))
+    longest = _longest(labels)
+    width = max(1, min(longest, symbolic.known(time) or longest))
     dense = evaluated_if_concrete(_dense, labels, width=width, blank=classes - 1, collapse=collapse)
     _require_spellable(dense, None if ignore else frames)
     return _loss(logits, dense, frames, is_incomplete(labels), merge=merge, ignore=ignore)
@@ -97,8 +98,8 @@ def logits_and_lengths(inputs: Any, sequence_length: Any) -> tuple[Tensor, Tenso
         raise ValueError(f"inputs must not be empty, got shape {logits.shape}")
     frames = convert.tensor(sequence_length, "sequence_length", dtypes.INTEGER)
     convert.require_shape(frames, "sequence_length", logits.shape[1:2])
-    message = f"sequence_length must be from 0 to {len(logits)}, got {{}}"
-    require(lambda n: indexing.in_range(n.astype(int), len(logits) + 1), message, frames)
+    message = f"sequence_length must be from 0 to {logits.shape[0]}, got {{}}"
+    require(lambda n: indexing.in_range(n.astype(int), logits.shape[0] + 1), message, frames)
     return logits, frames
 
 
@@ -174,8 +175,8 @@ def _loss(
     frames = frames.astype(int)
     is_too_long = labels.given > frames
     is_wrong = is_lost | labels.is_negative | labels.is_resumed | (is_too_long & (not ignore))
-    is_wrong |= ~indexing.in_range(frames, len(logits) + 1)
-    counts = is_within(jnp.where(is_too_long, 0, frames), len(logits))
+    is_wrong |= ~indexing.in_range(frames, logits.shape[0] + 1)
+    counts = is_within(jnp.where(is_too_long, 0, frames), logits.shape[0])
 
     def losses(x: jax.Array) -> jax.Array:
         # What lies past the end of a sequence may be anything, NaN too.

@@ -187,11 +187,11 @@ def _greedy(
 def _beams(
     logits: jax.Array, frames: jax.Array, *, width: int, paths: int, merge: bool
 ) -> tuple[list[jax.Array], jax.Array, jax.Array]:
-    counts = is_within(frames, len(logits))
+    counts = is_within(frames, logits.shape[0])
     wide = jnp.where(counts[..., None], logits.astype(dtypes.accumulator(logits.dtype)), 0)
     log_probabilities = jax.nn.log_softmax(wide)
     labels, scores, found = best_paths(
         log_probabilities, counts, width=width, paths=paths, merge=merge
     )
-    scores = _spoiled(scores, frames, len(logits), jnp.isnan(log_probabilities[..., 0]).any(0))
+    scores = _spoiled(scores, frames, logits.shape[0], jnp.isnan(log_probabilities[..., 0]).any(0))
     return list(jnp.moveaxis(labels.astype(int), 2, 0)), scores.astype(logits.dtype), found
