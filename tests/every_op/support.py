@@ -9,9 +9,9 @@ from jax.extend.core import jaxprs_in_params
 
 from tests.support import is_inexact
 from tests.table import ENTRIES
-from tests.table.entry import of_kind, split_arrays
+from tests.table.entry import split_arrays, transformed
 
-TRACEABLE = [e for e in of_kind(ENTRIES, "device", "state", "layer", "random") if e.transformed]
+TRACEABLE = transformed(ENTRIES)
 
 # LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
 quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})

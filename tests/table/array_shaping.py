@@ -37,7 +37,7 @@ def of_shape(op, reference=None, **entry):
         empty=dict(shape=[0]),
         refused=[Refusal(dict(shape=[-1]), "at least 0"), Refusal(dict(dtype=None), "dtype must")],
         reference=reference,
-        kind="constant",
+        role="constant",
         **entry,
     )
 
@@ -65,7 +65,7 @@ ENTRIES = [
             Refusal(dict(value=np.int32(300), dtype=np.int8), "int8 cannot hold"),
         ],
         reference=lambda tf, **arguments: tf.constant(**arguments),
-        kind="constant",
+        role="constant",
     ),
     of_shape(ops.zeros, lambda tf, **given: tf.zeros(**given), on_host=[dict(dtype=TEXT.dtype)]),
     of_shape(ops.ones, lambda tf, **given: tf.ones(**given)),
@@ -85,7 +85,7 @@ ENTRIES = [
             Refusal(dict(delta=1), "away from limit"),
             Refusal(dict(limit=[1, 2]), "limit must be a scalar"),
         ],
-        kind="constant",
+        role="constant",
         exact=True,
     ),
     on_matrix("ZerosLike", "x", differentiable=False),

@@ -60,7 +60,7 @@ ENTRIES = [
         lambda _: GRU | dict(T=np.float32, S=np.int32),
         {},
         [Refusal(dict(num_proj=2), "only an lstm"), Refusal(dict(num_units=0), "at least 1")],
-        kind="constant",
+        role="constant",
         reference=lambda tf, **_: tf.constant([sum(map(np.prod, SHAPES))], tf.int32),
     ),
 ]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jaxops import raw_ops
-from jaxops._src.base.declaration import DECLARATIONS
+from jaxops._src.base.declaration import DECLARATIONS, kind_of
 from jaxops._src.base.raw import Adapter
 from tests.support import assert_close
 
@@ -56,7 +56,11 @@ class Data:
         }
 
 
-CHECKS = {"int64", "symbolic", "halves", "scatter", "copies"}
+CHECKS = {"int64", "symbolic", "halves", "scatter", "copies", "transformed", "tensorflow_gradient"}
+
+NO_TENSORFLOW_GRADIENT = {
+    "tensorflow_gradient": "TensorFlow has no gradient; finite differences stand in"
+}
 
 Changes = dict | Callable[[Data], dict]
 
@@ -85,10 +89,10 @@ class Entry:
         variants: Other changes, each compared with TensorFlow and under `jit`.
         beyond: Changes that TensorFlow lacks or gets wrong, compared under `jit` only.
         on_host: Changes that are only compared with TensorFlow, such as strings and raw repeats.
-        kind: `device`; `host`, which is never traced; `state`, which TensorFlow runs only in a
-            graph, so that `tests/state` compares it; `constructor`, of an empty container;
-            `constant`, which takes no array; `graph`, which `tests/graph` covers;
-            `object`, of a reader or an iterator;
+        role: What sets the op apart from others of its declared kind, if anything does:
+            `constant`, which takes no array; `constructor`, of an empty container or a variable;
+            `state`, which TensorFlow runs only in a graph, as it does the ops of containers;
+            `graph`, which `tests/graph` compares; `object`, of a reader or an iterator;
             `layer`, which `tests/lite` compares with LiteRT; or `random`, which takes a `key` and
             shares only its shapes and dtypes with TensorFlow.
         view: Turns an output into what is compared with TensorFlow's.
@@ -102,7 +106,6 @@ class Entry:
         straight_through: Whether the gradient is by design not the derivative.
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
-        transformed: Whether it goes through JAX's transformations.
         batch: The function's arguments whose first axis counts the examples. By default the test
             of symbolic sizes finds them.
         exempt: For each of `CHECKS` that cannot apply to the op, the reason.
@@ -115,7 +118,7 @@ class Entry:
     variants: Sequence[Changes] = ()
     beyond: Sequence[Changes] = ()
     on_host: Sequence[Changes] = ()
-    kind: str = "device"
+    role: str | None = None
     view: Callable = lambda output: output
     widens: bool = False
     empty_differs: bool = False
@@ -127,7 +130,6 @@ class Entry:
     straight_through: bool = False
     float32_inside: bool = False
     static: dict = dataclasses.field(default_factory=dict)
-    transformed: bool = True
     batch: tuple[str, ...] | None = None
     exempt: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -136,8 +138,17 @@ class Entry:
         assert all(len(reason.split()) > 2 for reason in self.exempt.values())
 
     def of_version(self, tf_op, **changes):
-        """The entry of a `@version` of this op, which need not be transformed again."""
-        return dataclasses.replace(self, op=tf_op, transformed=False, **changes)
+        """The entry of another version of this op."""
+        return dataclasses.replace(self, op=tf_op, **changes)
+
+    @property
+    def kind(self):
+        """The role, or else the declared kind, where a container's is `state`."""
+        return self.role or kind_of(self.function).replace("container", "state")
+
+    @property
+    def takes_device_arrays(self):
+        return kind_of(self.function) != "host" and self.role not in ("constant", "constructor")
 
     @property
     def has_twin(self):
@@ -179,7 +190,7 @@ class Entry:
         assert_close(got, want, exact=self.exact, error_growth=self.error_growth)
 
     def call_tensorflow(self, tf, arguments):
-        if self.kind == "random":
+        if self.role == "random":
             arguments = {name: value for name, value in arguments.items() if name != "key"}
         if self.reference:
             return self.reference(tf, **arguments)
@@ -188,6 +199,15 @@ class Entry:
 
 def of_kind(entries, *kinds):
     return [entry for entry in entries if entry.kind in kinds]
+
+
+def transformed(entries):
+    """What goes through JAX's transformations: for each function, the entry with most variants."""
+    able = [e for e in entries if e.takes_device_arrays and "transformed" not in e.exempt]
+    chosen = {}
+    for entry in sorted(able, key=lambda entry: -len(entry.variants) - len(entry.beyond)):
+        chosen.setdefault(entry.function, entry)
+    return [entry for entry in able if chosen[entry.function] is entry]
 
 
 def for_each(entries, check=None):

@@ -8,8 +8,11 @@ from tests.table.entry import Entry, Refusal
 INDEX = [[7, 0, 1], [9, 1, 3]]
 
 
-def plumbing(op, sample, changes, message):
-    return Entry(op, lambda _: sample, {}, [Refusal(changes, message)], kind="graph")
+def plumbing(op, sample, changes, message, untransformed=None, **options):
+    if untransformed:
+        options["exempt"] = {"transformed": untransformed}
+    sampler = sample if callable(sample) else lambda _: sample
+    return Entry(op, sampler, {}, [Refusal(changes, message)], role="graph", **options)
 
 
 def passing(op, name, sample, refusal, **options):
@@ -30,7 +33,7 @@ SWITCH = Entry(
     lambda data: dict(data=data.normal(2), pred=np.bool_(data.integers(0, 2))),
     dict(data=np.zeros(0, np.float32)),
     [Refusal(dict(pred=[True]), "pred must be a scalar")],
-    kind="state",
+    role="state",
 )
 NEXT = passing(
     "NextIteration",
@@ -38,7 +41,6 @@ NEXT = passing(
     lambda data: data.normal(2),
     Refusal(dict(data=[[1], []]), "rectangular"),
     reference=lambda tf, data: tf.identity(data),
-    transformed=False,
 )
 
 ENTRIES = [
@@ -58,7 +60,6 @@ ENTRIES = [
         "input",
         lambda _: np.True_,
         Refusal(dict(input=1), "input must be of bool"),
-        transformed=False,
     ),
     Entry(
         "RefSelect",
@@ -72,7 +73,6 @@ ENTRIES = [
         lambda data: dict(input=data.normal(2), shape=[None]),
         dict(input=np.zeros(0, np.float32)),
         [Refusal(dict(shape=[3]), "input must have shape")],
-        transformed=False,
     ),
     Entry(
         "Unbatch",
@@ -83,14 +83,14 @@ ENTRIES = [
     ),
     plumbing(
         "UnbatchGrad",
-        dict(original_input=[0.0] * 3, batch_index=INDEX, grad=[1.0], id=7),
+        lambda d: dict(original_input=d.normal(3), batch_index=INDEX, grad=d.normal(1), id=7),
         dict(id=9),
         "grad must have shape",
     ),
     plumbing(
         "Batch",
-        dict(
-            in_tensors=[[1, 2]],
+        lambda d: dict(
+            in_tensors=[d.normal(2)],
             num_batch_threads=1,
             max_batch_size=2,
             batch_timeout_micros=0,
@@ -99,13 +99,31 @@ ENTRIES = [
         dict(max_batch_size=1),
         "from 1 to 1 rows, got 2",
     ),
-    plumbing("Placeholder", dict(dtype=np.float32), {}, "shape is needed"),
+    plumbing(
+        "Placeholder",
+        dict(dtype=np.float32),
+        {},
+        "shape is needed",
+        "it makes a type, and takes no array",
+    ),
     plumbing("GetSessionHandleV2", dict(value=1), dict(value="a"), "value must be of"),
     plumbing("GetSessionTensor", dict(handle=1, dtype=np.int32), {}, "from get_session_handle"),
     plumbing("DeleteSessionTensor", dict(handle=1), {}, "from get_session_handle"),
-    plumbing("Assert", dict(condition=False, data=["{x}"]), {}, r"failed: \[{x}\]"),
+    plumbing(
+        "Assert",
+        dict(condition=False, data=["{x}"]),
+        {},
+        r"failed: \[{x}\]",
+        "it has no result; tests/graph traces its check",
+    ),
     plumbing("PrintV2", dict(input="a"), dict(output_stream="tty"), "output_stream must be one"),
     plumbing("Abort", {}, dict(error_msg=1), "error_msg"),
     plumbing("Timestamp", {}, dict(unit="ms"), "unknown arguments"),
-    plumbing(ops.gradients, dict(function=1.0, xs=1.0), {}, "function must be callable"),
+    plumbing(
+        ops.gradients,
+        dict(function=1.0, xs=1.0),
+        {},
+        "function must be callable",
+        "it is a transformation itself, and takes a function",
+    ),
 ]

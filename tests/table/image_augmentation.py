@@ -66,7 +66,6 @@ ENTRIES = [
         "DrawBoundingBoxes",
         _boxes_on_images(),
         on_host=[_boxes_on_images(1), _boxes_on_images(4)],
-        transformed=False,
     ),
     _drawing(
         "DrawBoundingBoxesV2",
@@ -83,7 +82,7 @@ ENTRIES = [
             Refusal(dict(size=[2, 6]), "size must fit an image"),
             Refusal(dict(image=f32([[1]])), "image must have rank 3"),
         ],
-        kind="random",
+        role="random",
         reference=lambda tf, image, size: tf.image.random_crop(image, [*size, image.shape[2]]),
     ),
     Entry(
@@ -107,7 +106,7 @@ ENTRIES = [
             Refusal(dict(aspect_ratio_range=[0, 1]), "aspect_ratio_range must be positive"),
             Refusal(dict(max_attempts=0), "max_attempts must be at least 1"),
         ],
-        kind="random",
+        role="random",
         differentiable=False,
     ),
 ]

@@ -88,7 +88,7 @@ ENTRIES = [
         [CORNERS, _images(1, 2, 7, 1, dtype=np.int8, **HALF_PIXELS)],
         exact=True,
     ),
-    _resize("ResizeArea", [_images(1, 1, 41, 1, dtype=i32, **CORNERS)], (), transformed=False),
+    _resize("ResizeArea", [_images(1, 1, 41, 1, dtype=i32, **CORNERS)], ()),
     Entry(
         "QuantizedResizeBilinear",
         lambda d: _levels(2, 5, 3, 2, size=[3, 7], min=f32(-1), max=d.uniform(1, 2))(d),
@@ -154,7 +154,6 @@ ENTRIES = [
             Refusal(dict(T=np.dtype(i32)), "dtype must be"),
         ],
         variants=[ODD_BOXES | dict(method="nearest", T=np.dtype(np.float16))],
-        transformed=False,
     ),
     Entry(
         "CropAndResizeGradBoxes",
@@ -162,8 +161,7 @@ ENTRIES = [
         NO_GRADS,
         [*BAD_BOXES, *BAD_GRADS],
         variants=[ODD_BOXES],
-        transformed=False,
     ),
     _glimpse("ExtractGlimpse"),
-    _glimpse("ExtractGlimpseV2", transformed=False),
+    _glimpse("ExtractGlimpseV2"),
 ]

@@ -62,7 +62,7 @@ EINSUM = Entry(
         Refusal(einsum_of("->"), "at least one input"),
         Refusal(dict(equation=3), "equation must be a string"),
     ],
-    transformed=False,
+    exempt={"transformed": "it takes operands by position; tests/linalg transforms a wrapper"},
 )
 
 

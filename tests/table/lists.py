@@ -1,5 +1,3 @@
-"""An op that shares its kernels with another goes through no transformation of its own."""
-
 import numpy as np
 
 import jaxops as ops
@@ -36,11 +34,11 @@ def _with(sample, **shapes):
 
 
 def _thin(op, sample, *refused):
-    return Entry(op, sample, empty={}, refused=refused, kind="state", transformed=False)
+    return Entry(op, sample, empty={}, refused=refused, role="state")
 
 
 def _made(op, sample, *refused):
-    return Entry(op, lambda _: sample, empty={}, refused=refused, kind="constructor")
+    return Entry(op, lambda _: sample, empty={}, refused=refused, role="constructor")
 
 
 def _at(name, index, message):
@@ -106,7 +104,7 @@ _LISTS = [
             Refusal(dict(tensor=np.ones(2, np.int32)), "one dtype"),
             _NO_LIST,
         ],
-        kind="state",
+        role="state",
         # Differences would also move the empty slots, which only ever hold zeros.
         straight_through=True,
     ),
@@ -121,7 +119,7 @@ _LISTS = [
         _of_list(**_READ),
         empty=_of_list(shape=(0,), element_shape=-1),
         refused=[Refusal(_of_list(0), "list is empty", by_value=True), _OTHER_SHAPE, _OTHER_TYPE],
-        kind="state",
+        role="state",
     ),
     _thin(
         "TensorListGetItem",
@@ -149,7 +147,7 @@ _LISTS = [
             _at("indices", [0, 1, 5], "index 5 is out of range for a capacity of 5"),
             Refusal(dict(indices=(1,)), "expected 1 rows"),
         ],
-        kind="state",
+        role="state",
     ),
     _thin(
         "TensorListStack",
@@ -178,7 +176,7 @@ _LISTS = [
                 "give a full element_shape",
             ),
         ],
-        kind="state",
+        role="state",
     ),
     _thin(
         "TensorListConcatLists",
@@ -277,7 +275,7 @@ _ACCUMULATORS = [
             Refusal(dict(gradient=np.ones(3, _FLOAT)), r"must have shape \(2,\)"),
             Refusal(dict(gradient=np.ones(2, np.float16)), "one dtype"),
         ],
-        kind="state",
+        role="state",
     ),
     Entry(
         "AccumulatorTakeGradient",
@@ -287,7 +285,7 @@ _ACCUMULATORS = [
             _at("num_required", 3, "3 gradients are required, and the accumulator has 2"),
             _at("num_required", 0, "must be at least 1"),
         ],
-        kind="state",
+        role="state",
     ),
     *(
         _thin(
@@ -330,7 +328,7 @@ _OPTIONALS = [
             Refusal(dict(output_shapes=((3,), ())), r"component 0 must have shape \(3,\)"),
             Refusal(dict(output_shapes=((2,),)), "must describe 2 components"),
         ],
-        kind="state",
+        role="state",
     ),
 ]
 

@@ -8,7 +8,7 @@ from jaxops import lite
 from tests.table.entry import Entry, Refusal
 
 Layer = functools.partial(
-    Entry, kind="layer", exact=True, straight_through=True, float32_inside=True
+    Entry, role="layer", exact=True, straight_through=True, float32_inside=True
 )
 OTHER_RUNTIMES = [dict(runtime="reference"), dict(runtime="micro")]
 

@@ -53,7 +53,7 @@ ENTRIES = [
                 Refusal(dict(value_dtype=None), "value_dtype must be"),
                 Refusal(dict(capacity=0), "capacity must be from 1"),
             ],
-            kind="constructor",
+            role="constructor",
         )
         for name in ("HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2")
     ),
@@ -68,7 +68,7 @@ ENTRIES = [
             Refusal(dict(initial_num_buckets=6), "a power of 2"),
             Refusal(dict(max_load_factor=1), "between 0 and 1"),
         ],
-        kind="constructor",
+        role="constructor",
     ),
     Entry(
         "InitializeTableV2",
@@ -82,8 +82,7 @@ ENTRIES = [
             Refusal(_scalars(9, 1, 9, 3), "a repeated key has the values", by_value=True),
             Refusal(lambda d: dict(table_handle=_table(d)), "must be empty, and has 4 keys"),
         ],
-        kind="state",
-        transformed=False,
+        role="state",
     ),
     Entry(
         "InitializeTableFromTextFileV2",
@@ -101,8 +100,7 @@ ENTRIES = [
             Refusal(dict(key_index=-1), "line numbers, which need an integer type"),
             Refusal(dict(key_index=-3), "key_index must be at least -2"),
         ],
-        kind="state",
-        transformed=False,
+        role="state",
     ),
     Entry(
         "LookupTableFindV2",
@@ -115,7 +113,7 @@ ENTRIES = [
             Refusal(dict(default_value=[1.0, 2.0, 3.0]), "default_value must have shape"),
             Refusal(dict(table_handle=ops.hash_table(bytes, bytes)), "is not initialized"),
         ],
-        kind="state",
+        role="state",
     ),
     *(
         Entry(
@@ -123,8 +121,7 @@ ENTRIES = [
             lambda d: dict(table_handle=_table(d)) | _entries(9, 1, 9, -3)(d),
             empty=_entries(),
             refused=_BAD_ENTRIES,
-            kind="state",
-            transformed=name == "LookupTableInsertV2",
+            role="state",
         )
         for name in ("LookupTableInsertV2", "LookupTableImportV2")
     ),
@@ -133,14 +130,14 @@ ENTRIES = [
         lambda d: dict(table_handle=_table(d), Tkeys=np.int32, Tvalues=np.float32),
         empty=lambda d: dict(table_handle=_table(d).clear()),
         refused=[_NO_TABLE, Refusal(dict(Tkeys=np.int64), "are not those of")],
-        kind="state",
+        role="state",
     ),
     Entry(
         "LookupTableSizeV2",
         lambda d: dict(table_handle=_table(d)),
         empty=lambda d: dict(table_handle=_table(d).clear()),
         refused=[_NO_TABLE],
-        kind="state",
+        role="state",
         differentiable=False,
     ),
 ]

@@ -123,7 +123,6 @@ ENTRIES = [
         _normal(out_backprop=[0, 3]),
         [BAD_FORMAT, Refusal(_normal(out_backprop=[3]), "must have rank 2 or more")],
         [dict(data_format="NCHW")],
-        transformed=False,
     ),
     Entry(
         "TopKV2",

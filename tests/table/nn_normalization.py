@@ -86,7 +86,6 @@ GRADIENT = Entry(
             _images("y_backprop", "x", shape=(2, 2, 1, 3), dtype=np.float16)(d), data_format="NCHW"
         ),
     ],
-    transformed=False,
 )
 
 ENTRIES = [
@@ -105,7 +104,6 @@ ENTRIES = [
         [*BAD_GLOBAL, Refusal(dict(backprop=f32([1])), "expected equal shapes")],
         [dict(scale_after_normalization=False)],
         reference=_global_grad,
-        transformed=False,
     ),
     BATCH_NORM,
     BATCH_NORM.of_version(

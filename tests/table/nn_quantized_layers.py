@@ -54,14 +54,13 @@ def _batch_norm(d):
 
 
 ENTRIES = [
-    _rectifier("QuantizedRelu", transformed=False),
+    _rectifier("QuantizedRelu"),
     _rectifier(
         "QuantizedRelu6",
         on_host=[
             dict(min_features=f32(1), max_features=f32(1)),
             dict(min_features=f32(-1e-9), max_features=f32(1e-9)),
         ],
-        transformed=False,
     ),
     _rectifier(
         "QuantizedReluX",

@@ -27,8 +27,8 @@ SETTINGS = dict(
 SQUARES = ("accum", "accum_update", "gradient_squared_accumulator", "ms", "v", "vhat")
 FLAGS = dict(use_nesterov=True, update_slots=False, multiply_linear_by_lr=True)
 RULES = [name for name in ops.raw_ops.__all__ if "Apply" in name and "Accumulator" not in name]
-# The other rules differ from these only in their formulas.
-TRANSFORMED = ("ApplyAdam", "ApplyFtrlV2", "SparseApplyAdagrad")
+# The other rules share their checks with these.
+CHECKED = ("ApplyAdam", "ApplyFtrlV2", "SparseApplyAdagrad")
 
 
 def parameters(tf_op):
@@ -77,11 +77,11 @@ def entry(tf_op):
     if "indices" in names:
         empty = dict(grad=empty["grad"], indices=np.int32([]))
         beyond = dict(indices=np.int32([0, 1, 2, 3, 4, -1]))
-        refused.append(Refusal(beyond, "index -1 is out of range", by_value=tf_op in TRANSFORMED))
+        refused.append(Refusal(beyond, "index -1 is out of range", by_value=tf_op in CHECKED))
     variants = [{flag: value} for flag, value in FLAGS.items() if flag in names]
     if "Ftrl" in tf_op:
         variants.append(dict(lr_power=np.float32(-0.3)))
-        refused.append(Refusal(dict(lr=np.float32(0)), "lr must be positive", tf_op in TRANSFORMED))
+        refused.append(Refusal(dict(lr=np.float32(0)), "lr must be positive", tf_op in CHECKED))
         refused.append(Refusal(dict(lr_power=np.float32(1)), "lr_power must not be positive"))
     return Entry(
         tf_op,
@@ -90,7 +90,6 @@ def entry(tf_op):
         refused,
         variants=variants,
         reference=lambda tf, **arguments: on_variables(tf, tf_op, arguments),
-        transformed=tf_op in TRANSFORMED,
     )
 
 
@@ -140,6 +139,6 @@ ENTRIES = [
             Refusal(dict(rule=ops.train.apply_momentum), "missing a required argument: 'momentum'"),
             Refusal(dict(rho=0.9), "unexpected keyword argument 'rho'"),
         ],
-        kind="constructor",
+        role="constructor",
     ),
 ]

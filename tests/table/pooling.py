@@ -36,7 +36,6 @@ def _average_gradient(op, shape, pooled):
             Refusal(normal(grad=shape), "grad must have shape"),
             Refusal(dict(orig_input_shape=shape[1:]), "orig_input_shape must have . entries"),
         ],
-        transformed=False,
     )
 
 
@@ -54,7 +53,6 @@ def _max_gradient(op, shape, pooled, grad, **fields):
             Refusal(normal(orig_output=shape), "orig_output must have shape"),
             Refusal(normal(grad=_none_of(grad)), "expected equal shapes"),
         ],
-        transformed=False,
         **fields,
     )
 
@@ -103,7 +101,7 @@ def _fractional(op):
             Refusal(dict(pooling_ratio=[1, 0.5, 1, 1]), "must be from 1 to the sizes"),
             Refusal(dict(pooling_ratio=[1, 1, 4, 1]), "must be from 1 to the sizes"),
         ],
-        kind="random",
+        role="random",
         empty_differs=True,
         differentiable=False,
     )
@@ -120,7 +118,7 @@ MAX_POOL_GRAD = _max_gradient("MaxPoolGradV2", IMAGES, POOLED_IMAGES, POOLED_IMA
 
 ENTRIES = [
     _pool("AvgPool", "value", IMAGES, on_host=[normal(np.float16, value=IMAGES)]),
-    _pool("AvgPool3D", "input", VOLUMES, transformed=False),
+    _pool("AvgPool3D", "input", VOLUMES),
     _average_gradient("AvgPoolGrad", IMAGES, POOLED_IMAGES),
     _average_gradient("AvgPool3DGrad", VOLUMES, POOLED_VOLUMES),
     MAX_POOL,
@@ -137,7 +135,6 @@ ENTRIES = [
         [Refusal(dict(Targmax=np.dtype(np.int8)), "dtype must be int32 or int64")],
         on_host=[dict(include_batch_in_index=True, Targmax=np.dtype(np.int32))],
         empty_differs=True,
-        transformed=False,
     ),
     MAX_POOL_GRAD,
     MAX_POOL_GRAD.of_version("MaxPoolGrad", on_host=[EXPLICIT]),
@@ -157,10 +154,9 @@ ENTRIES = [
         ],
         on_host=[dict(include_batch_in_index=True)],
         reference=_gathered,
-        transformed=False,
     ),
     _quantized("QuantizedAvgPool"),
-    _quantized("QuantizedMaxPool", on_host=[OF_CHANNELS], transformed=False),
+    _quantized("QuantizedMaxPool", on_host=[OF_CHANNELS]),
     _fractional("FractionalAvgPool"),
     _fractional("FractionalMaxPool"),
 ]

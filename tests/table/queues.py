@@ -51,16 +51,12 @@ def _constructor(name, *refused, **extra):
             Refusal(dict(component_types=np.int32), "must list one or more types"),
             *refused,
         ],
-        kind="constructor",
+        role="constructor",
     )
 
 
 def _state(name, sample, *refused, empty=None, **options):
-    """The ops share one store, so that only some need go through the transformations."""
-    transformed = name in ("QueueEnqueueManyV2", "QueueDequeueUpToV2")
-    return Entry(
-        name, sample, empty or {}, refused, kind="state", transformed=transformed, **options
-    )
+    return Entry(name, sample, empty or {}, refused, role="state", **options)
 
 
 def _dequeue(**more):

@@ -5,7 +5,7 @@ from tests.table.entry import Entry, Refusal
 
 
 def stateful(op, sample, changes, message):
-    return Entry(op, lambda _: sample(), {}, [Refusal(changes, message)], kind="object")
+    return Entry(op, lambda _: sample(), {}, [Refusal(changes, message)], role="object")
 
 
 def on_reader(op, **others):

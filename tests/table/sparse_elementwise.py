@@ -57,6 +57,7 @@ ENTRIES = [
         "SparseAddGrad",
         _add_gradient,
         empty=lambda d: _add_gradient(d, (0, 6)),
+        exempt=dict(symbolic="it merges in lanes, whose number depends on that of the entries"),
         beyond=[lambda d: dict(a_indices=d.pattern((3, 4), 5)[::-1])],
         refused=[
             Refusal(dict(backprop_val_grad=np.ones(9)), r"must have shape \(5,\)"),

@@ -45,6 +45,7 @@ def _set_entry(*kinds):
         ],
         differentiable=False,
         widens=True,
+        exempt={} if "Sparse" in kinds else dict(symbolic="the batch is in a static dense_shape"),
     )
 
 

@@ -88,6 +88,7 @@ ENTRIES = [
         "SparseSliceGrad",
         _slice_gradient,
         empty=lambda d: _slice_gradient(d, 0),
+        exempt=dict(symbolic="it merges in lanes, whose number depends on that of the entries"),
         variants=[
             dict(
                 backprop_val_grad=np.float32([1, 2, 3]),
@@ -121,7 +122,7 @@ ENTRIES = [
             Refusal(dict(new_shape=(5, -1)), r"cannot reshape \(4, 6\), of 24 elements"),
             Refusal(dict(new_shape=(-1, -1)), "cannot infer"),
             Refusal(dict(new_shape=(-2, 12)), "must be at least -1"),
-            Refusal(_reshaped((-1,), (10**9,) * 3, 0), r"more than 2\*\*63"),
+            Refusal(_reshaped((-1,), (10**9,) * 3, 0), "has a size that does not fit int32"),
         ],
         differentiable=False,
     ),

@@ -60,7 +60,7 @@ ENTRIES = [
         empty=_tensor(nnz=0),
         variants=[_tensor((), 1), *(_tensor(dtype=dtype) for dtype in _DTYPES)],
         refused=_BAD_TENSORS,
-        kind="host",
+        role="host",
     ),
     Entry(
         "SerializeManySparse",
@@ -68,7 +68,7 @@ ENTRIES = [
         empty=_tensor(nnz=0),
         variants=[_tensor((7, 2, 2), dtype=object)],
         refused=[*_BAD_TENSORS, Refusal(_tensor((9,)), "rank 2 or more")],
-        kind="host",
+        role="host",
     ),
     Entry(
         "DeserializeSparse",
@@ -81,14 +81,14 @@ ENTRIES = [
             *(_serialized(dtype=dtype) for dtype in _DTYPES),
         ],
         refused=_BAD_STRINGS,
-        kind="host",
+        role="host",
     ),
     Entry(
         "DeserializeManySparse",
         _serialized(),
         empty=_serialized(nnz=0),
         refused=[*_BAD_STRINGS, Refusal(_serialized(()), r"shape \(tensors, 3\)")],
-        kind="host",
+        role="host",
     ),
     *(
         Entry(
@@ -101,7 +101,7 @@ ENTRIES = [
                 Refusal(_tensor(shape, dtype=np.int32), "one dtype"),
                 Refusal(dict(tensors_map=None), "tensors_map must be a TensorsMap"),
             ],
-            kind="state",
+            role="state",
         )
         for name, shape in [
             ("AddSparseToTensorsMap", (3, 4)),
@@ -112,12 +112,13 @@ ENTRIES = [
         "TakeManySparseFromTensorsMap",
         lambda d: dict(tensors_map=_store(d), sparse_handles=np.array([2, 0]), dtype=np.float32),
         empty=dict(sparse_handles=np.zeros(0, int)),
+        exempt=dict(symbolic="the batch is in a static dense_shape"),
         refused=[
             Refusal(dict(sparse_handles=np.array([2, 3])), "handle 3 is not in", by_value=True),
             Refusal(dict(sparse_handles=np.array([1, 1])), "or is repeated", by_value=True),
             Refusal(dict(dtype=np.int32), "holds float32, not int32"),
         ],
-        kind="state",
+        role="state",
         widens=True,
     ),
     Entry(
@@ -129,7 +130,7 @@ ENTRIES = [
             Refusal(dict(shape=(None, 2)), "needs capacity="),
             Refusal(dict(dtype=np.int32), "dtype must be"),
         ],
-        kind="constructor",
+        role="constructor",
     ),
     Entry(
         "SparseAccumulatorApplyGradient",
@@ -141,7 +142,7 @@ ENTRIES = [
             Refusal(dict(gradient_values=np.ones((3, 3), np.float32)), r"must have shape \(3, 2\)"),
             Refusal(dict(gradient_shape=(8, 2)), "differs from the shape"),
         ],
-        kind="state",
+        role="state",
     ),
     Entry(
         "SparseAccumulatorTakeGradient",
@@ -152,6 +153,6 @@ ENTRIES = [
             Refusal(dict(num_required=np.int32(0)), "must be at least 1", by_value=True),
         ],
         static=dict(padded=True),
-        kind="state",
+        role="state",
     ),
 ]

@@ -63,7 +63,6 @@ def scatter(name):
         refused,
         on_host=[integers, *[words, dict(indices=np.int32([[1, 1], [0, 1]]))] * (name == "Update")],
         reference=changing(f"ResourceScatter{name}"),
-        transformed=name in ("Update", "Div", "Min"),
     )
     return with_resource_form(entry, f"ResourceScatter{name}")
 
@@ -77,7 +76,6 @@ def scatter_nd(name):
         dict(indices=np.zeros((0, 1), np.int32), updates=NOTHING),
         [Refusal(dict(indices=np.int32([[2], [0], [3]])), "index 3 is out of range")],
         reference=changing(f"ResourceScatterNd{name}", "ref"),
-        transformed=False,
     )
     return entry, entry.of_version(f"ResourceScatterNd{name}")
 
@@ -89,7 +87,6 @@ def assignment(name, refusal):
         dict(ref=NOTHING, value=NOTHING),
         [Refusal(dict(value=np.ones((3, 2), np.int32)), "one dtype"), *refusal],
         reference=changing(f"{name}VariableOp"),
-        transformed=name == "AssignAdd",
     )
 
 
@@ -107,14 +104,13 @@ def query(tf_op, keyword, reference, **more):
         [Refusal({keyword: NO_VALUE}, "rectangular")],
         reference=reference,
         empty_differs="indices" in more,
-        transformed=False,
     )
 
 
 def declaration(tf_op):
     refusal = Refusal(dict(shape=[-2]), "at least -1")
     return Entry(
-        tf_op, lambda _: dict(shape=[2], dtype=np.int32), {}, [refusal], kind="constructor"
+        tf_op, lambda _: dict(shape=[2], dtype=np.int32), {}, [refusal], role="constructor"
     )
 
 
@@ -140,7 +136,6 @@ SLICE = Entry(
     dict(end_mask=0),
     [Refusal(dict(strides=[0]), "stride")],
     reference=changing("ResourceStridedSliceAssign", "ref"),
-    transformed=False,
 )
 
 ENTRIES = [
@@ -173,6 +168,6 @@ ENTRIES = [
         lambda data: dict(resource=data.normal(2)),
         {},
         [Refusal(dict(resource=NO_VALUE), "rectangular")],
-        kind="constructor",
+        role="constructor",
     ),
 ]

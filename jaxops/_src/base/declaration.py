@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar, overload
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_args, overload
 
 import jax
 
@@ -18,11 +18,16 @@ from jaxops._src.base.symbolic import holds as holds_symbolic_size
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Outputs = TypeVar("Outputs", bound=type)
+Kind: TypeAlias = Literal["device", "host", "container"]
 
 
 class Declaration(NamedTuple):
     function: Callable[..., Any]
     twin: Twin
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.function)
 
 
 DECLARATIONS: dict[str, Declaration] = {}
@@ -31,11 +36,26 @@ DECLARATIONS: dict[str, Declaration] = {}
 ALIASES: dict[Callable[..., Any], Callable[..., Any]] = {}
 """The op that each alias stands for."""
 
+_KINDS: dict[Callable[..., Any], Kind] = {}
+
+
+def kind_of(function: Callable[..., Any]) -> Kind:
+    """The kind with which an op, a method or the op behind an alias was declared."""
+    function = getattr(function, "__func__", function)
+    return _KINDS[ALIASES.get(function, function)]
+
+
+def is_op(function: Callable[..., Any]) -> bool:
+    """Whether `function` has a kind, as whatever `op` or `alias` made has."""
+    function = getattr(function, "__func__", function)
+    return function in _KINDS or function in ALIASES
+
 
 def op(
     tf_op: str | None = None,
     /,
     *,
+    kind: Kind = "device",
     label: str | None = None,
     strings: tuple[str, ...] = (),
     int64: tuple[str, ...] = (),
@@ -49,15 +69,21 @@ def op(
 
     Args:
         tf_op: TensorFlow's name for the op, if it has one.
+        kind: `device` computes arrays from arrays with JAX. `host` does its work in Python, as on
+            strings and files. `container` makes, reads or changes a table, a queue or their like.
         label: What errors call the op, in place of the function's name.
         strings: The parameters that may hold strings, in an op that only moves or compares them.
         int64: The parameters that an op calculates with. It keeps concrete 64-bit integers whole.
         float64: Whether it does so with concrete `float64` too.
         symbolic: How it keeps symbolic sizes static in the parameters of `strings` or `int64`.
-        effect: Whether it changes something on the host, and so refuses to run under a trace.
+        effect: Whether a host op changes something, and so refuses to run under a trace.
         calls: See `Twin`.
         **twin: Where TensorFlow's signature differs from the function's: see `Twin`.
     """
+    if kind not in get_args(Kind):
+        raise ValueError(f"kind must be one of {get_args(Kind)}, got {kind!r}")
+    if effect and kind != "host":
+        raise ValueError(f'effect=True needs kind="host", got {kind!r}')
     routes = [strings_route(strings), full_width.route(int64, floats=float64)]
     if symbolic is not None:
         routes.insert(0, Route(strings or int64, holds_symbolic_size, symbolic))
@@ -69,6 +95,7 @@ def op(
     def declare(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         name = label or function.__qualname__.removesuffix(".__init__")
         wrapped = entry_point(Caller(name, name), adapted(function))
+        _KINDS[wrapped] = kind
         if tf_op is not None:
             DECLARATIONS[tf_op] = Declaration(wrapped, Twin(calls=calls and adapted(calls), **twin))
         return wrapped

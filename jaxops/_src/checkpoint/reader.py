@@ -42,12 +42,12 @@ class CheckpointReader:
         """The dtype of each tensor: `object` for strings, and `None` if it cannot be read."""
         return {shown(name): tensor.dtype for name, tensor in self._tensors.items()}
 
-    @op()
+    @op(kind="host")
     def has_tensor(self, name: str | bytes) -> bool:
         """Whether there is a tensor of this name."""
         return _encoded(name) in self._tensors
 
-    @op()
+    @op(kind="host")
     def get_tensor(self, name: str | bytes) -> np.ndarray:
         """Reads a tensor. One that was saved in slices is put together."""
         tensor = named(self._tensors, _encoded(name), self._prefix)
@@ -57,7 +57,7 @@ class CheckpointReader:
         return f"<CheckpointReader of {len(self._tensors)} tensors at {self._prefix!r}>"
 
 
-@op()
+@op(kind="host")
 def load_checkpoint(prefix: PathLike) -> CheckpointReader:
     """Opens a TensorFlow checkpoint, to list its tensors and read them one at a time.
 

@@ -22,7 +22,7 @@ class VocabRemapping(NamedTuple):
     num_present: np.ndarray
 
 
-@op("GenerateVocabRemapping")
+@op("GenerateVocabRemapping", kind="host")
 def generate_vocab_remapping(
     new_vocab_file: PathLike,
     old_vocab_file: PathLike,
@@ -59,7 +59,7 @@ def generate_vocab_remapping(
     return VocabRemapping(remapping, np.array(np.count_nonzero(remapping >= 0), np.int32))
 
 
-@op("LoadAndRemapMatrix", inert=("max_rows_in_memory",))
+@op("LoadAndRemapMatrix", kind="host", inert=("max_rows_in_memory",))
 def load_and_remap_matrix(
     ckpt_path: PathLike,
     old_tensor_name: str | bytes,

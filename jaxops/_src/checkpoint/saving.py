@@ -27,7 +27,7 @@ from jaxops._src.checkpoint.stored_tensor import Parts, StoredTensor, shown
 Strings = Sequence[str | bytes] | np.ndarray
 
 
-@op("SaveV2", effect=True)
+@op("SaveV2", kind="host", effect=True)
 def save(
     prefix: PathLike,
     tensor_names: Strings,
@@ -55,7 +55,12 @@ def save(
     write_bundle(host.path(prefix, "prefix"), _parts(tensor_names, shape_and_slices, tensors))
 
 
-@op("RestoreV2", shape_and_slices=raw.keyword("shape_and_slices"), dtypes=raw.keyword("dtypes"))
+@op(
+    "RestoreV2",
+    kind="host",
+    shape_and_slices=raw.keyword("shape_and_slices"),
+    dtypes=raw.keyword("dtypes"),
+)
 def restore(
     prefix: PathLike,
     tensor_names: Strings,
@@ -80,7 +85,7 @@ def restore(
     return [_read(named(tensors, name, path), spec, dtype) for name, spec, dtype in requests]
 
 
-@op("MergeV2Checkpoints", effect=True)
+@op("MergeV2Checkpoints", kind="host", effect=True)
 def merge_v2_checkpoints(
     checkpoint_prefixes: Sequence[PathLike] | np.ndarray,
     destination_prefix: PathLike,
@@ -116,7 +121,7 @@ def merge_v2_checkpoints(
             os.rmdir(os.path.dirname(prefix))
 
 
-@op("SaveSlices", effect=True)
+@op("SaveSlices", kind="host", effect=True)
 def save_slices(
     filename: PathLike,
     tensor_names: Strings,
@@ -131,7 +136,12 @@ def save_slices(
     write_slice_file(host.path(filename, "filename"), _parts(tensor_names, shapes_and_slices, data))
 
 
-@op("RestoreSlice", shape_and_slice=raw.keyword("shape_and_slice"), dtype=raw.keyword("dt"))
+@op(
+    "RestoreSlice",
+    kind="host",
+    shape_and_slice=raw.keyword("shape_and_slice"),
+    dtype=raw.keyword("dt"),
+)
 def restore_slice(
     file_pattern: PathLike,
     tensor_name: str | bytes,

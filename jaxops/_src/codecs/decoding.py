@@ -27,7 +27,7 @@ _LEVEL_OR_FLOAT = dtypes.kind("uint8, uint16 or float32", codec.LEVEL, np.float3
 _DEFAULT_OPTIONS = jpeg.Options()
 
 
-@op("DecodeJpeg")
+@op("DecodeJpeg", kind="host")
 def decode_jpeg(
     contents: Any,
     *,
@@ -62,7 +62,7 @@ def decode_jpeg(
     return _as(np.uint8, *_still(contents, _INTERCHANGEABLE, channels, options))
 
 
-@op("DecodeAndCropJpeg")
+@op("DecodeAndCropJpeg", kind="host")
 def decode_and_crop_jpeg(
     contents: Any,
     crop_window: TensorLike,
@@ -91,7 +91,7 @@ def decode_and_crop_jpeg(
     return _as(np.uint8, *_still(contents, ("JPEG",), channels, options._replace(window=window)))
 
 
-@op("ExtractJpegShape", dtype="output_type")
+@op("ExtractJpegShape", kind="host", dtype="output_type")
 def extract_jpeg_shape(contents: Any, *, dtype: DTypeLike = np.int32) -> np.ndarray:
     """The height, width and number of components of a JPEG file, read from its header alone.
 
@@ -102,7 +102,7 @@ def extract_jpeg_shape(contents: Any, *, dtype: DTypeLike = np.int32) -> np.ndar
     return np.array(shape, static.dtype(dtype, "dtype", dtypes.INDEX))
 
 
-@op("DecodePng")
+@op("DecodePng", kind="host")
 def decode_png(contents: Any, *, channels: int = 0, dtype: DTypeLike = np.uint8) -> np.ndarray:
     """The pixels of a PNG file, of shape `(height, width, channels)`, as `uint8` or `uint16`.
 
@@ -119,7 +119,7 @@ def decode_png(contents: Any, *, channels: int = 0, dtype: DTypeLike = np.uint8)
     )
 
 
-@op("DecodeGif")
+@op("DecodeGif", kind="host")
 def decode_gif(contents: Any) -> np.ndarray:
     """All the frames of a GIF file, as `uint8` of shape `(frames, height, width, 3)`.
 
@@ -132,7 +132,7 @@ def decode_gif(contents: Any) -> np.ndarray:
     return _as(np.uint8, *_still(data, _INTERCHANGEABLE, 3))[None]
 
 
-@op("DecodeBmp")
+@op("DecodeBmp", kind="host")
 def decode_bmp(contents: Any, *, channels: int = 0) -> np.ndarray:
     """The `uint8` pixels of an uncompressed BMP file, of shape `(height, width, channels)`.
 
@@ -142,7 +142,7 @@ def decode_bmp(contents: Any, *, channels: int = 0) -> np.ndarray:
     return _as(np.uint8, *_still(contents, ("BMP",), channels))
 
 
-@op("DecodeImage")
+@op("DecodeImage", kind="host")
 def decode_image(
     contents: Any, *, channels: int = 0, dtype: DTypeLike = np.uint8, expand_animations: bool = True
 ) -> np.ndarray:

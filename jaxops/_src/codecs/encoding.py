@@ -19,7 +19,7 @@ _QUANTIZATION_TABLE = b"\xff\xdb"
 _LONGEST_SIDE = 65500
 
 
-@op("EncodeJpeg")
+@op("EncodeJpeg", kind="host")
 def encode_jpeg(
     image: TensorLike,
     *,
@@ -74,14 +74,14 @@ def encode_jpeg(
     return np.array(header + tables + frame, object)
 
 
-@op("EncodeJpegVariableQuality")
+@op("EncodeJpegVariableQuality", kind="host")
 def encode_jpeg_variable_quality(images: TensorLike, quality: int) -> np.ndarray:
     """`encode_jpeg` of one image, at a `quality` from 0 to 100."""
     host.require_untraced(quality, "quality")
     return encode_jpeg(images, quality=quality)
 
 
-@op("EncodePng")
+@op("EncodePng", kind="host")
 def encode_png(image: TensorLike, *, compression: int = -1) -> np.ndarray:
     """PNG files of `uint8` or `uint16` images in grey, grey and alpha, RGB or RGBA.
 

@@ -74,7 +74,7 @@ class _Indexed:
         self._next = static.integer(state.get("next"), "the place", 0, length)
 
 
-@op("AnonymousIterator")
+@op("AnonymousIterator", kind="host")
 def anonymous_iterator(output_types: Types = None, output_shapes: Shapes = None) -> Iterator:
     """An iterator without data, which `make_iterator` gives it.
 
@@ -86,7 +86,7 @@ def anonymous_iterator(output_types: Types = None, output_shapes: Shapes = None)
     return Iterator(output_types, output_shapes)
 
 
-@op("MakeIterator", effect=True)
+@op("MakeIterator", kind="host", effect=True)
 def make_iterator(dataset: Iterable[Any], iterator: Iterator | None = None) -> Iterator:
     """Starts `iterator`, or a new one, at the beginning of any iterable.
 
@@ -116,7 +116,7 @@ _RAW_COMPONENTS = raw.Returns(("components",), _as_components)
 
 
 @version("IteratorGetNextSync", returns=_RAW_COMPONENTS)
-@op("IteratorGetNext", effect=True, returns=_RAW_COMPONENTS)
+@op("IteratorGetNext", kind="host", effect=True, returns=_RAW_COMPONENTS)
 def iterator_get_next(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Any:
@@ -129,7 +129,7 @@ def iterator_get_next(
 iterator_get_next_sync = alias(iterator_get_next, "iterator_get_next_sync")
 
 
-@op("IteratorGetNextAsOptional", effect=True)
+@op("IteratorGetNextAsOptional", kind="host", effect=True)
 def iterator_get_next_as_optional(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Optional:
@@ -138,7 +138,7 @@ def iterator_get_next_as_optional(
     return optional_none() if element is _END else optional_from_value(_components(element))
 
 
-@op("SerializeIterator", inert=("external_state_policy",))
+@op("SerializeIterator", kind="host", inert=("external_state_policy",))
 def serialize_iterator(resource_handle: Iterator) -> np.ndarray:
     """An iterator's position as a string, which can go into a checkpoint.
 
@@ -151,7 +151,7 @@ def serialize_iterator(resource_handle: Iterator) -> np.ndarray:
     return np.array(json.dumps({"version": STATE_VERSION, **held}).encode(), object)
 
 
-@op("DeserializeIterator", effect=True)
+@op("DeserializeIterator", kind="host", effect=True)
 def deserialize_iterator(resource_handle: Iterator, serialized: Any) -> None:
     """Moves an iterator to a saved position. `make_iterator` must have given it the same data."""
     source, text = _resumable(resource_handle), host.string(serialized, "serialized")
@@ -166,7 +166,7 @@ def deserialize_iterator(resource_handle: Iterator, serialized: Any) -> None:
     (source.restore_state if isinstance(source, Reader) else source.set_state)(state)
 
 
-@op("IteratorToStringHandle")
+@op("IteratorToStringHandle", kind="host")
 def iterator_to_string_handle(resource_handle: Iterator) -> np.ndarray:
     """A string that stands for an iterator in this process, for as long as the iterator lives."""
     handle = _iterator(resource_handle, "resource_handle")._handle
@@ -174,7 +174,7 @@ def iterator_to_string_handle(resource_handle: Iterator) -> np.ndarray:
     return np.array(handle, object)
 
 
-@op()
+@op(kind="host")
 def iterator_from_string_handle(string_handle: Any) -> Iterator:
     """The iterator for which `iterator_to_string_handle` gave this string."""
     if (iterator := _BY_HANDLE.get(host.string(string_handle, "string_handle"))) is None:

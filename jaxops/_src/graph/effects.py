@@ -54,7 +54,7 @@ def assert_that(condition: TensorLike, data: Sequence[Any] = (), *, summarize: i
     require(lambda *operands: operands[-1], message, *numbers, holds)
 
 
-@op("PrintV2")
+@op("PrintV2", kind="host")
 def print(input: Any, *, output_stream: str = "stderr", end: str = "\n") -> None:
     """Writes a string or an array, followed by `end`. Under a trace it does so on each run.
 
@@ -73,7 +73,7 @@ def print(input: Any, *, output_stream: str = "stderr", end: str = "\n") -> None
         _on_each_run(lambda array: write(str(array), ending), _numbers(input))
 
 
-@op("Abort")
+@op("Abort", kind="host")
 def abort(error_msg: str = "", *, exit_without_error: bool = False) -> None:
     """Stops the program with `RuntimeError`, or with `exit_without_error`, with `SystemExit(0)`.
 
@@ -89,7 +89,7 @@ def abort(error_msg: str = "", *, exit_without_error: bool = False) -> None:
     _on_each_run(stop)
 
 
-@op("Timestamp")
+@op("Timestamp", kind="host")
 def timestamp() -> np.ndarray | jax.Array:
     """The seconds since 1970 as `float64`. Under a trace, the clock is read on each run.
 

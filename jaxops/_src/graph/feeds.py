@@ -45,13 +45,13 @@ def placeholder_with_default(
     return as_jax(arrays[-1])
 
 
-@op("GetSessionHandleV2", effect=True)
+@op("GetSessionHandleV2", kind="host", effect=True)
 def get_session_handle(value: TensorLike) -> jax.Array:
     """A copy of `value` that stays on the device, whatever is done to the original or donated."""
     return jnp.array(convert.tensor(value, "value"))
 
 
-@op("GetSessionTensor")
+@op("GetSessionTensor", kind="host")
 def get_session_tensor(handle: jax.Array, dtype: DTypeLike) -> jax.Array:
     """A copy of what `get_session_handle` keeps, which must be of `dtype`."""
     if _kept(handle).dtype != dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY)):
@@ -59,7 +59,7 @@ def get_session_tensor(handle: jax.Array, dtype: DTypeLike) -> jax.Array:
     return handle.copy()
 
 
-@op("DeleteSessionTensor", effect=True)
+@op("DeleteSessionTensor", kind="host", effect=True)
 def delete_session_tensor(handle: jax.Array) -> None:
     """Frees what `get_session_handle` keeps, at once and whoever else refers to it."""
     _kept(handle).delete()

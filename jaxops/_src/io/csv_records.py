@@ -16,7 +16,7 @@ _LINE_ENDS = b"\r\n"
 _OPEN_QUOTE = ". If the field goes on in the next line of a file, join the lines into one record"
 
 
-@op("DecodeCSV", select_cols=raw.keyword("select_cols", []))
+@op("DecodeCSV", kind="host", select_cols=raw.keyword("select_cols", []))
 def decode_csv(
     records: Any,
     record_defaults: Sequence[Any],

@@ -18,7 +18,7 @@ _MOST_KEPT = 2**24
 """Larger results are measured first and then decompressed again, so that a refusal holds little."""
 
 
-@op("DecodeCompressed", max_size=raw.fixed(_DEFAULT_LIMIT))
+@op("DecodeCompressed", kind="host", max_size=raw.fixed(_DEFAULT_LIMIT))
 def decode_compressed(
     bytes: Any, *, compression_type: str = "", max_size: int = _DEFAULT_LIMIT
 ) -> np.ndarray:

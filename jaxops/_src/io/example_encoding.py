@@ -15,7 +15,7 @@ from jaxops._src.io.example_format import message_types
 _BASE64 = re.compile(r"[\w+/-]*={0,2}", re.ASCII)
 
 
-@op()
+@op(kind="host")
 def serialize_example(features: Mapping[str, Any]) -> bytes:
     """The `Example` record that holds these features: undoes `parse_single_example`.
 
@@ -31,7 +31,7 @@ def serialize_example(features: Mapping[str, Any]) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-@op()
+@op(kind="host")
 def serialize_sequence_example(context: Mapping[str, Any], sequences: Mapping[str, Any]) -> bytes:
     """The `SequenceExample` record of a context and of sequences.
 
@@ -48,7 +48,7 @@ def serialize_sequence_example(context: Mapping[str, Any], sequences: Mapping[st
     return example.SerializeToString(deterministic=True)
 
 
-@op("DecodeJSONExample")
+@op("DecodeJSONExample", kind="host")
 def decode_json_example(json_examples: Any) -> np.ndarray:
     """Turns each `Example` in protobuf's JSON form into a record that `parse_example` reads.
 

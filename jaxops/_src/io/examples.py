@@ -112,6 +112,7 @@ def _parsed_with_ragged(
 )
 @op(
     "ParseExample",
+    kind="host",
     features=raw.keywords(*_KEYWORDS, build=_raw_features),
     example_names=raw.keyword("names"),
     calls=_parsed,
@@ -143,6 +144,7 @@ def parse_example(
 
 @op(
     "ParseSingleExample",
+    kind="host",
     features=raw.keywords("num_sparse", *_KEYWORDS, build=_counted_features),
     calls=lambda serialized, features: _parsed(single(serialized), features),
     returns=raw.Returns(OUTPUTS, raw_outputs),

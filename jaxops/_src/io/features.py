@@ -28,7 +28,7 @@ class FixedLenFeature:
     dtype: np.dtype
     default_value: np.ndarray | None
 
-    @op()
+    @op(kind="host")
     def __init__(self, shape: Sequence[int], dtype: DTypeLike, default_value: Any = None) -> None:
         self.shape, self.dtype = static.integers(shape, "shape", 0), _stored_type(dtype)
         self.default_value = None
@@ -52,7 +52,7 @@ class FixedLenSequenceFeature:
     allow_missing: bool
     default_value: np.ndarray
 
-    @op()
+    @op(kind="host")
     def __init__(
         self,
         shape: Sequence[int],
@@ -87,7 +87,7 @@ class VarLenFeature:
     size: int | None
     wide: bool
 
-    @op()
+    @op(kind="host")
     def __init__(
         self,
         dtype: DTypeLike,

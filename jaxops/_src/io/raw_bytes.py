@@ -14,7 +14,7 @@ from jaxops._src.strings.elements import excerpt, mapped
 _WEB_SAFE_BASE64 = re.compile(rb"([\w-]*+)(={0,2})")
 
 
-@op("DecodeRaw", dtype="out_type")
+@op("DecodeRaw", kind="host", dtype="out_type")
 def decode_raw(bytes: Any, dtype: DTypeLike, *, little_endian: bool = True) -> np.ndarray:
     """The numbers stored in strings of one length, along a new last axis.
 
@@ -32,7 +32,7 @@ def decode_raw(bytes: Any, dtype: DTypeLike, *, little_endian: bool = True) -> n
     return _numbers(items, texts.shape, lengths[0], dtype, little_endian)
 
 
-@op("DecodePaddedRaw", dtype="out_type")
+@op("DecodePaddedRaw", kind="host", dtype="out_type")
 def decode_padded_raw(
     input_bytes: Any, fixed_length: int, dtype: DTypeLike, *, little_endian: bool = True
 ) -> np.ndarray:
@@ -48,7 +48,7 @@ def decode_padded_raw(
     return _numbers(items, texts.shape, length, dtype, little_endian)
 
 
-@op("EncodeBase64")
+@op("EncodeBase64", kind="host")
 def encode_base64(input: Any, *, pad: bool = False) -> np.ndarray:
     """Each string in web-safe base64, which has `-` and `_`. With `pad`, `=` fills its last group.
 
@@ -59,7 +59,7 @@ def encode_base64(input: Any, *, pad: bool = False) -> np.ndarray:
     return mapped(lambda text: base64.urlsafe_b64encode(text).rstrip(unwanted), texts)
 
 
-@op("DecodeBase64")
+@op("DecodeBase64", kind="host")
 def decode_base64(input: Any) -> np.ndarray:
     """The bytes that each string spells in web-safe base64, with its padding or without."""
     return mapped(_from_base64, host.text(input, "input"))

@@ -41,7 +41,7 @@ class Reader:
         require_untraced_step("Reader")
         return self._next()
 
-    @op()
+    @op(kind="host")
     def batches(self, size: int, *, drop_remainder: bool = False) -> Iterator[np.ndarray]:
         """String arrays of `size` records, across files. The position follows each batch.
 
@@ -78,7 +78,7 @@ class Reader:
         """Its position, for `restore_state` of a reader with the same files and options."""
         return position.serialized(self._position(), self._options())
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def restore_state(self, state: Any) -> None:
         """Goes back or on to a saved position. A compressed file is read again up to there.
 
@@ -90,13 +90,13 @@ class Reader:
             self._move_to(_among(at, self._names) if self._names else at)
             self._awaits_names = not self._names
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def reset(self) -> None:
         """Goes back to the start of the first file."""
         with self._lock:
             self._move_to(Position())
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def skip_file(self) -> None:
         """Gives up the rest of the file that it is in, as after an error."""
         with self._lock:

@@ -29,7 +29,7 @@ class Records(NamedTuple):
     values: np.ndarray
 
 
-@op("TFRecordReaderV2", **_WITHOUT_FILES)
+@op("TFRecordReaderV2", kind="host", **_WITHOUT_FILES)
 def tfrecord_reader(filenames: Any = (), *, compression_type: str = "") -> Reader:
     """A reader of the records in one or more TFRecord files. It verifies their checksums.
 
@@ -45,7 +45,7 @@ def tfrecord_reader(filenames: Any = (), *, compression_type: str = "") -> Reade
     return Reader(TFRecords(compression_of(compression_type, "compression_type")), filenames)
 
 
-@op("TextLineReaderV2", **_WITHOUT_FILES)
+@op("TextLineReaderV2", kind="host", **_WITHOUT_FILES)
 def text_line_reader(filenames: Any = (), *, skip_header_lines: int = 0) -> Reader:
     """A reader of the lines of text files, without their endings.
 
@@ -58,7 +58,7 @@ def text_line_reader(filenames: Any = (), *, skip_header_lines: int = 0) -> Read
     return Reader(Lines(static.integer(skip_header_lines, "skip_header_lines", 0)), filenames)
 
 
-@op("FixedLengthRecordReaderV2", **_WITHOUT_FILES)
+@op("FixedLengthRecordReaderV2", kind="host", **_WITHOUT_FILES)
 def fixed_length_record_reader(
     record_bytes: int,
     filenames: Any = (),
@@ -85,19 +85,19 @@ def fixed_length_record_reader(
     return Reader(layout, filenames)
 
 
-@op("WholeFileReaderV2", **_WITHOUT_FILES)
+@op("WholeFileReaderV2", kind="host", **_WITHOUT_FILES)
 def whole_file_reader(filenames: Any = ()) -> Reader:
     """A reader for which each file is one record, with the file's name as its key."""
     return Reader(WholeFiles(are_read=True), filenames)
 
 
-@op("IdentityReaderV2", **_WITHOUT_FILES)
+@op("IdentityReaderV2", kind="host", **_WITHOUT_FILES)
 def identity_reader(filenames: Any = ()) -> Reader:
     """A reader that opens nothing: each name is a record, and its own key."""
     return Reader(WholeFiles(are_read=False), filenames)
 
 
-@op("ReaderReadV2", effect=True)
+@op("ReaderReadV2", kind="host", effect=True)
 def reader_read(reader_handle: Reader, queue_handle: Any = None) -> Record:
     """The next record and its key. After the last one it raises `EOFError`.
 
@@ -113,37 +113,37 @@ def reader_read(reader_handle: Reader, queue_handle: Any = None) -> Record:
     return Record(keys.reshape(()), values.reshape(()))
 
 
-@op("ReaderReadUpToV2", effect=True)
+@op("ReaderReadUpToV2", kind="host", effect=True)
 def reader_read_up_to(reader_handle: Reader, queue_handle: Any, num_records: int) -> Records:
     """`reader_read` of up to `num_records`, all from one file. `queue_handle` may be `None`."""
     return _read(reader_handle, queue_handle, static.integer(num_records, "num_records", 1))
 
 
-@op("ReaderNumRecordsProducedV2")
+@op("ReaderNumRecordsProducedV2", kind="host")
 def reader_num_records_produced(reader_handle: Reader) -> np.ndarray:
     """How many records a reader has given."""
     return np.array(_reader(reader_handle).num_records_produced, np.int64)
 
 
-@op("ReaderNumWorkUnitsCompletedV2")
+@op("ReaderNumWorkUnitsCompletedV2", kind="host")
 def reader_num_work_units_completed(reader_handle: Reader) -> np.ndarray:
     """How many files a reader has read to their end."""
     return np.array(_reader(reader_handle).num_work_units_completed, np.int64)
 
 
-@op("ReaderSerializeStateV2")
+@op("ReaderSerializeStateV2", kind="host")
 def reader_serialize_state(reader_handle: Reader) -> np.ndarray:
     """A reader's position, as a string that can go into a checkpoint."""
     return np.array(_reader(reader_handle).serialize_state(), object)
 
 
-@op("ReaderRestoreStateV2", effect=True)
+@op("ReaderRestoreStateV2", kind="host", effect=True)
 def reader_restore_state(reader_handle: Reader, state: Any) -> None:
     """Moves a reader to a saved position. It must have the same files and options."""
     _reader(reader_handle).restore_state(state)
 
 
-@op("ReaderResetV2", effect=True)
+@op("ReaderResetV2", kind="host", effect=True)
 def reader_reset(reader_handle: Reader) -> None:
     """Moves a reader back to its start."""
     _reader(reader_handle).reset()

@@ -28,7 +28,7 @@ def _next_batch(**arguments: Any) -> np.ndarray:
     return batch
 
 
-@op("RecordInput", effect=True, calls=_next_batch)
+@op("RecordInput", kind="host", effect=True, calls=_next_batch)
 def record_input(
     file_pattern: str | bytes | os.PathLike[str],
     *,

@@ -18,7 +18,7 @@ class TFRecordWriter:
     child needs a writer of its own.
     """
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def __init__(self, path: Any, compression_type: str = "") -> None:
         compression = streams.compression_of(compression_type, "compression_type")
         self._crc32c = import_extra("google_crc32c", "io").value
@@ -26,7 +26,7 @@ class TFRecordWriter:
         self._output = _Output(host.path(path, "path"), streams.WINDOW_BITS[compression])
         lifetime.finish_with(self, self._output.file, self._output.close)
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def write(self, record: Any) -> None:
         """Adds one string."""
         data = record if type(record) is bytes else host.string(record, "record")
@@ -34,12 +34,12 @@ class TFRecordWriter:
             raise ValueError(f"a record of {len(data):,} bytes is too long for a compressed file")
         self._output.write(record_format.framed(data, self._crc32c))
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def flush(self) -> None:
         """Makes all the records so far readable."""
         self._output.flush()
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def close(self) -> None:
         """Completes the file. Closing it again does nothing."""
         self._output.close()

@@ -140,6 +140,7 @@ _OUTPUTS = tuple(f"{prefix}_{name}" for prefix in ("context", "feature_list") fo
 
 @op(
     "ParseSequenceExample",
+    kind="host",
     context_features=_counted(_CONTEXT, "context"),
     sequence_features=_counted(_SEQUENCES, "feature_list"),
     example_names=raw.keyword("debug_name"),
@@ -185,6 +186,7 @@ def _parsed_single(serialized: Any, example_name: Any, **features: Wanted) -> li
 
 @op(
     "ParseSingleSequenceExample",
+    kind="host",
     context_features=_CONTEXT,
     sequence_features=_SEQUENCES,
     example_name=raw.keyword("debug_name"),

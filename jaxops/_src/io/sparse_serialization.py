@@ -106,7 +106,7 @@ _LOOSE = raw.Source(
 )
 
 
-@op("SerializeSparse", a=_LOOSE, calls=_serialized)
+@op("SerializeSparse", kind="host", a=_LOOSE, calls=_serialized)
 def serialize_sparse(a: SparseTensor) -> np.ndarray:
     """Three strings, from which TensorFlow or `deserialize_sparse` gets the tensor back.
 
@@ -117,13 +117,13 @@ def serialize_sparse(a: SparseTensor) -> np.ndarray:
     return _serialized(_triple_of(a))
 
 
-@op("SerializeManySparse", a=_LOOSE, calls=_serialized_rows)
+@op("SerializeManySparse", kind="host", a=_LOOSE, calls=_serialized_rows)
 def serialize_many_sparse(a: SparseTensor) -> np.ndarray:
     """`serialize_sparse` of each part of `a` along its first axis, in an array of such rows."""
     return _serialized_rows(_triple_of(a))
 
 
-@op("DeserializeSparse", calls=_stacked)
+@op("DeserializeSparse", kind="host", calls=_stacked)
 def deserialize_sparse(serialized_sparse: Any, dtype: DTypeLike) -> SparseTensor:
     """Reads strings of shape `(..., 3)`, and stacks their tensors along those leading axes.
 
@@ -133,7 +133,7 @@ def deserialize_sparse(serialized_sparse: Any, dtype: DTypeLike) -> SparseTensor
     return SparseTensor(*_stacked(serialized_sparse, dtype))
 
 
-@op("DeserializeManySparse", calls=_stacked_rows)
+@op("DeserializeManySparse", kind="host", calls=_stacked_rows)
 def deserialize_many_sparse(serialized_sparse: Any, dtype: DTypeLike) -> SparseTensor:
     """`deserialize_sparse` for strings of shape `(tensors, 3)`: undoes `serialize_many_sparse`."""
     return SparseTensor(*_stacked_rows(serialized_sparse, dtype))

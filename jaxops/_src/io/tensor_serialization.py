@@ -10,7 +10,7 @@ from jaxops._src.base.declaration import op
 from jaxops._src.io import messages, tensor_proto
 
 
-@op("SerializeTensor")
+@op("SerializeTensor", kind="host")
 def serialize_tensor(tensor: Any) -> np.ndarray:
     """An array of numbers or strings as a `TensorProto`, in a scalar string array.
 
@@ -28,7 +28,7 @@ def serialize_tensor(tensor: Any) -> np.ndarray:
     return np.array(message.SerializeToString(), object)
 
 
-@op("ParseTensor", dtype="out_type")
+@op("ParseTensor", kind="host", dtype="out_type")
 def parse_tensor(serialized: Any, dtype: DTypeLike) -> np.ndarray:
     """The array in a serialized `TensorProto`, which must be of `dtype`: `bytes` for strings."""
     data = host.string(serialized, "serialized")

@@ -17,7 +17,7 @@ from jaxops._src.base.declaration import op
 _ESCAPE_OR_SET = re.compile(r"\\(.)|\[([!^]?)(.[^]]*)]", re.DOTALL)
 
 
-@op("ReadFile")
+@op("ReadFile", kind="host")
 def read_file(filename: Any) -> np.ndarray:
     """A file's bytes, as a scalar string array.
 
@@ -28,7 +28,7 @@ def read_file(filename: Any) -> np.ndarray:
     return np.array(Path(host.path(filename, "filename")).read_bytes(), object)
 
 
-@op("WriteFile", effect=True)
+@op("WriteFile", kind="host", effect=True)
 def write_file(filename: Any, contents: Any) -> None:
     """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
     path, data = Path(host.path(filename, "filename")), host.string(contents, "contents")
@@ -39,7 +39,7 @@ def write_file(filename: Any, contents: Any) -> None:
         files.write_whole(path, data)
 
 
-@op("MatchingFiles")
+@op("MatchingFiles", kind="host")
 def matching_files(pattern: Any) -> np.ndarray:
     """The sorted paths of the files and folders that match a pattern, or each of several.
 
@@ -54,7 +54,7 @@ def matching_files(pattern: Any) -> np.ndarray:
     return np.array(sorted(map(os.fsencode, paths)), object)
 
 
-@op("ShardedFilename")
+@op("ShardedFilename", kind="host")
 def sharded_filename(basename: Any, shard: int, num_shards: int) -> np.ndarray:
     """The name of one shard of a file, as a scalar string array.
 
@@ -64,13 +64,13 @@ def sharded_filename(basename: Any, shard: int, num_shards: int) -> np.ndarray:
     return _sharded(basename, b"%05d" % _number(shard, "shard"), num_shards)
 
 
-@op("ShardedFilespec")
+@op("ShardedFilespec", kind="host")
 def sharded_filespec(basename: Any, num_shards: int) -> np.ndarray:
     """The pattern that matches each `sharded_filename`, such as `train-?????-of-00128`."""
     return _sharded(basename, b"?????", num_shards)
 
 
-@op("ImmutableConst")
+@op("ImmutableConst", kind="host")
 def immutable_const(dtype: DTypeLike, shape: Sequence[int], memory_region_name: Any) -> np.ndarray:
     """A read-only NumPy array that is mapped onto the first bytes of a file, and not loaded.
 

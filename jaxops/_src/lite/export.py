@@ -20,7 +20,7 @@ from jaxops._src.lite.weighted import Bias
 _INPUT = dtypes.kind("int8, uint8 or a real floating-point type", np.int8, np.uint8, dtypes.FLOAT)
 
 
-@op()
+@op(kind="host")
 def export(
     fn: Callable[..., Any], *example_inputs: Any, path: str | os.PathLike[str] | None = None
 ) -> bytes:

@@ -18,7 +18,7 @@ from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.tensor import QuantizedTensor
 
 
-@op()
+@op(kind="host")
 def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> "Model":
     """Opens an int8 `.tflite`, or its bytes, to compute what `runtime` computes.
 
@@ -93,7 +93,7 @@ class Model:
             for name, index, value in zip(names, self._computed, values, strict=True)
         }
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def save(self, path: str | os.PathLike[str], params: tuning.Parameters | None = None) -> None:
         """Writes the file with `params`, by default `self.params`, and all else as it was.
 

@@ -16,7 +16,7 @@ _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
-@op("StringLength")
+@op("StringLength", kind="host")
 def string_length(input: Any, *, unit: str = "BYTE") -> np.ndarray:
     """The `int32` length of each string, in the `unit` `BYTE` or `UTF8_CHAR`.
 
@@ -31,7 +31,7 @@ def string_length(input: Any, *, unit: str = "BYTE") -> np.ndarray:
     return mapped(lambda text: len(text.translate(None, _CONTINUATION_BYTES)), texts, np.int32)
 
 
-@op("Substr")
+@op("Substr", kind="host")
 def substr(input: Any, pos: TensorLike, len: TensorLike, *, unit: str = "BYTE") -> np.ndarray:
     """Up to `len` bytes or characters of each string, from `pos` on.
 
@@ -54,13 +54,13 @@ def substr(input: Any, pos: TensorLike, len: TensorLike, *, unit: str = "BYTE") 
     return collected(map(cut, *operands), shape)
 
 
-@op("StringStrip")
+@op("StringStrip", kind="host")
 def strip(input: Any) -> np.ndarray:
     """Each string without the ASCII white space at its ends."""
     return mapped(bytes.strip, host.text(input, "input"))
 
 
-@op("StringLower")
+@op("StringLower", kind="host")
 def string_lower(input: Any, *, encoding: str = "") -> np.ndarray:
     """Each string in lower case: its ASCII letters, or all of them with `encoding="utf-8"`.
 
@@ -72,7 +72,7 @@ def string_lower(input: Any, *, encoding: str = "") -> np.ndarray:
     return _recased(input, encoding, bytes.lower, str.lower)
 
 
-@op("StringUpper")
+@op("StringUpper", kind="host")
 def string_upper(input: Any, *, encoding: str = "") -> np.ndarray:
     """Each string in upper case: its ASCII letters, or all of them with `encoding="utf-8"`.
 

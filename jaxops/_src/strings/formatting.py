@@ -17,7 +17,7 @@ _UNPRINTABLE = re.compile(rb"""[\x00-\x1f\x7f"'\\]""")
 _ESCAPES = {b"\n": b"n", b"\r": b"r", b"\t": b"t", b'"': b'"', b"'": b"'", b"\\": b"\\"}
 
 
-@op("AsString")
+@op("AsString", kind="host")
 def as_string(
     input: Any,
     *,
@@ -67,7 +67,7 @@ def as_string(
     return mapped(_printf(flag, width, b"d").__mod__, array)
 
 
-@op("StringFormat")
+@op("StringFormat", kind="host")
 def string_format(
     inputs: Sequence[Any],
     template: str | bytes = "%s",

@@ -17,7 +17,7 @@ from jaxops._src.strings.murmur import murmur
 _WORD = np.dtype("<u8")
 
 
-@op("StringToHashBucketFast")
+@op("StringToHashBucketFast", kind="host")
 def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
     """Each string's FarmHash fingerprint modulo `num_buckets`, as `int64`.
 
@@ -29,7 +29,7 @@ def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
     return _buckets(_fingerprints(host.text(input, "input")), num_buckets)
 
 
-@op("StringToHashBucketStrong")
+@op("StringToHashBucketStrong", kind="host")
 def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> np.ndarray:
     """Each string's SipHash-2-4 modulo `num_buckets`, under a `key` of two 64-bit integers."""
     texts, halves = host.text(input, "input"), static.integers(key, "key")
@@ -40,14 +40,14 @@ def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> n
     return _buckets(mapped(functools.partial(siphash, secret), texts, _WORD), num_buckets)
 
 
-@op("StringToHashBucket")
+@op("StringToHashBucket", kind="host")
 def to_hash_bucket(string_tensor: Any, num_buckets: int) -> np.ndarray:
     """Each string's MurmurHash64A modulo `num_buckets`: TensorFlow's oldest buckets."""
     texts = host.text(string_tensor, "string_tensor")
     return _buckets(murmur(texts.ravel().tolist()).reshape(texts.shape), num_buckets)
 
 
-@op("Fingerprint")
+@op("Fingerprint", kind="host")
 def fingerprint(data: Any, method: str | bytes = "farmhash64") -> np.ndarray:
     """A FarmHash fingerprint of each `data[i]`, as `uint8` of shape `(len(data), 8)`.
 
@@ -70,7 +70,7 @@ def fingerprint(data: Any, method: str | bytes = "farmhash64") -> np.ndarray:
     return _fingerprints(row_bytes).view(np.uint8)
 
 
-@op("SdcaFprint")
+@op("SdcaFprint", kind="host")
 def sdca_fprint(input: Any) -> np.ndarray:
     """The 128-bit FarmHash fingerprints of a vector of strings, as `int64` pairs (low, high)."""
     texts = text_vector(input, "input")

@@ -22,7 +22,7 @@ class NGrams(NamedTuple):
     ngrams_splits: np.ndarray
 
 
-@op("StringJoin")
+@op("StringJoin", kind="host")
 def join(inputs: Sequence[Any], *, separator: str | bytes = "") -> np.ndarray:
     """Joins a list of string arrays element by element. Those that are no scalars have one shape.
 
@@ -40,7 +40,7 @@ def join(inputs: Sequence[Any], *, separator: str | bytes = "") -> np.ndarray:
     return collected(map(between.join, zip(*columns, strict=True)), shape)
 
 
-@op("ReduceJoin")
+@op("ReduceJoin", kind="host")
 def reduce_join(
     inputs: Any,
     reduction_indices: int | TensorLike | None = None,
@@ -71,7 +71,7 @@ def reduce_join(
     return np.expand_dims(joined, tuple(axes)) if static.flag(keep_dims, "keep_dims") else joined
 
 
-@op("UnsortedSegmentJoin")
+@op("UnsortedSegmentJoin", kind="host")
 def unsorted_segment_join(
     inputs: Any, segment_ids: TensorLike, num_segments: int, *, separator: str | bytes = ""
 ) -> np.ndarray:
@@ -103,7 +103,7 @@ def unsorted_segment_join(
     return collected(map(between.join, trimmed), shape)
 
 
-@op("StringNGrams")
+@op("StringNGrams", kind="host")
 def string_ngrams(
     data: Any,
     data_splits: TensorLike,

@@ -20,7 +20,7 @@ _HEXADECIMAL = re.compile(rb"\s*[+-]?0x[0-9a-f.]+(p[+-]?\d+)?\s*", re.IGNORECASE
 _NAN_WITH_PAYLOAD = re.compile(rb"\s*([+-]?nan)\(\w*\)\s*", re.IGNORECASE)
 
 
-@op("StringToNumber", dtype="out_type")
+@op("StringToNumber", kind="host", dtype="out_type")
 def to_number(string_tensor: Any, *, dtype: DTypeLike = np.float32) -> np.ndarray:
     """The number that each string spells, as an integer type, `float32` or `float64`.
 

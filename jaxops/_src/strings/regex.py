@@ -22,7 +22,7 @@ Rewrite = list[bytes | int]
 
 
 @version("StaticRegexFullMatch")
-@op("RegexFullMatch")
+@op("RegexFullMatch", kind="host")
 def regex_full_match(input: Any, pattern: str | bytes) -> np.ndarray:
     r"""Whether the whole of each string matches an RE2 `pattern`.
 
@@ -34,7 +34,7 @@ def regex_full_match(input: Any, pattern: str | bytes) -> np.ndarray:
 
 
 @version("StaticRegexReplace")
-@op("RegexReplace")
+@op("RegexReplace", kind="host")
 def regex_replace(
     input: Any, pattern: str | bytes, rewrite: str | bytes, *, replace_global: bool = True
 ) -> np.ndarray:

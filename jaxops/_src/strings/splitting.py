@@ -27,7 +27,13 @@ _TRIPLE = raw.Returns(
     skip_empty=raw.keyword("skip_empty", True),
     returns=_TRIPLE,
 )
-@op("StringSplitV2", delimiters=raw.fixed(None), skip_empty=raw.fixed(False), returns=_TRIPLE)
+@op(
+    "StringSplitV2",
+    kind="host",
+    delimiters=raw.fixed(None),
+    skip_empty=raw.fixed(False),
+    returns=_TRIPLE,
+)
 def string_split(
     input: Any,
     sep: str | bytes = "",

@@ -41,7 +41,7 @@ Aran Gara Gukh Krai Onao Sunu Todr Tutg
 _SCRIPT_CODES = {name: code for code, name in enumerate(_ICU_SCRIPTS.split())}
 
 
-@op("UnicodeScript")
+@op("UnicodeScript", kind="host")
 def unicode_script(input: TensorLike) -> np.ndarray:
     """The script of each code point, as ICU's `UScriptCode` in `int32`.
 
@@ -63,7 +63,7 @@ def unicode_script(input: TensorLike) -> np.ndarray:
     return mapped(code_of, distinct, np.int32)[positions].reshape(points.shape)
 
 
-@op("UnicodeTranscode")
+@op("UnicodeTranscode", kind="host")
 def unicode_transcode(
     input: Any,
     input_encoding: str,

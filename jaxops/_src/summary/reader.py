@@ -52,7 +52,7 @@ class Buckets(NamedTuple):
     sum_squares: float
 
 
-@op()
+@op(kind="host")
 def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
     """Everything that is logged in a folder and below it, or in one event file.
 

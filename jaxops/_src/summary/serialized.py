@@ -15,7 +15,7 @@ from jaxops._src.summary.arguments import LOGGABLE, checked_tag
 from jaxops._src.summary.histogram import histogram_of
 
 
-@op("ScalarSummary")
+@op("ScalarSummary", kind="host")
 def scalar_summary(tags: Any, values: TensorLike) -> np.ndarray:
     """A summary of `values`, as `float32`, each under the tag at its place in `tags`.
 
@@ -32,7 +32,7 @@ def scalar_summary(tags: Any, values: TensorLike) -> np.ndarray:
     return _serialized(map(protos.scalar_value, map(checked_tag, names.flat), floats))
 
 
-@op("HistogramSummary")
+@op("HistogramSummary", kind="host")
 def histogram_summary(tag: Any, values: TensorLike) -> np.ndarray:
     """A summary of the distribution of `values`, which must be finite."""
     name, histogram = checked_tag(tag), histogram_of(host.array(values, "values", LOGGABLE))
@@ -41,7 +41,7 @@ def histogram_summary(tag: Any, values: TensorLike) -> np.ndarray:
     return _serialized([protos.histogram_value(name, histogram)])
 
 
-@op("ImageSummary")
+@op("ImageSummary", kind="host")
 def image_summary(
     tag: Any, tensor: TensorLike, *, max_images: int = 3, bad_color: Any = media.RED
 ) -> np.ndarray:
@@ -67,7 +67,7 @@ def image_summary(
     return _serialized(protos.image_value(name, image, levels) for name, image in pairs)
 
 
-@op("AudioSummaryV2")
+@op("AudioSummaryV2", kind="host")
 def audio_summary(
     tag: Any, tensor: TensorLike, sample_rate: float, *, max_outputs: int = 3
 ) -> np.ndarray:
@@ -85,7 +85,7 @@ def audio_summary(
     return _serialized(protos.audio_value(name, clip, rate) for name, clip in pairs)
 
 
-@op("TensorSummaryV2")
+@op("TensorSummaryV2", kind="host")
 def tensor_summary(tag: Any, tensor: Any, serialized_summary_metadata: Any = b"") -> np.ndarray:
     """A summary of a whole array, with a serialized `SummaryMetadata` that names its plugin."""
     name = "serialized_summary_metadata"
@@ -97,7 +97,7 @@ def tensor_summary(tag: Any, tensor: Any, serialized_summary_metadata: Any = b""
     )
 
 
-@op("MergeSummary")
+@op("MergeSummary", kind="host")
 def merge_summary(inputs: Sequence[Any]) -> np.ndarray:
     """One summary with the values of all of `inputs`, among which no tag may repeat."""
     host.require_untraced(inputs, "inputs")

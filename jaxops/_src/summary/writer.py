@@ -44,14 +44,14 @@ class SummaryWriter:
     ...         w = step(w, i)
     """
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
         if "://" in os.fspath(logdir):
             raise ValueError(f"logdir must be a local folder, got {logdir!r}")
         self._open(Path(logdir).expanduser().absolute())
         self._tags_warned_of: set[str] = set()
 
-    @op()
+    @op(kind="host")
     def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
         """Logs a number, or a pytree of numbers whose paths extend the tag, as `float32`."""
         tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_compound)
@@ -67,7 +67,7 @@ class SummaryWriter:
 
         self._log(step, every, lambda: arguments.stacked(leaves), encode)
 
-    @op()
+    @op(kind="host")
     def histogram(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
         """Logs the distribution of an array, or of each array in a pytree.
 
@@ -84,7 +84,7 @@ class SummaryWriter:
             inspect=functools.partial(self._warn_of_non_finite, tags),
         )
 
-    @op()
+    @op(kind="host")
     def image(self, tag: str, value: TensorLike, step: Step, *, every: int = 1) -> None:
         """Logs an image `(height, width[, channels])`, or each of a batch of rank 4.
 
@@ -96,7 +96,7 @@ class SummaryWriter:
         media.require_images(images.shape, "value")
         self._log(step, every, lambda: images, lambda data: map(protos.image_value, tags, data))
 
-    @op()
+    @op(kind="host")
     def audio(
         self, tag: str, value: TensorLike, step: Step, *, every: int = 1, sample_rate: float = 44100
     ) -> None:
@@ -113,7 +113,7 @@ class SummaryWriter:
         encode = functools.partial(protos.audio_value, sample_rate=rate)
         self._log(step, every, lambda: clips, lambda data: map(encode, tags, data))
 
-    @op()
+    @op(kind="host")
     def tensor(self, tag: str, value: TensorLike | Wide, step: Step, *, every: int = 1) -> None:
         """Logs a whole array, for `read_events`. TensorBoard has no panel for it.
 
@@ -136,7 +136,7 @@ class SummaryWriter:
 
         self._log(step, every, lambda: array, encode)
 
-    @op()
+    @op(kind="host")
     def text(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
         """Logs a string, or a list or table of them. TensorBoard shows them as Markdown.
 
@@ -149,21 +149,21 @@ class SummaryWriter:
             string.decode()  # TensorBoard shows nothing of a tag that is no UTF-8.
         self._log(step, every, lambda: table, lambda data: [protos.text_value(name, data)])
 
-    @op()
+    @op(kind="host")
     def write(self, summary_bytes: Any, step: Step) -> None:
         """Logs a serialized `Summary`, such as the summary ops give."""
         data = host.string(summary_bytes, "summary_bytes")
         summary = protos.parsed("Summary", data, "summary_bytes")
         self._log(step, 1, lambda: None, lambda _: summary.value)
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def flush(self) -> None:
         """Waits until all that this thread has logged, also in running calls, is in the file."""
         if not self._file.is_inherited():
             _wait_for_calls(self._file)
             self._file.flush()
 
-    @op(effect=True)
+    @op(kind="host", effect=True)
     def close(self) -> None:
         """Flushes and closes the file. Leaving the `with` block does this too."""
         if self._file.is_inherited():
