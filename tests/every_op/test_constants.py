@@ -1,5 +1,7 @@
 """What becomes of concrete arguments: a copy is taken, and small integers stay concrete."""
 
+import inspect
+
 import jax
 import numpy as np
 
@@ -43,8 +45,12 @@ def assert_small_integers_are_numpy(result):
 
 @for_each(of_kind(ENTRIES, "device", "host", "state", "layer", "random"), "copies")
 def test_a_result_shares_no_memory_with_an_argument(entry):
-    arguments, arrays = own_copies(entry.function_arguments(entry.arguments()))
-    for leaf in jax.tree.leaves(entry.function(**arguments)):
+    function, arguments = entry.function, entry.function_arguments(entry.arguments())
+    keywords = inspect.getfullargspec(inspect.unwrap(function))
+    if not (keywords.varkw or arguments.keys() <= {*keywords.args, *keywords.kwonlyargs}):
+        function, arguments = entry.raw, entry.arguments()  # Its twin calls a form of its own.
+    arguments, arrays = own_copies(arguments)
+    for leaf in jax.tree.leaves(function(**arguments)):
         if isinstance(leaf, np.ndarray | jax.Array) and not is_key(leaf):
             assert not any(np.may_share_memory(np.asarray(leaf), array) for array in arrays)
 

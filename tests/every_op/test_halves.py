@@ -25,6 +25,20 @@ def is_long_sum(equation):
     return equation.primitive.name in SUMS and not equation.params.get("unique_indices")
 
 
+def only_sets(equation, body):
+    """Whether it is how JAX differentiates a scatter that sets.
+
+    That scatters the updates' numbers to find each place's winner, zeroes all else, and adds.
+    """
+    if equation.primitive.name != "scatter-add":
+        return False
+    operand, places, updates = equation.invars
+    masked = [e.outvars[0] for e in body.eqns if e.primitive.name == "select_n"]
+    return all(any(term is x for x in masked) for term in (operand, updates)) and any(
+        e.primitive.name == "scatter" and e.invars[1] is places for e in body.eqns
+    )
+
+
 def adds_to_a_carry(equation, holder, body):
     return (
         holder in ("scan", "while")
@@ -40,7 +54,7 @@ def sums_in_16_bits(jaxpr):
         for holder, inner in jaxprs_in(jaxpr)
         for equation in inner.eqns
         if is_long_sum(equation) or adds_to_a_carry(equation, holder, inner)
-        if equation.outvars[0].aval.dtype == jnp.bfloat16
+        if equation.outvars[0].aval.dtype == jnp.bfloat16 and not only_sets(equation, inner)
     ]
 
 

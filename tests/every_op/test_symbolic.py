@@ -5,6 +5,7 @@ import itertools
 import jax
 import numpy as np
 
+from jaxops.lite import QuantizedTensor
 from tests.every_op.support import TRACEABLE, element, stacked, traceable
 from tests.table.entry import for_each
 
@@ -12,13 +13,16 @@ from tests.table.entry import for_each
 def leading_size(argument):
     """The size of the first axis of an array, or of each array of a list, if there is one."""
     parts = argument if isinstance(argument, list) else [argument]
-    sizes = {part.shape[:1] if isinstance(part, np.ndarray) else () for part in parts}
+    sizes = {x.shape[:1] if isinstance(x, np.ndarray | QuantizedTensor) else () for x in parts}
     return sizes.pop() if len(sizes) == 1 else ()
 
 
 def resized(arrays, sizes):
     def leading(size):
-        return lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), jax.typeof(x).dtype)
+        """A scalar stays as it is, since it is the scale or the zero point of a tensor."""
+        return lambda x: (
+            jax.ShapeDtypeStruct((size, *x.shape[1:]), jax.typeof(x).dtype) if np.ndim(x) else x
+        )
 
     return arrays | {name: jax.tree.map(leading(sizes[name]), arrays[name]) for name in sizes}
 

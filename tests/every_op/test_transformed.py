@@ -4,7 +4,6 @@ import re
 
 import jax
 import numpy as np
-import pytest
 
 from tests.every_op.support import (
     TRACEABLE,
@@ -124,7 +123,7 @@ def test_export(entry):
     entry.assert_close(restored.call(arrays), function(arrays))
 
 
-@for_each(of_kind(DIFFERENTIABLE, "device"))
+@for_each(of_kind(DIFFERENTIABLE, "device"), "tensorflow_gradient")
 def test_gradient_matches_tensorflow(entry):
     tf = tensorflow()
     loss, arrays, static = raw_loss(entry)
@@ -136,12 +135,8 @@ def test_gradient_matches_tensorflow(entry):
         outputs = tf.nest.flatten(entry.call_tensorflow(tf, converted))
         floats = [t for t in outputs if t.dtype.is_floating or t.dtype.is_complex]
         total = weighted_sum(floats, lambda x: tf.reduce_sum(tf.math.real(x)))
-    try:
-        theirs = tape.gradient(total, sources)
-    except (LookupError, NotImplementedError, TypeError):  # None, a stub, or a broken stub.
-        theirs = [None] * len(sources)
-    if all(gradient is None for gradient in theirs):
-        pytest.skip("TensorFlow has no gradient; finite differences stand in")
+    theirs = tape.gradient(total, sources)
+    assert any(gradient is not None for gradient in theirs)
     for got, want in zip(jax.grad(loss)(floats_of(arrays)), theirs, strict=True):
         if want is not None:
             # For a complex input, TensorFlow's convention is the conjugate of JAX's.

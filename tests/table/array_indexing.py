@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 TEXT = np.array([[b"b", b"", b"\xff"], [b"a", b"b", b"a\0"], [b"c", b"d", b"e"]], object)
 INDEX = dict(
@@ -153,3 +153,4 @@ ENTRIES = [
     scatter("ScatterNdNonAliasingAdd", "input"),
     *map(inplace, ("InplaceUpdate", "InplaceAdd", "InplaceSub")),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "InplaceUpdate", "InplaceAdd", "InplaceSub")

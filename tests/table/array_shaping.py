@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops as ops
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 FLOAT32, INT32, INT64 = map(np.dtype, ("float32", "int32", "int64"))
 TEXT = np.array([[b"b", b"", b"\xff"], [b"a", b"b", b"a\0"]], object)
@@ -148,6 +148,7 @@ ENTRIES = [
             Refusal(dict(s0=np.int32([2, 1, 1])), "sizes 2 and 3 do not", by_value=True),
             Refusal(dict(s0=np.int32(1)), "must be vectors"),
         ],
+        batch=(),
         differentiable=False,
     ),
     Entry(
@@ -185,6 +186,7 @@ ENTRIES = [
         "input",
         variants=[dict(input=np.ones((1, 2, 1), np.int32), axis=axis) for axis in ([], [-1, 2])],
         refused=[Refusal(dict(axis=[0]), "must have size 1")],
+        batch=(),  # Without an axis, the rank of the result would depend on the open size.
     ),
     on_matrix(
         "BroadcastTo",
@@ -325,3 +327,6 @@ ENTRIES = [
         refused=[Refusal(lambda d: dict(input=d.normal(4, 2, 2)), "rank 4")],
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES, "LinSpace", "OneHot", "DeepCopy", "Snapshot", "GuaranteeConst", "ParallelConcat"
+)

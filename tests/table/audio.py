@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tests.audio.files import wav
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 ENTRIES = [
     Entry(
@@ -70,3 +70,4 @@ ENTRIES = [
         role="host",
     ),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "AudioSpectrogram", "Mfcc")

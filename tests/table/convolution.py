@@ -3,7 +3,7 @@ import dataclasses
 import jax.numpy as jnp
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32 = np.float32
 EXPLICIT = dict(padding="EXPLICIT", explicit_paddings=[0, 0, 2, 0, 0, 1, 0, 0])
@@ -210,3 +210,10 @@ ENTRIES = [
         [Refusal(normal(input=[3, 4, 3, 2]), "input must have rank 5"), *BAD_WINDOW],
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES,
+    "FusedPadConv2D",
+    "FusedResizeAndPadConv2D",
+    "Dilation2DBackpropInput",
+    "Dilation2DBackpropFilter",
+)

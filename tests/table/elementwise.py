@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops as ops
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, 1, -2])
 WORDS = np.array([b"a", b"", b"a\0"], object)
@@ -365,6 +365,10 @@ CONVERSIONS = [
     Entry(
         "Bitcast",
         bitcasting(np.float32, [3], np.uint8),
+        exempt=dict(
+            int64="it refuses 64-bit types unless they are on",
+            halves="it adds nothing, and its shapes depend on the width",
+        ),
         empty=lambda d: dict(input=d.normal(0)),
         variants=[
             bitcasting(np.int8, [2, 4], np.int32),
@@ -382,3 +386,4 @@ CONVERSIONS = [
 ]
 
 ENTRIES = [*ARITHMETIC, *FUNCTIONS, *FLOATS, *COMPARISONS, *SELECTIONS, *BITS, *CONVERSIONS]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "Mod")

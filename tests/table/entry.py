@@ -59,7 +59,7 @@ class Data:
 CHECKS = {"int64", "symbolic", "halves", "scatter", "copies", "transformed", "tensorflow_gradient"}
 
 NO_TENSORFLOW_GRADIENT = {
-    "tensorflow_gradient": "TensorFlow has no gradient; finite differences stand in"
+    "tensorflow_gradient": "TensorFlow gives no gradient; finite differences stand in"
 }
 
 Changes = dict | Callable[[Data], dict]
@@ -106,6 +106,7 @@ class Entry:
         straight_through: Whether the gradient is by design not the derivative.
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
+        is_version: Whether `of_version` made it, so that its original is transformed in its place.
         batch: The function's arguments whose first axis counts the examples. By default the test
             of symbolic sizes finds them.
         exempt: For each of `CHECKS` that cannot apply to the op, the reason.
@@ -130,6 +131,7 @@ class Entry:
     straight_through: bool = False
     float32_inside: bool = False
     static: dict = dataclasses.field(default_factory=dict)
+    is_version: bool = False
     batch: tuple[str, ...] | None = None
     exempt: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -139,7 +141,7 @@ class Entry:
 
     def of_version(self, tf_op, **changes):
         """The entry of another version of this op."""
-        return dataclasses.replace(self, op=tf_op, **changes)
+        return dataclasses.replace(self, op=tf_op, is_version=True, **changes)
 
     @property
     def kind(self):
@@ -197,15 +199,26 @@ class Entry:
         return getattr(tf.raw_ops, self.op)(**arguments)
 
 
+def without_tensorflow_gradient(entries, *names):
+    """`entries`, where those with the `names` say that TensorFlow gives no gradient."""
+    assert set(names) <= {entry.name for entry in entries}
+    return [
+        dataclasses.replace(entry, exempt=entry.exempt | NO_TENSORFLOW_GRADIENT)
+        if entry.name in names
+        else entry
+        for entry in entries
+    ]
+
+
 def of_kind(entries, *kinds):
     return [entry for entry in entries if entry.kind in kinds]
 
 
 def transformed(entries):
-    """What goes through JAX's transformations: for each function, the entry with most variants."""
+    """What goes through JAX's transformations: one entry for each function, its first."""
     able = [e for e in entries if e.takes_device_arrays and "transformed" not in e.exempt]
     chosen = {}
-    for entry in sorted(able, key=lambda entry: -len(entry.variants) - len(entry.beyond)):
+    for entry in sorted(able, key=lambda entry: entry.is_version):
         chosen.setdefault(entry.function, entry)
     return [entry for entry in able if chosen[entry.function] is entry]
 

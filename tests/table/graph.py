@@ -60,6 +60,7 @@ ENTRIES = [
         "input",
         lambda _: np.True_,
         Refusal(dict(input=1), "input must be of bool"),
+        differentiable=False,
     ),
     Entry(
         "RefSelect",

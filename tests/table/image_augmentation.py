@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32 = np.float32
 NO_PIXELS = dict(images=np.zeros((0, 2, 3), f32))
@@ -110,3 +110,6 @@ ENTRIES = [
         differentiable=False,
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES, "HSVToRGB", "AdjustHue", "AdjustSaturation", "DrawBoundingBoxes", "DrawBoundingBoxesV2"
+)

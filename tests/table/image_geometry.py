@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32, i32 = np.float32, np.int32
 CORNERS, HALF_PIXELS = dict(align_corners=True), dict(half_pixel_centers=True)
@@ -165,3 +165,11 @@ ENTRIES = [
     _glimpse("ExtractGlimpse"),
     _glimpse("ExtractGlimpseV2"),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES,
+    "ResizeArea",
+    "CropAndResizeGradImage",
+    "CropAndResizeGradBoxes",
+    "ExtractGlimpse",
+    "ExtractGlimpseV2",
+)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops as ops
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 from tests.table.linalg_layout import normal, with_batch_twin
 
 GROWTH = 10
@@ -203,3 +203,4 @@ ENTRIES = [
         )
     ),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "CholeskyGrad", "Lu")

@@ -33,8 +33,12 @@ def _with(sample, **shapes):
     return lambda d: sample(d) | {name: d.normal(*shape) for name, shape in shapes.items()}
 
 
-def _thin(op, sample, *refused):
-    return Entry(op, sample, empty={}, refused=refused, role="state")
+def _thin(op, sample, *refused, **options):
+    return Entry(op, sample, empty={}, refused=refused, role="state", **options)
+
+
+def _query(op, sample, *refused):
+    return _thin(op, sample, *refused, differentiable=False)
 
 
 def _made(op, sample, *refused):
@@ -191,8 +195,8 @@ _LISTS = [
         _at("size", 6, "from 0 to the capacity of 5, got 6"),
         Refusal(lambda _: dict(input_handle=ops.tensor_array(2, _FLOAT)), "keeps its size"),
     ),
-    _thin("TensorListLength", _of_list(), _NO_LIST),
-    _thin(
+    _query("TensorListLength", _of_list(), _NO_LIST),
+    _query(
         "TensorListElementShape",
         _of_list(shape_type=np.int32),
         Refusal(dict(shape_type=_FLOAT), "int32 or int64"),
@@ -241,7 +245,7 @@ _ARRAYS = [
         _with(_of_array(0, lengths=(2, 2)), value=(4,)),
         Refusal(_of_array(), "2 lengths are too few for 3 elements", by_value=True),
     ),
-    _thin("TensorArraySizeV3", _of_array(), _NO_ARRAY),
+    _query("TensorArraySizeV3", _of_array(), _NO_ARRAY),
     _thin("TensorArrayCloseV3", lambda d: dict(handle=_list(d)), _NO_ARRAY),
     _thin(
         "TensorArrayGradV3",
@@ -292,6 +296,7 @@ _ACCUMULATORS = [
             name,
             lambda d, more=more: dict(handle=_accumulator(d), **more),
             Refusal(dict(handle=None), "handle must be an accumulator"),
+            differentiable=bool(more),
         )
         for name, more in [
             ("AccumulatorNumAccumulated", {}),
@@ -308,7 +313,7 @@ _OPTIONALS = [
         Refusal(dict(components=np.ones(2)), "must be a list of tensors"),
     ),
     _made("OptionalNone", {}, Refusal(dict(like=[1.0]), "unknown arguments")),
-    _thin(
+    _query(
         "OptionalHasValue",
         lambda d: dict(optional=_optional(d)),
         Refusal(dict(optional=None), "optional must be"),

@@ -100,6 +100,10 @@ ENTRIES = [
             Refusal(dict(key_index=-1), "line numbers, which need an integer type"),
             Refusal(dict(key_index=-3), "key_index must be at least -2"),
         ],
+        exempt=dict(
+            transformed="it reads a file, which only a concrete table can take in",
+            int64="its integers come from the file, and not from an argument",
+        ),
         role="state",
     ),
     Entry(

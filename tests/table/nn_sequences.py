@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32, i32 = np.float32, np.int32
 BAD_FRAMES = [
@@ -100,7 +100,7 @@ ENTRIES = [
         ),
         differentiable=False,
     ),
-    Entry(**_sampler("LearnedUnigramCandidateSampler")),
+    Entry(**_sampler("LearnedUnigramCandidateSampler"), differentiable=False),
     Entry(
         "ComputeAccidentalHits",
         lambda d: dict(
@@ -117,3 +117,6 @@ ENTRIES = [
         batch=("true_classes",),
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES, "CTCLoss", "CTCGreedyDecoder", "CTCBeamSearchDecoder"
+)

@@ -4,7 +4,7 @@ import numpy as np
 
 import jaxops as ops
 from jaxops._src.base.declaration import DECLARATIONS
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 SETTINGS = dict(
     alpha=0.1,
@@ -90,6 +90,8 @@ def entry(tf_op):
         refused,
         variants=variants,
         reference=lambda tf, **arguments: on_variables(tf, tf_op, arguments),
+        exempt=NO_TENSORFLOW_GRADIENT,
+        is_version=tf_op.startswith("Resource"),
     )
 
 

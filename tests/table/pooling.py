@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.table.convolution import BAD_WINDOW, also, normal, quantized_images
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 IMAGES, POOLED_IMAGES = [2, 5, 4, 2], [2, 3, 4, 2]
 VOLUMES, POOLED_VOLUMES = [1, 3, 2, 4, 2], [1, 3, 2, 2, 2]
@@ -160,3 +160,4 @@ ENTRIES = [
     _fractional("FractionalAvgPool"),
     _fractional("FractionalMaxPool"),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "MaxPoolGradGradV2")

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32 = np.float32
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
@@ -197,3 +197,14 @@ ENTRIES = [
         ],
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES,
+    "FakeQuantWithMinMaxArgsGradient",
+    "FakeQuantWithMinMaxVarsGradient",
+    "FakeQuantWithMinMaxVarsPerChannelGradient",
+    "QuantizeV2",
+    "Dequantize",
+    "RequantizationRange",
+    "QuantizeDownAndShrinkRange",
+    "Requantize",
+)

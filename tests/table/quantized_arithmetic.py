@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 f32 = np.float32
 
@@ -91,3 +91,4 @@ ENTRIES = [
         float32_inside=True,
     ),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "QuantizedConcat", "QuantizedReshape")

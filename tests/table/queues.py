@@ -56,7 +56,10 @@ def _constructor(name, *refused, **extra):
 
 
 def _state(name, sample, *refused, empty=None, **options):
-    return Entry(name, sample, empty or {}, refused, role="state", **options)
+    has_floats = not name.removesuffix("V2").endswith(("Size", "IsClosed", "Clear"))
+    return Entry(
+        name, sample, empty or {}, refused, role="state", differentiable=has_floats, **options
+    )
 
 
 def _dequeue(**more):

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 NAN, INF = np.nan, np.inf
 AXIS_REFUSALS = [
@@ -104,13 +104,17 @@ def sorted_segments(op, dtype):
     )
 
 
-def with_version(entry):
+_LIMITS = dict(int64="it only compares, and an empty segment gives the limit of the result's type")
+
+
+def with_version(entry, **changes):
     """TensorFlow has no CPU kernel for the second version, which it defines as the unsorted op."""
     return entry, entry.of_version(
         f"{entry.op}V2",
         sample=lambda d: entry.sample(d) | dict(num_segments=5),
         reference=lambda tf, **given: getattr(tf.raw_ops, f"Unsorted{entry.op}")(**given),
         refused=[*entry.refused, Refusal(dict(num_segments=3), "segment id 3 is out of range")],
+        **changes,
     )
 
 
@@ -150,8 +154,8 @@ ENTRIES = [
     cumulative("Cumprod"),
     *with_version(sorted_segments("SegmentSum", np.complex64)),
     *with_version(sorted_segments("SegmentProd", np.complex64)),
-    *with_version(sorted_segments("SegmentMax", jnp.bfloat16)),
-    *with_version(sorted_segments("SegmentMin", np.float16)),
+    *with_version(sorted_segments("SegmentMax", jnp.bfloat16), exempt=_LIMITS),
+    *with_version(sorted_segments("SegmentMin", np.float16), exempt=_LIMITS),
     sorted_segments("SegmentMean", np.complex64),
     unsorted_segments("UnsortedSegmentSum", np.complex64),
     unsorted_segments("UnsortedSegmentProd", np.complex64),
@@ -189,3 +193,4 @@ ENTRIES = [
         differentiable=False,
     ),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "Bincount")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 SUFFIXES = {1: "", 2: "2D", 3: "3D"}
 COMPLEX128 = np.dtype(np.complex128)
@@ -83,3 +83,4 @@ ENTRIES = [
         inverse_real_transform(rank),
     ]
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "RFFT3D", "IRFFT3D")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 _ZERO = np.float32(0)
 
@@ -130,3 +130,13 @@ ENTRIES = [
         for name in ("Sum", "Max", "SumSparse", "MaxSparse")
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES,
+    "SparseAddGrad",
+    "SparseSparseMaximum",
+    "SparseSparseMinimum",
+    "SparseDenseCwiseAdd",
+    "SparseReduceMax",
+    "SparseReduceSumSparse",
+    "SparseReduceMaxSparse",
+)

@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 
 def _product(a_shape, b_shape, nnz=7, dtype=np.float32, **options):
@@ -127,3 +127,4 @@ ENTRIES = [
     ),
     *(entry for combiner in ("Sum", "Mean", "SqrtN") for entry in _segment_entries(combiner)),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "SparseSegmentMeanGrad", "SparseSegmentSqrtNGrad")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 _UNSORTED = np.array([[3, 1], [0, 4], [3, 0], [1, 2], [0, 4], [1, 1], [3, 3]])
 
@@ -150,3 +150,6 @@ ENTRIES = [
         ],
     ),
 ]
+ENTRIES = without_tensorflow_gradient(
+    ENTRIES, "SparseConcat", "SparseSliceGrad", "SparseSplit", "SparseFillEmptyRowsGrad"
+)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
 
 def boxes(data, *shape):
@@ -88,3 +88,4 @@ ENTRIES = [
         ],
     ),
 ]
+ENTRIES = without_tensorflow_gradient(ENTRIES, "NonMaxSuppressionV5", "CombinedNonMaxSuppression")

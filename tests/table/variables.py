@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxops import Counted
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 NOTHING = np.zeros((0, 2), np.float32)
 NO_VALUE = [[1], []]
@@ -63,6 +63,7 @@ def scatter(name):
         refused,
         on_host=[integers, *[words, dict(indices=np.int32([[1, 1], [0, 1]]))] * (name == "Update")],
         reference=changing(f"ResourceScatter{name}"),
+        exempt=NO_TENSORFLOW_GRADIENT,
     )
     return with_resource_form(entry, f"ResourceScatter{name}")
 
@@ -76,6 +77,7 @@ def scatter_nd(name):
         dict(indices=np.zeros((0, 1), np.int32), updates=NOTHING),
         [Refusal(dict(indices=np.int32([[2], [0], [3]])), "index 3 is out of range")],
         reference=changing(f"ResourceScatterNd{name}", "ref"),
+        exempt=NO_TENSORFLOW_GRADIENT,
     )
     return entry, entry.of_version(f"ResourceScatterNd{name}")
 
@@ -87,6 +89,7 @@ def assignment(name, refusal):
         dict(ref=NOTHING, value=NOTHING),
         [Refusal(dict(value=np.ones((3, 2), np.int32)), "one dtype"), *refusal],
         reference=changing(f"{name}VariableOp"),
+        exempt=NO_TENSORFLOW_GRADIENT,
     )
 
 
@@ -103,7 +106,9 @@ def query(tf_op, keyword, reference, **more):
         {keyword: NOTHING},
         [Refusal({keyword: NO_VALUE}, "rectangular")],
         reference=reference,
+        exempt=NO_TENSORFLOW_GRADIENT,
         empty_differs="indices" in more,
+        differentiable=bool(more),
     )
 
 
@@ -136,6 +141,7 @@ SLICE = Entry(
     dict(end_mask=0),
     [Refusal(dict(strides=[0]), "stride")],
     reference=changing("ResourceStridedSliceAssign", "ref"),
+    exempt=NO_TENSORFLOW_GRADIENT,
 )
 
 ENTRIES = [
