@@ -12,7 +12,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, max_at, read, set_at
-from jaxops._src.base.tracing import is_traced, on_host
+from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
 from jaxops._src.sparse.layout import Shape, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor
@@ -83,7 +83,7 @@ def sparse_to_dense(
     )
     convert.tensor(default, "default_value", rank=0)
     if values.ndim:
-        entries.entry_values(values, "sparse_values", len(indices))
+        entries.entry_values(values, "sparse_values", indices.shape[0])
     refuses_repeats = static.flag(validate_indices, "validate_indices")
 
     wins = _is_last(indices, shape)
@@ -91,9 +91,9 @@ def sparse_to_dense(
         message = (
             "entry {} has the same index as a later one; validate_indices=False keeps the last"
         )
-        require(lambda _, wins: wins, message, np.arange(len(indices)), wins)
+        require(lambda _, wins: wins, message, array_module(wins).arange(wins.size), wins)
     spoils = refuses_repeats and is_traced(wins)
-    length = programs.rounded(len(indices), indices, values, default)
+    length = programs.rounded(indices.shape[0], indices, values, default)
     indices, wins = programs.padded(indices, length), programs.padded(wins, length, False)
     values = programs.padded(values, length) if values.ndim else values
     return _scattered(indices, values, default, wins, shape=shape, spoils_repeats=spoils)
@@ -111,7 +111,7 @@ def _is_last(indices: Any, shape: Shape) -> Any:
 
 @kernel
 def _is_last_on_device(indices: jax.Array, *, shape: Shape) -> jax.Array:
-    places, numbers = (jnp.zeros(len(indices), int), *indices.T), jnp.arange(len(indices))
+    places, numbers = (jnp.zeros(indices.shape[0], int), *indices.T), jnp.arange(indices.shape[0])
     return read(max_at(jnp.zeros((1, *shape), int), places, numbers), places, 0) <= numbers
 
 

@@ -64,8 +64,8 @@ def embedding_lookup_sparse(
     ids = operand(as_ids(ids), "ids", dtypes.INTEGER, min_rank=1)
     combiner = static.choice(combiner, "combiner", ("sum", "mean", "sqrtn"))
     require(
-        lambda id, stored: in_range(id.astype(dtypes.index_dtype()), len(table)) | ~stored,
-        f"id {{}} is out of range for a table of {len(table)} rows",
+        lambda id, stored: in_range(id.astype(dtypes.index_dtype()), table.shape[0]) | ~stored,
+        f"id {{}} is out of range for a table of {table.shape[0]} rows",
         ids.values,
         is_stored(ids),
     )
@@ -77,7 +77,7 @@ def embedding_lookup_sparse(
         width = math.prod(table.shape[1:])
         roomy = with_room(ids, table, factors, width=width, widen=[-1], built=range(ids.ndim - 1))
         factors = None if factors is None else programs.padded(factors, roomy.capacity)
-        bags = _lookup(table, roomy, factors, max_norm, combiner=combiner, total=len(table))
+        bags = _lookup(table, roomy, factors, max_norm, combiner=combiner, total=table.shape[0])
         return programs.trimmed(bags, *ids.shape[:-1])
     if not isinstance(sharding, RowSharding):
         raise TypeError(f"sharding must be a RowSharding, got {type(sharding).__name__}")
@@ -111,7 +111,7 @@ def _sharded_lookup(
 ) -> jax.Array:
     def own_terms(share: jax.Array, *rest: Any) -> jax.Array:
         first = shares.first_row(rows, share)
-        return _lookup(share, *rest, first, combiner=combiner, total=len(table))
+        return _lookup(share, *rest, first, combiner=combiner, total=table.shape[0])
 
     return shares.summed(rows, own_terms, table, ids, weights, max_norm)
 
@@ -130,7 +130,7 @@ def _lookup(
     """`table` holds some of `total` rows, from `first` on. The others count as zeros."""
     dtype = dtypes.accumulator(table.dtype)
     bags, rows = Groups(*flat_index(ids, range(ids.ndim - 1))), ids.values.astype(int)
-    flat = table.reshape(len(table), math.prod(table.shape[1:]))
+    flat = table.reshape(table.shape[0], math.prod(table.shape[1:]))
     weights = jnp.where(is_stored(ids), 1 if weights is None else weights, 0).astype(dtype)
     is_bad = is_incomplete(ids) | products.reads_outside(rows, total, bags.numbers, bags.size)
     factors = sizes.spoiled_if(is_bad, weights)

@@ -78,7 +78,7 @@ def sparse_fill_empty_rows(
     roomy = with_room(a, default, widen=range(a.ndim) if size is None else ())
     layout, is_empty = evaluated_if_concrete(_filled_layout, roomy.indices, shape=_filled(roomy))
     values = _filled_values(
-        roomy.values, default, layout.positions, layout.count, size=len(layout.indices)
+        roomy.values, default, layout.positions, layout.count, size=layout.indices.shape[0]
     )
     count = on_host(layout.count) - (roomy.shape[0] - a.shape[0])
     return FilledRows(
@@ -102,25 +102,25 @@ def sparse_fill_empty_rows_grad(
     """
     positions = convert.tensor(reverse_index_map, "reverse_index_map", dtypes.INTEGER, rank=1)
     g = convert.tensor(grad_values, "grad_values", dtypes.NUMBER, rank=1)
-    message = f"position {{}} is out of range for {len(g)} values"
-    require(lambda position: (position >= -1) & (position < len(g)), message, positions)
+    message = f"position {{}} is out of range for {g.size} values"
+    require(lambda position: (position >= -1) & (position < g.size), message, positions)
     places = programs.rounded_up(on_host(positions).astype(dtypes.index_dtype()), g, fill=-1)
     by_values, by_default = _fill_gradients(places, programs.rounded_up(g, positions))
-    return FillGradients(programs.trimmed(by_values, len(positions)), by_default)
+    return FillGradients(programs.trimmed(by_values, positions.size), by_default)
 
 
 @kernel
 def _filled_layout(indices: jax.Array, *, shape: Shape) -> tuple[Layout, jax.Array]:
     rows = Groups(indices[:, 0], shape[0])
-    counts = rows.sum(jnp.ones(len(indices), int))
+    counts = rows.sum(jnp.ones(indices.shape[0], int))
     is_empty = counts == 0
     ends, added = (jnp.cumsum(x, dtype=int) for x in (jnp.maximum(counts, 1), is_empty))
     positions = jnp.where(
-        rows.numbers < rows.size, jnp.arange(len(indices)) + rows.spread(added), -1
+        rows.numbers < rows.size, jnp.arange(indices.shape[0]) + rows.spread(added), -1
     )
 
     firsts = jnp.pad(jnp.arange(rows.size)[:, None], [(0, 0), (0, len(shape) - 1)])
-    filled = padding(len(indices) + rows.size, shape, int)
+    filled = padding(indices.shape[0] + rows.size, shape, int)
     filled = set_at(set_at(filled, jnp.where(is_empty, ends - 1, -1), firsts), positions, indices)
     return Layout(filled, positions, ends.max(initial=0)), is_empty
 
@@ -136,7 +136,7 @@ def _filled_values(
 
 @kernel
 def _fill_gradients(positions: jax.Array, g: jax.Array) -> FillGradients:
-    by_default = set_at(g, positions, 0).astype(dtypes.accumulator(g.dtype)).sum()
+    by_default = set_at(g.astype(dtypes.accumulator(g.dtype)), positions, 0).sum()
     return FillGradients(
         jnp.where(positions == -1, 0, read(g, positions)), by_default.astype(g.dtype)
     )

@@ -25,10 +25,10 @@ class Groups(NamedTuple):
     @classmethod
     def of_rows(cls, a: SparseTensor) -> "Groups":
         """Groups the entries that differ only in their last index."""
-        if a.ndim == 2 and a.shape[0] <= a.capacity:
+        if a.ndim == 2 and not symbolic.exceeds(a.shape[0], a.capacity):
             return cls(a.indices[:, 0], a.shape[0])
         runs = jnp.cumsum(run_starts(a.indices[:, :-1]), dtype=int) - 1
-        count = min(a.capacity, math.prod(a.shape[:-1]))
+        count = jax.core.min_dim(a.capacity, math.prod(a.shape[:-1]))
         return cls(jnp.where(is_stored(a), runs, count), count)
 
     def sum(self, values: jax.Array) -> jax.Array:
@@ -44,7 +44,7 @@ class Groups(NamedTuple):
 
     def _scattered(self, scatter: Any, values: jax.Array, initial: Any) -> jax.Array:
         # Neighbours mostly share a group. In separate lanes, one need not wait for the other.
-        lanes = _LANES if symbolic.known(values.size) >= 2 * _LANES * self.size else 1
+        lanes = _LANES if symbolic.exceeds(values.size + 1, 2 * _LANES * self.size) else 1
         places = jnp.clip(self.numbers, -1, self.size) * lanes + jnp.arange(values.size) % lanes
         totals = scatter(jnp.full(self.size * lanes, initial, values.dtype), places, values)
         return totals.reshape(self.size, lanes)
@@ -55,7 +55,7 @@ def flat_index(a: SparseTensor, axes: Iterable[int]) -> tuple[jax.Array, int]:
     place of padding."""
     axes = list(axes)
     total = math.prod(a.shape[axis] for axis in axes)
-    if total > np.iinfo(a.indices.dtype).max:
+    if symbolic.exceeds(total, np.iinfo(a.indices.dtype).max):
         raise ValueError(
             f"a dense array of {total} rows is too large for {a.indices.dtype} indices"
         )

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
         """
         if is_traced(self.positions, lost, *parts):
             lost = lost if is_traced(lost) else None
-            return _summed(self.positions, parts, lost, size=len(self.indices))
+            return _summed(self.positions, parts, lost, size=self.indices.shape[0])
         values = np.concatenate(parts) if len(parts) > 1 else np.asarray(parts[0])
         if np.count_nonzero(self.positions >= 0) == self.count:
             return self.placed(values)
@@ -54,8 +54,8 @@ class Layout(NamedTuple):
     def placed(self, values: Any) -> Any:
         """`values` at their positions. Those that share one must be equal."""
         if is_traced(self.positions, values):
-            return _placed(self.positions, values, size=len(self.indices))
-        result = np.zeros(len(self.indices) + 1, values.dtype)
+            return _placed(self.positions, values, size=self.indices.shape[0])
+        result = np.zeros(self.indices.shape[0] + 1, values.dtype)
         result[self.positions] = values
         return result[:-1]
 
@@ -92,15 +92,15 @@ def sorted_layout(
 def is_inside(indices: Any, shape: Shape) -> Any:
     xp = array_module(indices)
     fits = (in_range(column, size) for column, size in zip(indices.T, shape, strict=True))
-    return functools.reduce(operator.and_, fits, xp.ones(len(indices), bool))
+    return functools.reduce(operator.and_, fits, xp.ones(indices.shape[0], bool))
 
 
 def run_starts(indices: Any) -> Any:
     """Which rows of `indices` differ from the row before."""
     xp = array_module(indices)
     differs = (column[1:] != column[:-1] for column in indices.T)
-    later = functools.reduce(operator.or_, differs, xp.zeros(len(indices[1:]), bool))
-    return xp.concatenate([xp.ones(len(indices[:1]), bool), later])
+    later = functools.reduce(operator.or_, differs, xp.zeros(indices[1:].shape[0], bool))
+    return xp.concatenate([xp.ones(indices[:1].shape[0], bool), later])
 
 
 def padded_where(condition: Any, indices: Any, shape: Shape) -> Any:
@@ -145,7 +145,7 @@ def _sorted_on_host(
 def _sorted_on_device(
     indices: jax.Array, where: jax.Array, *, shape: Shape, sort_axes: int, keep_repeats: bool
 ) -> Layout:
-    numbers, kept = jnp.arange(len(indices)), is_inside(indices, shape) & where
+    numbers, kept = jnp.arange(indices.shape[0]), is_inside(indices, shape) & where
     order, ordered = numbers, indices
     if sort_axes:
         columns = [jnp.where(kept, indices[:, axis], shape[axis]) for axis in range(sort_axes)]
@@ -154,7 +154,7 @@ def _sorted_on_device(
     is_first = kept if keep_repeats else kept & run_starts(ordered)
     slots = jnp.where(kept, jnp.cumsum(is_first, dtype=int) - 1, -1)
     positions = set_at(jnp.zeros_like(order), order, slots) if sort_axes else slots
-    canonical = set_at(padding(len(indices), shape, indices.dtype), positions, indices)
+    canonical = set_at(padding(indices.shape[0], shape, indices.dtype), positions, indices)
     return Layout(canonical, positions, slots.max(initial=-1) + 1)
 
 
@@ -168,8 +168,8 @@ def _summed(positions: jax.Array, parts: Sequence[jax.Array], lost: Any, *, size
     totals, start = jnp.full(size, origin), 0
     for part in parts:
         scatter = max_at if dtype == np.bool_ else add_at
-        totals = scatter(totals, positions[start : start + len(part)], part.astype(totals.dtype))
-        start += len(part)
+        totals = scatter(totals, positions[start : start + part.size], part.astype(totals.dtype))
+        start += part.size
     return totals.astype(dtype)
 
 

@@ -101,7 +101,7 @@ def sparse_reduce_max_sparse(
         programs.rounded_up(a.values, a),
         programs.rounded_up(layout.positions, a, fill=-1),
     )
-    maxima = _maxima(values, numbers, size=programs.rounded(len(layout.indices), a))
+    maxima = _maxima(values, numbers, size=programs.rounded(layout.indices.shape[0], a))
     return sized(layout.indices, maxima, layout.count, shape, sizes.optional_size(size), a)
 
 
@@ -160,7 +160,7 @@ def _maxima(values: jax.Array, numbers: jax.Array, *, size: int) -> jax.Array:
         if is_float
         else groups.max(values, jnp.iinfo(values.dtype).min)
     )
-    return jnp.where(groups.max(jnp.ones(len(values), bool), False), peaks, 0)
+    return jnp.where(groups.max(jnp.ones(values.size, bool), False), peaks, 0)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

@@ -121,8 +121,10 @@ def set_size(a: SparseTensor) -> jax.Array:
 
 def _of_dense(x: Any, name: str) -> _Members:
     convert.require_min_rank(x, name, 2)
-    places = array_module(x).indices(x.shape, dtypes.index_dtype())
-    return _Members(places[:-1].reshape(x.ndim - 1, x.size).T, on_host(x).ravel(), x.shape)
+    xp = array_module(x)
+    axes = (xp.arange(size, dtype=dtypes.index_dtype()) for size in x.shape)
+    sets = xp.stack([places.ravel() for places in xp.meshgrid(*axes, indexing="ij")[:-1]], 1)
+    return _Members(sets, on_host(x).ravel(), x.shape)
 
 
 def _of_sparse(a: SparseTensor, name: str) -> _Members:
@@ -144,7 +146,7 @@ def _combined(
     xp = array_module(a.sets, a.values, b.sets, b.values)
     values = xp.concatenate([a.values, b.values])
     distinct = _distinct(xp.concatenate([a.sets, b.sets]), values, batch)
-    is_from_a = xp.arange(len(values)) < len(a.values)
+    is_from_a = xp.arange(values.size) < a.values.size
     kept = operation.keeps(distinct.summed(is_from_a), distinct.summed(~is_from_a))
     sets = distinct.indices[:, : len(batch)]
     result = sorted_layout(sets, batch, sort_axes=0, keep_repeats=True, where=kept)
@@ -177,7 +179,7 @@ def _distinct(sets: Any, values: Any, batch: Shape) -> Layout:
 @kernel
 def _numbered(sets: jax.Array) -> jax.Array:
     """Adds a last index, which counts the members of each set."""
-    numbers = jnp.arange(len(sets))
+    numbers = jnp.arange(sets.shape[0])
     columns = numbers - lax.cummax(jnp.where(run_starts(sets), numbers, 0))
     return from_columns(sets, columns)
 

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, programs
+from jaxops._src.base import dtypes, programs, sizes
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.varying import varying_together
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.groups import Groups
 from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse, sharded_operand
-from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, with_room
+from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, operand, with_room
 
 
 @op("SparseSoftmax", a=triples.with_repeats("sp"), returns=triples.VALUES)
@@ -41,8 +41,11 @@ def _on_each_device(a: ShardedSparseTensor) -> ShardedSparseTensor:
 @kernel
 def _row_softmax(a: SparseTensor) -> jax.Array:
     rows = Groups.of_rows(a)
-    logits = a.values.astype(dtypes.accumulator(a.dtype))
-    return _differentiable(*varying_together(logits, rows.numbers), rows.size).astype(a.dtype)
+    # Lost values are NaN already, but JAX 0.10 can lose a NaN that is fused with an exponential.
+    lost = is_incomplete(a)
+    logits = sizes.gradient_spoiled_if(lost, a.values.astype(dtypes.accumulator(a.dtype)))
+    probabilities = _differentiable(*varying_together(logits, rows.numbers), rows.size)
+    return sizes.nan_if(lost, probabilities.astype(a.dtype))
 
 
 def _softmax(logits: jax.Array, numbers: jax.Array, size: int) -> jax.Array:

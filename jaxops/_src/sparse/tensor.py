@@ -462,13 +462,13 @@ def zeroed(condition: Any, values: Any) -> Any:
 def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any, Shape]:
     shape = static.shape(dense_shape, "dense_shape")
     rows = entries.index_rows(indices, "indices", len(shape))
-    return rows, entries.entry_values(values, "values", len(rows)), shape
+    return rows, entries.entry_values(values, "values", rows.shape[0]), shape
 
 
 @strings.through_codes("values")
 def _from_canonical(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     rows, data, shape = loose_entries(indices, values, dense_shape)
-    return assemble(rows, data, _is_stored(on_host(rows), shape, len(rows)).sum(), shape)
+    return assemble(rows, data, _is_stored(on_host(rows), shape, rows.shape[0]).sum(), shape)
 
 
 def _from_loose(indices: Any, values: Any, dense_shape: Any) -> tuple[SparseTensor, Any]:
@@ -489,7 +489,7 @@ def _sorted_entries(
         require(lambda repeats: repeats == 0, message, repeats)
         is_faulty |= repeats > 0
     sums = jax.tree.map(lambda part: layout.summed(part, lost=is_faulty), data)
-    nnz = flagged_if(is_faulty, layout.count, len(layout.indices))
+    nnz = flagged_if(is_faulty, layout.count, layout.indices.shape[0])
     return assemble(layout.indices, sums, nnz, shape), layout.positions
 
 
@@ -505,7 +505,7 @@ def _is_stored(indices: Any, shape: Shape, nnz: Any) -> Any:
     if shape:
         return indices[:, 0] < shape[0]
     # At rank 0 every index is the same empty one.
-    return array_module(nnz).arange(len(indices)) < array_module(nnz).minimum(on_host(nnz), 1)
+    return array_module(nnz).arange(indices.shape[0]) < array_module(nnz).minimum(on_host(nnz), 1)
 
 
 def _from_traced_dense(dense: jax.Array, mask: jax.Array, size: int | None) -> SparseTensor:

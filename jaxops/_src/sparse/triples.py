@@ -49,7 +49,7 @@ def unordered(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     rows, data, shape = loose_entries(indices, values, dense_shape)
     entries.require_inside(rows, shape)
     has_strays = is_traced(rows) and entries.strays(rows, data, shape)
-    return assemble(rows, data, flagged_if(has_strays, len(rows), len(rows)), shape)
+    return assemble(rows, data, flagged_if(has_strays, rows.shape[0], rows.shape[0]), shape)
 
 
 @strings.through_codes("values")

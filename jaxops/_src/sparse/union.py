@@ -62,7 +62,7 @@ def sparse_add(
     if not is_traced(thresh) and on_host(thresh) <= 0:
         return fitted(layout.indices, sums, layout.count, a.shape, size, any_lost(a, b))
     xp = array_module(layout.positions)
-    terms = layout.summed(xp.ones(len(layout.positions), np.int8))
+    terms = layout.summed(xp.ones(layout.positions.size, np.int8))
     is_small = _is_small(sums, thresh)
     kept = (terms == 1) | ((terms == 2) & ~on_host(is_small))
     remaining = sorted_layout(layout.indices, a.shape, sort_axes=0, where=kept)

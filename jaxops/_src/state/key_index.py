@@ -89,7 +89,7 @@ class KeyIndex:
         rows = self.rows_of(keys)
         is_new = wanted & (rows < 0)
         firsts = _first_places(keys, is_new)
-        is_first = firsts == jnp.arange(len(keys), dtype=jnp.int32)
+        is_first = firsts == jnp.arange(keys.shape[0], dtype=jnp.int32)
         ranks = jnp.where(
             is_new, read_clamped(running(is_first.astype(int), exclusive=True), firsts), -1
         )
@@ -110,7 +110,7 @@ class KeyIndex:
     def without_keys(self, keys: Wide, wanted: jax.Array) -> "KeyIndex":
         rows = self.rows_of(keys)
         firsts = _first_places(keys, wanted & (rows >= 0))
-        leaves = firsts == jnp.arange(len(keys), dtype=jnp.int32)
+        leaves = firsts == jnp.arange(keys.shape[0], dtype=jnp.int32)
         places = jnp.where(leaves, self.count - running(leaves.astype(int)), -1)
         return KeyIndex(
             _in_blocks(functools.partial(self._take_out, keys, rows), self.buckets, leaves),
@@ -203,12 +203,12 @@ def _hash(keys: Wide, salt: Any = 0) -> jax.Array:
 
 def _first_places(keys: Wide, wanted: jax.Array) -> jax.Array:
     """Where each `wanted` key first comes, or -1. A few rounds of hashing cost less than a sort."""
-    count = len(keys)
+    count = keys.shape[0]
     places = jnp.arange(count, dtype=jnp.int32)
 
     def step(state: Any) -> Any:
         firsts, salt = state
-        cells = (_hash(keys, salt) % (2 * count)).astype(jnp.int32)
+        cells = (_hash(keys, salt) % jnp.asarray(2 * count, jnp.uint32)).astype(jnp.int32)
         cells = jnp.where(firsts == _FURTHER, cells, -1)
         earliest = read_clamped(min_at(jnp.full(2 * count, count, jnp.int32), cells, places), cells)
         other = _picked(keys, earliest)

@@ -31,9 +31,9 @@ def claimed(
 
     After the first `count` indices comes padding, of -1.
     """
-    is_padding = jnp.arange(len(indices)) >= count
-    last = without_overwritten((indices,))[0] if len(indices) > 1 else indices
-    allows = jnp.ones(len(indices), bool)
+    is_padding = jnp.arange(indices.size) >= count
+    last = indices if indices.size in (0, 1) else without_overwritten((indices,))[0]
+    allows = jnp.ones(indices.size, bool)
     if writes != "replace":
         held = _read_first(lengths, indices, -1)[0]
         allows = (held < 0) & (last == indices) if writes == "once" else (held < 0) | (held == new)
@@ -127,7 +127,7 @@ def fitted(slots: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     if slots.shape[1:] == shape:
         return slots
     if slots.ndim != 1 + len(shape):
-        return jnp.zeros((len(slots), *shape), slots.dtype)
+        return jnp.zeros((slots.shape[0], *shape), slots.dtype)
     padding = [(0, new - old, 0) for new, old in zip(shape, slots.shape[1:], strict=True)]
     return lax.pad(slots, jnp.zeros_like(slots, shape=()), [(0, 0, 0), *padding])
 
@@ -144,7 +144,7 @@ def _or_missing(is_held: jax.Array, values: jax.Array) -> jax.Array:
 
 def _set_distinct(buffer: jax.Array, slots: jax.Array, values: jax.Array) -> jax.Array:
     """`set_at`, without the pass over the buffer that its derivative spends on finding repeats."""
-    slots = jnp.where(slots < 0, -1 - jnp.arange(len(slots)), slots)
+    slots = jnp.where(slots < 0, -1 - jnp.arange(slots.shape[0]), slots)
     return set_at(buffer, slots, values, unique=True)
 
 
@@ -158,7 +158,7 @@ def _read_first(
     """
     buffer, indices = varying_together(buffer, indices)
     plain = read(buffer, indices, fill)
-    if len(indices) != 1:
+    if indices.size != 1:
         return plain, indices
     values, indices = lax.cond(
         indices[0] >= 0,

@@ -104,8 +104,8 @@ class Heap:
             return set_at(entries, *_shifted(path, above, moves, entry)), None
 
         entries, free = read_in_place(self.entries, positions)
-        arrivals = self.arrivals + jnp.arange(len(positions), dtype=np.uint32)
-        new = jnp.column_stack([priorities.reshape(len(positions), 2), arrivals, free[:, -1]])
+        arrivals = self.arrivals + jnp.arange(positions.size, dtype=np.uint32)
+        new = jnp.column_stack([priorities.reshape(positions.size, 2), arrivals, free[:, -1]])
         entries = lax.scan(push, varying_like(entries, new), (positions, new))[0]
         heap = Heap(entries, self.arrivals + (positions >= 0).sum(dtype=np.uint32))
         return heap, jnp.where(positions >= 0, free[:, -1].astype(int), -1)

@@ -3,6 +3,7 @@
 The rows are read once and written once, so the cost does not depend on the tables' length.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,10 +24,10 @@ _ELEMENTS_PER_STEP = 1024
 
 def changed_in_turn(change: Change, tables: Rows, ids: jax.Array, operands: jax.Array) -> Rows:
     """`tables` after `change` has run on the rows `ids`. An id out of range changes nothing."""
-    if not (tables[0].size and len(ids)):
+    if 0 in (tables[0].size, ids.size):
         return tables
-    ids = jnp.where(in_range(ids.astype(int), len(tables[0])), ids.astype(int), -1)
-    ids, order = lax.sort((ids, jnp.arange(len(ids))), num_keys=1)
+    ids = jnp.where(in_range(ids.astype(int), tables[0].shape[0]), ids.astype(int), -1)
+    ids, order = lax.sort((ids, jnp.arange(ids.size)), num_keys=1)
     is_first = jnp.append(True, ids[1:] != ids[:-1]) | (ids < 0)
     *rows, operands, is_first = varying_together(
         *(read_clamped(table, ids) for table in tables), read_clamped(operands, order), is_first
@@ -52,11 +53,11 @@ def _one_by_one(change: Change, rows: Rows, operands: jax.Array, is_first: jax.A
 
 def _in_waves(change: Change, rows: Rows, operands: jax.Array, is_first: jax.Array) -> Rows:
     """All first changes at once, then all second ones a few at a time, and so on."""
-    count = len(is_first)
+    count = is_first.size
     places = jnp.arange(count)
     turns = places - lax.cummax(jnp.where(is_first, places, 0))
     turns, queue = lax.sort((turns, places), num_keys=1, is_stable=False)
-    length = min(count, max(8, _ELEMENTS_PER_STEP * count // rows[0].size))
+    length = jax.core.min_dim(count, max(8, _ELEMENTS_PER_STEP // math.prod(rows[0].shape[1:])))
 
     def step(state: tuple[Rows, jax.Array]) -> tuple[Rows, jax.Array]:
         rows, done = state

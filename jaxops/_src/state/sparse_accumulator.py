@@ -138,7 +138,7 @@ def sparse_accumulator_apply_gradient(
     _, values = convert.matching(
         dtypes.INEXACT, handle=handle.sums, gradient_values=gradient_values
     )
-    if values.shape != (expected := (len(rows), *handle.shape[1:])):
+    if values.shape != (expected := (rows.size, *handle.shape[1:])):
         raise ValueError(f"gradient_values must have shape {expected}, got {values.shape}")
     if gradient_shape is not None:
         given = static.integers(gradient_shape, "gradient_shape")

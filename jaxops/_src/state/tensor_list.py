@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, programs, pytrees, sizes, static
+from jaxops._src.base import convert, dtypes, programs, pytrees, sizes, static, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op, outputs
@@ -164,7 +164,7 @@ class TensorList(container.Fallible):
         shape = _shape_at(self, indices, element_shape)
         places = programs.rounded_up(indices, self, fill=-1, width=math.prod(shape))
         values = list_buffer.gathered(self.elements, self.size, places, shape=shape)
-        return programs.trimmed(values, len(indices))
+        return programs.trimmed(values, indices.size)
 
     @op(strings=("self", "tensor"))
     def scatter(self, indices: TensorLike, tensor: TensorLike) -> "TensorList":
@@ -308,10 +308,11 @@ def written(
 ) -> TensorList:
     """`items` with `values` at `indices`: all of them or none. With `lengths`, they are padded."""
     if values.shape[:1] != indices.shape:
-        raise ValueError(f"expected {len(indices)} rows, one for each index, got {values.shape}")
+        raise ValueError(f"expected {indices.size} rows, one for each index, got {values.shape}")
     shape: PartialShape = values.shape[1:]
     if lengths is None:
-        lengths = np.full(len(values), shape[0] if shape else 0, dtypes.index_dtype())
+        xp = jnp if symbolic.holds(values.shape) else np
+        lengths = xp.full(indices.shape, shape[0] if shape else 0, dtypes.index_dtype())
     elif len(set(lengths.tolist())) != 1:
         shape = of_any_length(shape)
         for length in set(lengths.tolist()):
@@ -324,9 +325,9 @@ def written(
         require_in_range("index", indices, items.size)
         is_held = indices < on_host(items.size)
         indices = array_module(is_held).where(is_held, indices, -1)
-    if not (len(indices) or is_full(shape)):
+    if not (indices.size or is_full(shape)):
         return items
-    count = len(indices)
+    count = indices.size
     room = programs.rounded(count, items, values, width=math.prod(values.shape[1:]))
     indices, lengths = programs.padded(indices, room, -1), programs.padded(lengths, room)
     held, size, slots, allows, succeeds = evaluated_if_concrete(

@@ -16,7 +16,7 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, read, set_at
 from jaxops._src.base.running import true_positions
-from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host, shown
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host, shown
 from jaxops._src.sparse import tensor, triples
 from jaxops._src.sparse.layout import Shape, from_columns, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor
@@ -173,8 +173,11 @@ def take_many_sparse_from_tensors_map(
     container.operand(tensors_map, "tensors_map", TensorsMap)
     handles = convert.tensor(sparse_handles, "sparse_handles", dtypes.INTEGER, rank=1)
     size = sizes.optional_size(size)
-    count, handles = len(handles), programs.rounded_up(handles, tensors_map)
-    bare, is_given = _without_values(tensors_map), np.arange(len(handles)) < count
+    count, handles = handles.size, programs.rounded_up(handles, tensors_map)
+    bare, is_given = (
+        _without_values(tensors_map),
+        array_module(handles).arange(handles.size) < count,
+    )
     found, rows, extent = evaluated_if_concrete(_located, bare, handles, is_given)
     require(lambda _, found: found, "handle {} is not in the map, or is repeated", handles, found)
     exact = size is None and not is_traced(extent)
@@ -238,7 +241,7 @@ def _located(
     store: TensorsMap, handles: jax.Array, is_given: jax.Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Which handles are good, each entry's index in the stack, and the stack's least shape."""
-    handles, numbers = handles.astype(int), jnp.arange(len(handles))
+    handles, numbers = handles.astype(int), jnp.arange(handles.size)
     slots = handles % store.capacity
     rows = set_at(jnp.full(store.capacity, -1, int), jnp.where(is_given, slots, -1), numbers)
     found = store.is_taken[slots] & (store.handles[slots] == handles) & (rows[slots] == numbers)
