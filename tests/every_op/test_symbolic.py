@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxops.lite import QuantizedTensor
-from tests.every_op.support import TRACEABLE, element, stacked, traceable
-from tests.table.entry import for_each
+from tests.every_op.support import TRACEABLE, element, quick_jit, stacked
+from tests.table.entry import for_each, split_arrays
 
 
 def leading_size(argument):
@@ -53,17 +53,30 @@ def batches(function, arrays):
     return groups
 
 
+def with_open_shapes(entry):
+    """`traceable`, where a static shape in `entry.batch` starts with the size of the batch."""
+    arrays, static = split_arrays(entry.traced_arguments(entry.arguments()))
+    shapes = static.keys() & set(entry.batch or ())
+
+    def function(arrays):
+        opened = {name: [arrays[entry.batch[0]].shape[0], *static[name][1:]] for name in shapes}
+        return entry.function(**arrays, **static | opened)
+
+    return function, arrays
+
+
 @for_each(TRACEABLE, "symbolic")
 def test_exports_with_a_symbolic_batch(entry):
     """Where no argument has an axis of examples, `vmap` adds one."""
-    function, arrays = traceable(entry)
-    groups = batches(function, arrays) if entry.batch is None else [entry.batch] * bool(entry.batch)
+    function, arrays = with_open_shapes(entry)
+    named = [name for name in entry.batch or () if name in arrays]
+    groups = batches(function, arrays) if entry.batch is None else [named] * bool(named)
     if not groups:
         batch, (size,) = stacked(arrays, arrays), jax.export.symbolic_shape("b")
         exported = jax.export.export(jax.jit(jax.vmap(function)))(
             resized(batch, dict.fromkeys(batch, size))
         )
-        entry.assert_close(element(exported.call(batch), 1), function(arrays))
+        entry.assert_close(element(quick_jit(exported.call)(batch), 1), function(arrays))
         return
     symbols = [f"b{number}" for number in range(len(groups))]
     least = [
@@ -74,4 +87,4 @@ def test_exports_with_a_symbolic_batch(entry):
     sizes = jax.export.symbolic_shape(", ".join(symbols), constraints=least)
     open_sizes = {name: size for names, size in zip(groups, sizes, strict=True) for name in names}
     exported = jax.export.export(jax.jit(function))(resized(arrays, open_sizes))
-    entry.assert_close(exported.call(arrays), function(arrays))
+    entry.assert_close(quick_jit(exported.call)(arrays), function(arrays))

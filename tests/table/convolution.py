@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -47,6 +45,7 @@ def _convolution(op, shapes, options, *, suffix="", refused=(), **fields):
             also(normal(filter=weights, out_backprop=grad), input_sizes=x, **options),
             also(normal(out_backprop=no_grad), input_sizes=no_x),
             bad_grad,
+            batch=("out_backprop", "input_sizes"),
         ),
         Entry(
             f"{op}BackpropFilter{suffix}",
@@ -74,6 +73,7 @@ def _dilation(op, **grad):
             *(Refusal(normal(**{name: [1]}), f"{name} must have shape") for name in grad),
         ],
         on_host=[tied(np.uint8)],
+        batch=("input", *grad),
     )
 
 
@@ -182,7 +182,7 @@ ENTRIES = [
         quantized=True,
         differentiable=False,
     ),
-    dataclasses.replace(_dilation("Dilation2D"), batch=("input",)),
+    _dilation("Dilation2D"),
     _dilation("Dilation2DBackpropInput", out_backprop=[2, 2, 3, 2]),
     _dilation("Dilation2DBackpropFilter", out_backprop=[2, 2, 3, 2]),
     Entry(

@@ -107,8 +107,8 @@ class Entry:
         float32_inside: Whether `float64` is computed in `float32`, so that differences are coarse.
         static: The function's arguments to add when its input is traced, such as `num_segments`.
         is_version: Whether `of_version` made it, so that its original is transformed in its place.
-        batch: The function's arguments whose first axis counts the examples. By default the test
-            of symbolic sizes finds them.
+        batch: The function's arguments whose first axis counts the examples, and after them any
+            shape that starts with that count. By default the test of symbolic sizes finds them.
         exempt: For each of `CHECKS` that cannot apply to the op, the reason.
     """
 

@@ -99,6 +99,7 @@ ENTRIES = [
         ),
         dict(max_batch_size=1),
         "from 1 to 1 rows, got 2",
+        "its index must stay concrete for unbatch, so it cannot leave a trace",
     ),
     plumbing(
         "Placeholder",

@@ -36,6 +36,7 @@ def _average_gradient(op, shape, pooled):
             Refusal(normal(grad=shape), "grad must have shape"),
             Refusal(dict(orig_input_shape=shape[1:]), "orig_input_shape must have . entries"),
         ],
+        batch=("grad", "orig_input_shape"),
     )
 
 

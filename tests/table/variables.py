@@ -103,7 +103,7 @@ def query(tf_op, keyword, reference, **more):
     return Entry(
         tf_op,
         lambda data: {keyword: data.normal(3, 2)} | more,
-        {keyword: NOTHING},
+        {keyword: np.zeros((3, 0), np.float32) if "indices" in more else NOTHING},
         [Refusal({keyword: NO_VALUE}, "rectangular")],
         reference=reference,
         exempt=NO_TENSORFLOW_GRADIENT,
@@ -165,9 +165,19 @@ ENTRIES = [
     query("VariableShape", "input", reading("VariableShape", "input")),
     query("ReadVariableOp", "resource", reading("ReadVariableOp"), dtype=FLOAT32),
     query("DestroyTemporaryVariable", "ref", lambda tf, ref, **_: tf.identity(ref), var_name="v"),
-    query("ResourceGather", "resource", reading("ResourceGather"), dtype=FLOAT32, indices=[2, 0]),
     query(
-        "ResourceGatherNd", "resource", reading("ResourceGatherNd"), dtype=FLOAT32, indices=[[2, 0]]
+        "ResourceGather",
+        "resource",
+        reading("ResourceGather"),
+        dtype=FLOAT32,
+        indices=np.int32([2, 0]),
+    ),
+    query(
+        "ResourceGatherNd",
+        "resource",
+        reading("ResourceGatherNd"),
+        dtype=FLOAT32,
+        indices=np.int32([[2]]),
     ),
     Entry(
         "DestroyResourceOp",

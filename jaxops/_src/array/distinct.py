@@ -129,7 +129,7 @@ def _unique(x: Any, axis: Any, dtype: Any, size: Any, *, with_counts: bool) -> A
 
 def _first_slices(x: Tensor, axis: int) -> Any:
     slices = array_module(x).moveaxis(x, axis, 0)
-    return first_equal(slices.reshape(len(slices), math.prod(slices.shape[1:])))
+    return first_equal(slices.reshape(slices.shape[0], math.prod(slices.shape[1:])))
 
 
 def _exact_unique(
@@ -151,9 +151,9 @@ def _padded_unique(
     x: jax.Array, *, axis: int, dtype: np.dtype, size: int, with_counts: bool
 ) -> Padded:
     firsts = _first_slices(x, axis)
-    is_first = firsts == jnp.arange(len(firsts))
+    is_first = firsts == jnp.arange(firsts.size)
     ranks, count = running(is_first.astype(int), exclusive=True), is_first.sum(dtype=int)
-    idx = (read_clamped(ranks, firsts) if len(firsts) else firsts).astype(dtype)
+    idx = (read_clamped(ranks, firsts) if firsts.size else firsts).astype(dtype)
     slices = padded_rows(jnp.moveaxis(x, axis, 0), true_positions(is_first, size), count)
     result = Unique(jnp.moveaxis(slices, 0, axis), idx)
     if with_counts:
@@ -162,7 +162,7 @@ def _padded_unique(
 
 
 def _is_absent(x: Tensor, y: Tensor) -> Any:
-    return first_equal(array_module(x).concatenate([y, x])[:, None])[len(y) :] >= len(y)
+    return first_equal(array_module(x).concatenate([y, x])[:, None])[y.size :] >= y.size
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.array.selection import known_values, padded_rows, taken
-from jaxops._src.base import convert, dtypes, sizes, static, strings
+from jaxops._src.base import convert, dtypes, sizes, static, strings, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
@@ -110,11 +110,13 @@ def _places(ids: jax.Array, *, count: int, size: int) -> tuple[jax.Array, jax.Ar
 
     def by_sorting() -> tuple[jax.Array, jax.Array]:
         lengths = add_at(zeros, ids, 1)
-        places = set_at(jnp.zeros_like(ids), jnp.argsort(ids), jnp.arange(len(ids)))
+        places = set_at(jnp.zeros_like(ids), jnp.argsort(ids), jnp.arange(ids.size))
         return lengths, places - read_clamped(jnp.cumsum(lengths) - lengths, ids)
 
     lengths, ranks = on_cpu_if(
-        len(ids) >= LEAST_FOR_LOOP, cpu=lambda: lax.scan(deal, zeros, ids), plain=by_sorting
+        symbolic.known(ids.size) >= LEAST_FOR_LOOP,
+        cpu=lambda: lax.scan(deal, zeros, ids),
+        plain=by_sorting,
     )
     return jnp.where(ranks < size, ids * size + ranks, -1), lengths[:count]
 
@@ -178,6 +180,6 @@ def _stitch_rows(targets: list[Tensor], parts: list[Tensor], size: Any) -> Any:
 def _padded_stitch(targets: list[jax.Array], parts: list[jax.Array], *, size: int) -> Padded:
     # Fused with the concatenations, the scatter and the gather take four times as long on a CPU.
     index, rows = lax.optimization_barrier((jnp.concatenate(targets), jnp.concatenate(parts)))
-    winners = max_at(jnp.full(size, -1, int), index, jnp.arange(len(index)))
+    winners = max_at(jnp.full(size, -1, int), index, jnp.arange(index.size))
     count = index.max(initial=-1) + 1
     return Padded(padded_rows(rows, winners, count), count)

@@ -12,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, symbolic
 from jaxops._src.base.indexing import min_at, read_clamped
 from jaxops._src.base.tracing import array_module
 from jaxops._src.base.varying import varying_like
 
 _GOLDEN = np.uint32(0x9E3779B1)
+_MOST_BITS = 30
 
 
 def first_equal(rows: Any) -> Any:
@@ -26,7 +27,7 @@ def first_equal(rows: Any) -> Any:
     It takes and gives NumPy arrays, or else traced ones.
     """
     xp = array_module(rows)
-    numbers = xp.arange(len(rows), dtype=dtypes.index_dtype())
+    numbers = xp.arange(rows.shape[0], dtype=dtypes.index_dtype())
     if rows.size == 0:
         return xp.zeros_like(numbers)
     firsts = xp.where((rows != rows).any(axis=1), numbers, -1)
@@ -47,7 +48,7 @@ def _words(rows: Any) -> Any:
 
 
 def _table_bits(count: int) -> int:
-    return min(count.bit_length() + 1, 30)
+    return min(count.bit_length() + 1, _MOST_BITS)
 
 
 def _slots(words: Any, attempt: Any, bits: int) -> Any:
@@ -72,14 +73,18 @@ def _settled_on_host(words: np.ndarray, firsts: np.ndarray) -> np.ndarray:
 
 
 def _settled_on_device(words: jax.Array, firsts: jax.Array) -> jax.Array:
-    bits = _table_bits(len(words))
+    count = words.shape[0]
+    is_open = symbolic.holds(count)
+    bits = _MOST_BITS if is_open else _table_bits(count)
+    size = 2 * count + 1 if is_open else 2**bits
 
     def settle(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         firsts, attempt = state
+        slots = _slots(words, attempt, bits)
         # Settled rows share one spare slot, which stays in the cache.
-        slots = jnp.where(firsts < 0, _slots(words, attempt, bits), 2**bits)
-        table = jnp.full(2**bits + 1, len(words), int)
-        winners = read_clamped(min_at(table, slots, jnp.arange(len(words))), slots)
+        slots = jnp.where(firsts < 0, slots % size if is_open else slots, size)
+        table = jnp.full(size + 1, count, int)
+        winners = read_clamped(min_at(table, slots, jnp.arange(count)), slots)
         is_found = (firsts < 0) & (read_clamped(words, winners) == words).all(axis=1)
         return jnp.where(is_found, winners, firsts), attempt + 1
 

@@ -73,7 +73,7 @@ def batch(
 def unbatch(batched_tensor: TensorLike, batch_index: TensorLike, id: TensorLike) -> jax.Array:
     """The rows of request `id` in a result for a whole `batch`. Only that result may be traced."""
     (batched,) = _request([batched_tensor])
-    return jnp.asarray(batched[_rows(batch_index, id, len(batched))])
+    return jnp.asarray(batched[_rows(batch_index, id, batched.shape[0])])
 
 
 @op("UnbatchGrad", inert=_SHARING)
@@ -83,7 +83,7 @@ def unbatch_grad(
     """The gradient of `unbatch`: `grad` in the rows of request `id`, and 0 in the others."""
     batched, slopes = convert.matching(dtypes.NUMBER, original_input=original_input, grad=grad)
     convert.require_min_rank(batched, "original_input", 1)
-    rows = _rows(batch_index, id, len(batched))
+    rows = _rows(batch_index, id, batched.shape[0])
     convert.require_shape(slopes, "grad", (rows.stop - rows.start, *batched.shape[1:]))
     return jnp.zeros_like(batched).at[rows].set(slopes)
 

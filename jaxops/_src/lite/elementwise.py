@@ -222,7 +222,7 @@ def _float32_ratio(a: jax.Array, b: jax.Array, c: jax.Array) -> jax.Array:
 
 
 def _broadcast(*tensors: QuantizedTensor) -> list[QuantizedTensor]:
-    shape = np.broadcast_shapes(*(x.shape for x in tensors))
+    shape = jnp.broadcast_shapes(*(x.shape for x in tensors))
     return [holding(jnp.broadcast_to(x.values, shape), x.params) for x in tensors]
 
 

@@ -117,6 +117,18 @@ def _bitcast(x: jax.Array, *, dtype: np.dtype) -> jax.Array:
     # XLA has no bitcast of complex numbers, and `view` does arithmetic that spoils infinities.
     words = jnp.stack([x.real, x.imag], axis=-1) if jnp.iscomplexobj(x) else x
     if dtype not in dtypes.COMPLEX.dtypes:
-        return words.ravel().view(dtype).reshape(shape)
-    parts = words.ravel().view(jnp.finfo(dtype).dtype).reshape(*shape, 2)
+        return _viewed(words.ravel(), dtype).reshape(shape)
+    parts = _viewed(words.ravel(), jnp.finfo(dtype).dtype).reshape(*shape, 2)
     return lax.complex(parts[..., 0], parts[..., 1])
+
+
+def _viewed(vector: jax.Array, dtype: np.dtype) -> jax.Array:
+    """`vector.view(dtype)`, which XLA cannot do between widths if the length is symbolic."""
+    old, new = vector.dtype.itemsize, dtype.itemsize
+    if old == new or not symbolic.holds(vector.shape):
+        return vector.view(dtype)
+    words = vector.view(f"u{old}").astype(f"u{max(old, new)}")
+    shifts = 8 * np.arange(0, max(old, new), min(old, new), words.dtype)[None]
+    if new < old:
+        return (words[:, None] >> shifts).astype(f"u{new}").view(dtype)
+    return (words.reshape(-1, new // old) << shifts).sum(1, words.dtype).view(dtype)

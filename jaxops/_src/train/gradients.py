@@ -11,6 +11,7 @@ from jaxops._src.array.identities import identity
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.math import reductions
 
 
 @op()
@@ -41,7 +42,7 @@ def gradients(function: Callable[..., Any], xs: Any, grad_ys: Any = None) -> lis
     return jax.tree.map(lambda s: None if s.dtype == jax.dtypes.float0 else s.conj(), list(slopes))
 
 
-@op("TileGrad")
+@op("TileGrad", int64=("input",))
 def tile_grad(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
     """The gradient of `tile`: the sum of the `multiples[i]` tiles along each axis `i`."""
     array = convert.tensor(input, "input", dtypes.NUMBER)
@@ -50,7 +51,7 @@ def tile_grad(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
     if len(counts) != array.ndim or any(size % count for count, size in pairs):
         raise ValueError(f"multiples must divide each size of {array.shape}, got {counts}")
     tiles = jnp.reshape(array, [part for count, size in pairs for part in (count, size // count)])
-    return tiles.sum(tuple(range(0, tiles.ndim, 2)), array.dtype)
+    return reductions.sum(tiles, tuple(range(0, tiles.ndim, 2)))
 
 
 @op("PreventGradient", strings=("input",))

@@ -36,7 +36,7 @@ def _step(
     var = arrays[0]
     if ids is not None:
         convert.require_min_rank(var, "var", 1)
-        require_in_range("index", ids, len(var))
+        require_in_range("index", ids, var.shape[0])
     convert.require_shape(grad, "grad", var.shape if ids is None else ids.shape + var.shape[1:])
     flags = {name: static.flag(settings.pop(name), name) for name in _FLAGS if name in settings}
     numbers = {name: _number(value, name, var) for name, value in settings.items()}
