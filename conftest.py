@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import jaxops
+from jaxops._src.base import programs
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -23,6 +25,19 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 pytest.register_assert_rewrite("tests.support", "tests.table")
+
+
+def pytest_configure(config):
+    """Compilation is nearly all the cost, so the workers and later runs share their programs."""
+    if not jax.config.jax_compilation_cache_dir and hasattr(config, "cache"):
+        jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+
+def pytest_collection_finish():
+    # What the imports made stays to the end, and the collector would walk it again and again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -57,5 +72,5 @@ _tests_run = itertools.count(1)
 
 def pytest_runtest_teardown():
     # Each compiled program holds memory mappings, of which a process may have only so many.
-    if next(_tests_run) % 100 == 0:
+    if next(_tests_run) % 20 == 0 and programs.mappings() > 2**14:
         jax.clear_caches()

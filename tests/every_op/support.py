@@ -13,8 +13,11 @@ from tests.table.entry import split_arrays, transformed
 
 TRACEABLE = transformed(ENTRIES)
 
-# LLVM's optimizer takes a third of the time, and `test_jit` already shows what it does to an op.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+# These options take the most time off a compilation. They serve the tests of what JAX makes of an
+# op, since `test_jit` and the eager calls already show what the whole compiler does to it.
+UNOPTIMIZED = {"xla_backend_optimization_level": 0}
+_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+quick_jit = functools.partial(jax.jit, compiler_options=UNOPTIMIZED | _OLD_EMITTERS)
 
 
 def traceable(entry, changes=None, seed=0):

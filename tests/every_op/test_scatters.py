@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.every_op.support import (
     TRACEABLE,
+    UNOPTIMIZED,
     element,
     jaxprs_in,
     quick_jit,
@@ -37,6 +38,12 @@ def scatters_of_integers(jaxpr):
     ]
 
 
+def could_update_its_indices(scatter):
+    """Whether the two have one type, and one size now or under some `vmap`."""
+    operand, indices = (variable.aval for variable in scatter.invars[:2])
+    return operand.dtype == indices.dtype and indices.size % max(operand.size, 1) == 0
+
+
 def pairs_of_one_type(arrays):
     plain = {name: jax.typeof(x) for name, x in arrays.items() if isinstance(x, np.ndarray)}
     return [(a, b) for a, b in itertools.combinations(plain, 2) if plain[a] == plain[b]]
@@ -46,13 +53,15 @@ def pairs_of_one_type(arrays):
 def test_scatters(entry):
     function, arrays, traced = with_integers(entry)
     scatters = scatters_of_integers(traced.jaxpr)
-    assert [e for e in scatters if e.invars[0].aval.dtype == e.invars[1].aval.dtype] == []
+    assert list(filter(could_update_its_indices, scatters)) == []
     if not scatters:
         return
     name, pairs = list(arrays)[-1], pairs_of_one_type(arrays)
     last = [arrays[name], with_integers(entry, seed=1)[1][name]]
 
-    @quick_jit
+    @jax.jit(
+        compiler_options=UNOPTIMIZED
+    )  # The fault lies in the emitters that `quick_jit` avoids.
     def program(arrays_traced, batch):
         mapped = jax.vmap(lambda x: function(arrays | {name: x}))(batch)
         return mapped, [function(arrays_traced | {b: arrays_traced[a]}) for a, b in pairs]

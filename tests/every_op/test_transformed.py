@@ -120,7 +120,7 @@ def test_export(entry):
         assert re.search(FOLLOW_MATMUL_PRECISION, entry.function.__module__)
     restored = jax.export.deserialize(exported.serialize())
     assert not restored.ordered_effects + restored.unordered_effects
-    entry.assert_close(restored.call(arrays), function(arrays))
+    entry.assert_close(quick_jit(restored.call)(arrays), function(arrays))
 
 
 @for_each(of_kind(DIFFERENTIABLE, "device"), "tensorflow_gradient")
@@ -152,10 +152,10 @@ def test_gradient_matches_differences(entry):
         function, arrays = traceable(entry)
         point = in_precision(floats_of(arrays), dtype)
         loss = as_loss(function, arrays)
-        gradients = quick_jit(jax.grad(loss))(point)
+        quick_loss, gradients = quick_jit(loss), quick_jit(jax.grad(loss))(point)
         for index, along in enumerate(random_like(point)):
             direction = [along if i == index else np.zeros_like(x) for i, x in enumerate(point)]
-            slope = directional_difference(loss, point, direction, step)
+            slope = directional_difference(quick_loss, point, direction, step)
             np.testing.assert_allclose(
                 np.sum(np.asarray(gradients[index]) * along).real, slope, tolerance, tolerance
             )

@@ -12,6 +12,7 @@ from jax.experimental import checkify
 
 import jaxops as ops
 from jaxops._src.base.declaration import ALIASES, DECLARATIONS
+from tests.every_op.support import quick_jit
 from tests.support import (
     assert_canonical,
     assert_close,
@@ -57,11 +58,25 @@ def test_twin_has_tensorflows_signature(entry):
             assert ours[name].default == parameter.default
 
 
-@for_each(of_kind(ENTRIES, "device", "host", "constant", "random"))
+EAGER_IN_TENSORFLOW = of_kind(ENTRIES, "device", "host", "constant", "random")
+
+
+@for_each(EAGER_IN_TENSORFLOW)
 def test_matches_tensorflow(entry):
-    tf = tensorflow()
+    assert_matches_tensorflow(entry, [(None, False)])
+
+
+@pytest.mark.slow
+@for_each(EAGER_IN_TENSORFLOW)
+def test_variants_match_tensorflow(entry):
     variants = [*entry.variants, *entry.on_host, *[entry.empty] * (not entry.empty_differs)]
-    for changes, x64 in in_each_mode(entry, variants):
+    _, *other_cases = in_each_mode(entry, variants)
+    assert_matches_tensorflow(entry, other_cases)
+
+
+def assert_matches_tensorflow(entry, cases):
+    tf = tensorflow()
+    for changes, x64 in cases:
         with jax.enable_x64(x64):
             arguments = entry.arguments(changes)
             converted = {name: to_tensorflow(v, entry.quantized) for name, v in arguments.items()}
@@ -96,6 +111,7 @@ def test_a_host_op_refuses_tracers(entry):
             jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(jnp.ones(1))
 
 
+@pytest.mark.slow
 @for_each(entry for entry in ENTRIES if any(refusal.by_value for refusal in entry.refused))
 def test_checks_catch_traced_values(entry):
     def first_error(changes):
@@ -105,7 +121,7 @@ def test_checks_catch_traced_values(entry):
             return entry.function(**entry.traced_arguments(arrays | static))
 
         with ops.checks():
-            return checkify.checkify(jax.jit(call))(arrays)[0].get()
+            return quick_jit(checkify.checkify(call))(arrays)[0].get()
 
     assert first_error(None) is None
     for refusal in entry.refused:
@@ -113,6 +129,7 @@ def test_checks_catch_traced_values(entry):
             assert re.search(refusal.message, first_error(refusal.changes))
 
 
+@pytest.mark.slow
 @for_each(entry for entry in ENTRIES if entry.takes_size)
 def test_size(entry):
     arrays, static = split_arrays(entry.function_arguments(entry.arguments()))

@@ -120,9 +120,9 @@ def _scattered(
     if array.size == 0 or updates.size == 0:
         return array
     places = jnp.stack(parts, axis=-1)
-    if places.dtype == array.dtype:
-        # XLA's CPU scatter writes over its own indices if they are the very value that it updates,
-        # as two equal constants become. Two values of different types never are.
+    # XLA's CPU scatter writes over its own indices if they are the very value that it updates, as
+    # two equal constants become. Values of two types never are. A `vmap` may yet multiply the size.
+    if places.dtype == array.dtype and not symbolic.known(places.size % array.size):
         places = places.astype(f"u{places.dtype.itemsize}")
     numbers = lax.ScatterDimensionNumbers(tuple(range(len(batch), updates.ndim)), axes, axes)
     return scatter(array, places, updates, numbers, mode="drop", **options)
