@@ -61,7 +61,7 @@ def test_scatters(entry):
 
     @jax.jit(
         compiler_options=UNOPTIMIZED
-    )  # The fault lies in the emitters that `quick_jit` avoids.
+    )  # `quick_jit` avoids the emitter with the fault.
     def program(arrays_traced, batch):
         mapped = jax.vmap(lambda x: function(arrays | {name: x}))(batch)
         return mapped, [function(arrays_traced | {b: arrays_traced[a]}) for a, b in pairs]

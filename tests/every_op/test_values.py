@@ -107,7 +107,7 @@ def test_refuses(entry):
 def test_a_host_op_refuses_tracers(entry):
     arrays, static = split_arrays(entry.arguments())
     for name in arrays:
-        with pytest.raises(TypeError, match="runs on the host|changes something on the host"):
+        with pytest.raises(TypeError, match=r"runs on the host|changes something on the host"):
             jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(jnp.ones(1))
 
 
