@@ -13,7 +13,7 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,11 @@ def rounded(length: int, *operands: Any, width: int = 1) -> int:
     if power * width <= _CHEAP:
         return power
     return length + -length % max(power // 8, 1)
+
+
+def are_exact(lengths: Iterable[int]) -> bool:
+    """Whether the op is known to keep all these lengths: a quick way past `rounded`."""
+    return _exact_lengths[current_op().label].issuperset(lengths)
 
 
 def padded(array: Any, length: int, fill: Any = 0) -> Any:

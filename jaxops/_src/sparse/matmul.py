@@ -71,7 +71,7 @@ def sparse_tensor_dense_matmul(
 
     overflow.refused(product, roomy.values, dense, pattern=a)
     result = _matmul(roomy, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
-    return programs.trimmed(result, *(a.shape[axis] for axis in built))
+    return result if roomy is a else programs.trimmed(result, *(a.shape[axis] for axis in built))
 
 
 @op(label="dense @ SparseTensor")

@@ -337,7 +337,8 @@ def require_complete(nnz: Any, capacity: int, name: str) -> None:
     """Refuses a concrete tensor that lost entries under an earlier trace."""
     if is_traced(nnz):
         return
-    if (most := np.asarray(nnz).max(initial=0) if nnz.ndim else int(nnz)) > capacity:
+    counts = np.asarray(nnz)
+    if (most := counts.max(initial=0) if counts.ndim else counts.item()) > capacity:
         raise ValueError(
             f"{name} has lost entries (nnz {most} exceeds capacity {capacity}): the traced call "
             "that made it had too small a size=, or an index out of range. Give that call more "
@@ -361,14 +362,16 @@ def with_room(
         widen: Axes whose sizes are rounded too, since empty places mean nothing to the kernel.
         built: More of those, which its dense result has. The caller trims that.
     """
-    shape = list(a.shape)
+    shape, capacity = list(a.dense_shape), a.capacity
+    if programs.are_exact([capacity, *[shape[axis] for axis in (*widen, *built)]]):
+        return a
     for axis in widen:
         shape[axis] = programs.rounded(shape[axis], a, operands)
     for axis in built:
         others = math.prod(shape[other] for other in built if other != axis)
         shape[axis] = programs.rounded(shape[axis], a, operands, width=width * others)
-    room = programs.rounded(a.capacity, a, operands, width=width) if shape else a.capacity
-    if (room, *shape) == (a.capacity, *a.shape):
+    room = programs.rounded(capacity, a, operands, width=width) if shape else capacity
+    if (room, *shape) == (capacity, *a.shape):
         return a
     indices = padded_where(~is_stored(a), on_host(a.indices), tuple(shape))
     leaves = programs.padded(indices, room, shape), programs.padded(a.values, room), a.nnz
