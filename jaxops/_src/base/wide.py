@@ -10,6 +10,7 @@ from jax import lax
 
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.declaration import op
+from jaxops._src.base.flax_states import register_with_flax
 from jaxops._src.base.tracing import as_jax, is_traced
 
 _LOW_BITS = 2**32 - 1
@@ -101,6 +102,7 @@ jax.export.register_pytree_node_serialization(
     serialize_auxdata=lambda _: b"",
     deserialize_auxdata=lambda _: (),
 )
+register_with_flax(Wide, ["high", "low"])
 
 
 @op()

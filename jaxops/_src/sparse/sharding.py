@@ -14,6 +14,7 @@ from jaxops._src.base import convert, dtypes, shares, sizes, static
 from jaxops._src.base.checks import require_in_range, unchecked
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.flax_states import register_with_flax
 from jaxops._src.base.indexing import in_range, read
 from jaxops._src.base.pytrees import STATIC
 from jaxops._src.base.tracing import is_traced
@@ -198,6 +199,8 @@ class ShardedSparseTensor:
             raise ValueError("inside a shard_map, call the op on the tensor's block()")
         return sharded_operand(self, "the tensor")
 
+
+register_with_flax(ShardedSparseTensor, ["indices", "values", "nnz"], ["dense_shape"])
 
 Sparse = TypeVar("Sparse", SparseTensor, ShardedSparseTensor)
 

@@ -16,6 +16,7 @@ from jaxops._src.base import convert, dtypes, indexing, programs, sizes, static,
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.flax_states import register_with_flax
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host, shown
 from jaxops._src.base.wide import Wide
@@ -313,6 +314,7 @@ jax.export.register_pytree_node_serialization(
     serialize_auxdata=lambda shape: json.dumps(shape).encode(),
     deserialize_auxdata=lambda data: tuple(json.loads(data)),
 )
+register_with_flax(SparseTensor, _LEAVES, ["dense_shape"])
 
 
 def operand(
