@@ -5,13 +5,25 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from tests.every_op import test_transformed as transformed
+from tests.every_op import (
+    test_constants,
+    test_halves,
+    test_symbolic,
+    test_transformed as transformed,
+)
 from tests.support import assert_close, tensorflow
 from tests.table.entry import Data
 from tests.table.linalg_layout import EINSUM
 
+OF_EVERY_OP = [
+    *(test for name, test in vars(transformed).items() if name.startswith("test_")),
+    test_constants.test_constants_under_jit,
+    test_halves.test_halves_are_summed_in_float32,
+    test_symbolic.test_exports_with_a_symbolic_batch,
+]
 
-@pytest.mark.parametrize("test", [name for name in dir(transformed) if name.startswith("test_")])
+
+@pytest.mark.parametrize("test", OF_EVERY_OP)
 def test_einsum_under_each_transformation(test):
     def einsum(equation, inputs):
         return ops.einsum(equation, *inputs)
@@ -19,7 +31,7 @@ def test_einsum_under_each_transformation(test):
     def reference(tf, equation, inputs):
         return tf.raw_ops.Einsum(equation=equation, inputs=inputs)
 
-    getattr(transformed, test)(dataclasses.replace(EINSUM, op=einsum, reference=reference))
+    test(dataclasses.replace(EINSUM, op=einsum, reference=reference))
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,6 @@ ENTRIES = [
             Refusal(dict(contents=[b""]), "must be a single string"),
             Refusal(dict(desired_samples=-2), "desired_samples must be at least -1"),
         ],
-        role="host",
         exact=True,
     ),
     Entry(
@@ -67,7 +66,6 @@ ENTRIES = [
             Refusal(dict(audio=np.int16([[1]])), "floating-point"),
             Refusal(dict(sample_rate=0), "sample_rate must be from 1"),
         ],
-        role="host",
     ),
 ]
 ENTRIES = without_tensorflow_gradient(ENTRIES, "AudioSpectrogram", "Mfcc")

@@ -85,7 +85,6 @@ def saving(tf_op, path, specs, tensors):
             Refusal({specs: ["4 3 0:1", ""]}, "expected a shape and a slice"),
         ],
         reference=without_outputs(tf_op),
-        role="host",
     )
 
 
@@ -113,7 +112,6 @@ ENTRIES = [
             Refusal(dict(dtypes=[F32, F32]), "is of object, expected float32"),
             Refusal(dict(dtypes=[F32]), "got 2 names and 1 dtypes"),
         ],
-        role="host",
         exact=True,
     ),
     Entry(
@@ -128,7 +126,6 @@ ENTRIES = [
             Refusal(dict(dt=TEXT), "is of float32, expected object"),
             Refusal(lambda _: dict(file_pattern=file("v2.index")), "goes by its prefix"),
         ],
-        role="host",
         exact=True,
     ),
     Entry(
@@ -141,7 +138,6 @@ ENTRIES = [
             Refusal(lambda _: dict(checkpoint_prefixes=[fresh(), fresh(value=0.5)]), "is float64"),
         ],
         reference=merged_copies,
-        role="host",
     ),
     Entry(
         train.load_checkpoint,
@@ -153,7 +149,6 @@ ENTRIES = [
             tf.train.load_checkpoint(prefix).get_tensor("sliced")
         ),
         view=first_matrix,
-        role="host",
         exact=True,
     ),
     Entry(
@@ -172,7 +167,6 @@ ENTRIES = [
             Refusal(dict(num_new_vocab=-1), "num_new_vocab must be at least 0"),
             Refusal(lambda _: dict(old_vocab_file=file("twice")), "line 2: b'a' repeats line 1"),
         ],
-        role="host",
     ),
     Entry(
         "LoadAndRemapMatrix",
@@ -201,7 +195,6 @@ ENTRIES = [
             Refusal(dict(row_remapping=[200, -1, 2]), "old row 200 is out of range"),
             Refusal(dict(row_remapping=[2, -1, 2]), "old row 2 is used 2 times"),
         ],
-        role="host",
         exact=True,
     ),
 ]

@@ -74,7 +74,7 @@ def pattern_of(*names):
 
 
 def host(op, sample, empty, *refused, **options):
-    return Entry(op, sample, empty, refused, role="host", **options)
+    return Entry(op, sample, empty, refused, **options)
 
 
 def packed(record):

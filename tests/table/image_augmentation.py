@@ -36,10 +36,12 @@ def _adjustment(op, name, refused=(NOT_RGB,)):
     )
 
 
-def _boxes_on_images(channels=3):
+def _boxes_on_images(channels=3, count=12):
     return lambda d: dict(
         images=d.normal(2, 6, 7, channels),
-        boxes=np.concatenate([d.uniform(-0.4, 0.6, 2, 12, 2), d.uniform(0.3, 1.4, 2, 12, 2)], 2),
+        boxes=np.concatenate(
+            [d.uniform(-0.4, 0.6, 2, count, 2), d.uniform(0.3, 1.4, 2, count, 2)], 2
+        ),
     )
 
 
@@ -64,8 +66,8 @@ ENTRIES = [
     _adjustment("AdjustSaturation", "scale"),
     _drawing(
         "DrawBoundingBoxes",
-        _boxes_on_images(),
-        on_host=[_boxes_on_images(1), _boxes_on_images(4)],
+        _boxes_on_images(count=2),  # Twelve would leave no pixel that has a gradient.
+        on_host=[_boxes_on_images(), _boxes_on_images(1), _boxes_on_images(4)],
     ),
     _drawing(
         "DrawBoundingBoxesV2",

@@ -40,7 +40,6 @@ def _decoder(tf_op, contents, variants, refused, **arguments):
         empty=smallest | {name: np.int32([0, 0, 1, 1]) for name in arguments},
         variants=variants,
         refused=[*_NO_IMAGE, *refused],
-        role="host",
         exact=True,
     )
 
@@ -156,14 +155,12 @@ ENTRIES = [
             Refusal(dict(x_density=2**16), "x_density must be from 0 to 65535"),
             Refusal(dict(xmp_metadata="x" * 2**16), "the length of xmp_metadata"),
         ],
-        role="host",
     ),
     Entry(
         "EncodeJpegVariableQuality",
         lambda _: dict(images=_RGB, quality=np.int32(40)),
         empty=dict(images=_RGB[:1, :1]),
         refused=[Refusal(dict(quality=101), "quality must be from 0 to 100")],
-        role="host",
     ),
     Entry(
         "EncodePng",
@@ -179,7 +176,6 @@ ENTRIES = [
             Refusal(dict(image=_RGB / 255), "uint8 or uint16"),
             Refusal(dict(compression=10), "compression must be from -1 to 9"),
         ],
-        role="host",
         view=_pixels_of,
     ),
 ]

@@ -154,6 +154,7 @@ ENTRIES = [
             Refusal(dict(T=np.dtype(i32)), "dtype must be"),
         ],
         variants=[ODD_BOXES | dict(method="nearest", T=np.dtype(np.float16))],
+        float32_inside=True,
     ),
     Entry(
         "CropAndResizeGradBoxes",
@@ -161,6 +162,7 @@ ENTRIES = [
         NO_GRADS,
         [*BAD_BOXES, *BAD_GRADS],
         variants=[ODD_BOXES],
+        float32_inside=True,
     ),
     _glimpse("ExtractGlimpse"),
     _glimpse("ExtractGlimpseV2"),

@@ -34,10 +34,15 @@ def _with(sample, **shapes):
 
 
 def _thin(op, sample, *refused, **options):
-    return Entry(op, sample, empty={}, refused=refused, role="state", **options)
+    return Entry(op, sample, empty={}, refused=refused, **options)
 
 
-def _query(op, sample, *refused):
+def _filling(op, sample, *refused, **options):
+    """Differences would also move the empty slots, which only ever hold zeros."""
+    return _thin(op, sample, *refused, straight_through=True, **options)
+
+
+def _slopeless(op, sample, *refused):
     return _thin(op, sample, *refused, differentiable=False)
 
 
@@ -79,6 +84,8 @@ _LISTS = [
         _with(lambda _: dict(element_shape=(2,)), tensor=(3, 2)),
         Refusal(dict(tensor=np.ones((3, 3))), _UNFIT),
         Refusal(dict(tensor=1.0), "rank 1 or more"),
+        static=dict(capacity=5),
+        batch=("tensor",),
     ),
     _thin(
         "TensorListScatter",
@@ -108,11 +115,10 @@ _LISTS = [
             Refusal(dict(tensor=np.ones(2, np.int32)), "one dtype"),
             _NO_LIST,
         ],
-        role="state",
         # Differences would also move the empty slots, which only ever hold zeros.
         straight_through=True,
     ),
-    _thin(
+    _filling(
         "TensorListPushBackBatch",
         lambda d: dict(input_handles=[_list(d), _list(d, 1)], tensor=d.normal(2, 2)),
         Refusal(dict(tensor=np.ones((3, 2), _FLOAT)), "expected 2 rows, one for each list"),
@@ -123,7 +129,6 @@ _LISTS = [
         _of_list(**_READ),
         empty=_of_list(shape=(0,), element_shape=-1),
         refused=[Refusal(_of_list(0), "list is empty", by_value=True), _OTHER_SHAPE, _OTHER_TYPE],
-        role="state",
     ),
     _thin(
         "TensorListGetItem",
@@ -151,7 +156,6 @@ _LISTS = [
             _at("indices", [0, 1, 5], "index 5 is out of range for a capacity of 5"),
             Refusal(dict(indices=(1,)), "expected 1 rows"),
         ],
-        role="state",
     ),
     _thin(
         "TensorListStack",
@@ -180,7 +184,6 @@ _LISTS = [
                 "give a full element_shape",
             ),
         ],
-        role="state",
     ),
     _thin(
         "TensorListConcatLists",
@@ -195,8 +198,8 @@ _LISTS = [
         _at("size", 6, "from 0 to the capacity of 5, got 6"),
         Refusal(lambda _: dict(input_handle=ops.tensor_array(2, _FLOAT)), "keeps its size"),
     ),
-    _query("TensorListLength", _of_list(), _NO_LIST),
-    _query(
+    _slopeless("TensorListLength", _of_list(), _NO_LIST),
+    _slopeless(
         "TensorListElementShape",
         _of_list(shape_type=np.int32),
         Refusal(dict(shape_type=_FLOAT), "int32 or int64"),
@@ -210,7 +213,7 @@ _ARRAYS = [
         Refusal(dict(dynamic_size=True), "and capacity= need each other"),
         Refusal(dict(size=-1), "size must be at least 0"),
     ),
-    _thin(
+    _filling(
         "TensorArrayWriteV3",
         _with(_of_array(index=np.int32(4)), value=(2,)),
         _at("index", 1, "element 1 is written twice"),
@@ -224,35 +227,36 @@ _ARRAYS = [
         Refusal(dict(dtype=np.int32), "holds float32, not int32"),
     ),
     _thin("TensorArrayGatherV3", _of_array(indices=(2, 0), dtype=_FLOAT), _OTHER_SHAPE),
-    _thin(
+    _filling(
         "TensorArrayScatterV3",
         _with(_of_array(indices=np.array([4, 2])), value=(2, 2)),
         _at("indices", [3, 3], "element 3 is written twice"),
     ),
     _thin("TensorArrayPack", _of_array(dtype=_FLOAT), _OTHER_SHAPE),
-    _thin(
+    _filling(
         "TensorArrayUnpack",
         _with(_of_array(0), value=(2, 2)),
         Refusal(_of_array(), "element 0 is written twice"),
+        batch=("value",),
     ),
     _thin(
         "TensorArrayConcatV3",
         _of_array(dtype=_FLOAT),
         Refusal(dict(element_shape_except0=(2,)), "must have shape"),
     ),
-    _thin(
+    _filling(
         "TensorArraySplitV3",
         _with(_of_array(0, lengths=(2, 2)), value=(4,)),
         Refusal(_of_array(), "2 lengths are too few for 3 elements", by_value=True),
     ),
-    _query("TensorArraySizeV3", _of_array(), _NO_ARRAY),
-    _thin("TensorArrayCloseV3", lambda d: dict(handle=_list(d)), _NO_ARRAY),
-    _thin(
+    _slopeless("TensorArraySizeV3", _of_array(), _NO_ARRAY),
+    _slopeless("TensorArrayCloseV3", lambda d: dict(handle=_list(d)), _NO_ARRAY),
+    _slopeless(
         "TensorArrayGradV3",
         _of_array(source="gradients"),
         Refusal(lambda _: dict(handle=ops.tensor_array(1, bytes)), "must be a numeric type"),
     ),
-    _thin(
+    _slopeless(
         "TensorArrayGradWithShape",
         _of_array(source="gradients", shape_to_prepend=(3,)),
         Refusal(
@@ -279,7 +283,6 @@ _ACCUMULATORS = [
             Refusal(dict(gradient=np.ones(3, _FLOAT)), r"must have shape \(2,\)"),
             Refusal(dict(gradient=np.ones(2, np.float16)), "one dtype"),
         ],
-        role="state",
     ),
     Entry(
         "AccumulatorTakeGradient",
@@ -289,7 +292,6 @@ _ACCUMULATORS = [
             _at("num_required", 3, "3 gradients are required, and the accumulator has 2"),
             _at("num_required", 0, "must be at least 1"),
         ],
-        role="state",
     ),
     *(
         _thin(
@@ -313,7 +315,7 @@ _OPTIONALS = [
         Refusal(dict(components=np.ones(2)), "must be a list of tensors"),
     ),
     _made("OptionalNone", {}, Refusal(dict(like=[1.0]), "unknown arguments")),
-    _query(
+    _slopeless(
         "OptionalHasValue",
         lambda d: dict(optional=_optional(d)),
         Refusal(dict(optional=None), "optional must be"),
@@ -333,7 +335,6 @@ _OPTIONALS = [
             Refusal(dict(output_shapes=((3,), ())), r"component 0 must have shape \(3,\)"),
             Refusal(dict(output_shapes=((2,),)), "must describe 2 components"),
         ],
-        role="state",
     ),
 ]
 

@@ -82,7 +82,6 @@ ENTRIES = [
             Refusal(_scalars(9, 1, 9, 3), "a repeated key has the values", by_value=True),
             Refusal(lambda d: dict(table_handle=_table(d)), "must be empty, and has 4 keys"),
         ],
-        role="state",
     ),
     Entry(
         "InitializeTableFromTextFileV2",
@@ -104,7 +103,6 @@ ENTRIES = [
             transformed="it reads a file, which only a concrete table can take in",
             int64="its integers come from the file, and not from an argument",
         ),
-        role="state",
     ),
     Entry(
         "LookupTableFindV2",
@@ -117,7 +115,6 @@ ENTRIES = [
             Refusal(dict(default_value=[1.0, 2.0, 3.0]), "default_value must have shape"),
             Refusal(dict(table_handle=ops.hash_table(bytes, bytes)), "is not initialized"),
         ],
-        role="state",
     ),
     *(
         Entry(
@@ -125,7 +122,6 @@ ENTRIES = [
             lambda d: dict(table_handle=_table(d)) | _entries(9, 1, 9, -3)(d),
             empty=_entries(),
             refused=_BAD_ENTRIES,
-            role="state",
         )
         for name in ("LookupTableInsertV2", "LookupTableImportV2")
     ),
@@ -134,14 +130,12 @@ ENTRIES = [
         lambda d: dict(table_handle=_table(d), Tkeys=np.int32, Tvalues=np.float32),
         empty=lambda d: dict(table_handle=_table(d).clear()),
         refused=[_NO_TABLE, Refusal(dict(Tkeys=np.int64), "are not those of")],
-        role="state",
     ),
     Entry(
         "LookupTableSizeV2",
         lambda d: dict(table_handle=_table(d)),
         empty=lambda d: dict(table_handle=_table(d).clear()),
         refused=[_NO_TABLE],
-        role="state",
         differentiable=False,
     ),
 ]

@@ -86,6 +86,7 @@ GRADIENT = Entry(
             _images("y_backprop", "x", shape=(2, 2, 1, 3), dtype=np.float16)(d), data_format="NCHW"
         ),
     ],
+    exempt=dict(tensorflow_gradient="TensorFlow's works out the reserve spaces from x again"),
 )
 
 ENTRIES = [
@@ -116,6 +117,7 @@ ENTRIES = [
         ],
         reference=_with_reserve("FusedBatchNormV3"),
         empty_differs=False,
+        exempt=dict(tensorflow_gradient="TensorFlow's ignores all outputs but y"),
     ),
     GRADIENT,
     GRADIENT.of_version(

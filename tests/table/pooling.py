@@ -1,5 +1,6 @@
 import numpy as np
 
+from jaxops import nn
 from tests.table.convolution import BAD_WINDOW, also, normal, quantized_images
 from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
 
@@ -42,9 +43,15 @@ def _average_gradient(op, shape, pooled):
 
 def _max_gradient(op, shape, pooled, grad, **fields):
     def sample(d):
+        """TensorFlow's own gradient of the op is right only for true maxima without ties."""
+        x, window = d.normal(*shape), WINDOWS[len(shape)]
+        y = np.asarray((nn.max_pool if len(shape) == 4 else nn.max_pool3d)(x, **window))
+        return dict(orig_input=x, orig_output=y, grad=d.normal(*grad), **window)
+
+    def tied(d):
         """Few values, so that there are ties."""
         x, y = (d.integers(0, 3, *each, dtype=np.float32) for each in (shape, pooled))
-        return dict(orig_input=x, orig_output=y, grad=d.normal(*grad), **WINDOWS[len(shape)])
+        return dict(orig_input=x, orig_output=y, grad=d.normal(*grad))
 
     return Entry(
         op,
@@ -54,6 +61,9 @@ def _max_gradient(op, shape, pooled, grad, **fields):
             Refusal(normal(orig_output=shape), "orig_output must have shape"),
             Refusal(normal(grad=_none_of(grad)), "expected equal shapes"),
         ],
+        on_host=[tied],
+        # The second gradients look for equal values, which any difference would part.
+        straight_through="GradGrad" in op,
         **fields,
     )
 
@@ -138,7 +148,10 @@ ENTRIES = [
         empty_differs=True,
     ),
     MAX_POOL_GRAD,
-    MAX_POOL_GRAD.of_version("MaxPoolGrad", on_host=[EXPLICIT]),
+    MAX_POOL_GRAD.of_version(
+        "MaxPoolGrad",
+        on_host=[lambda d: MAX_POOL_GRAD.on_host[0](d) | EXPLICIT, *MAX_POOL_GRAD.on_host],
+    ),
     _max_gradient("MaxPool3DGrad", VOLUMES, POOLED_VOLUMES, POOLED_VOLUMES),
     _max_gradient("MaxPoolGradGradV2", IMAGES, POOLED_IMAGES, IMAGES),
     _max_gradient("MaxPool3DGradGrad", VOLUMES, POOLED_VOLUMES, VOLUMES, empty_differs=True),

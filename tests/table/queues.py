@@ -57,9 +57,7 @@ def _constructor(name, *refused, **extra):
 
 def _state(name, sample, *refused, empty=None, **options):
     has_floats = not name.removesuffix("V2").endswith(("Size", "IsClosed", "Clear"))
-    return Entry(
-        name, sample, empty or {}, refused, role="state", differentiable=has_floats, **options
-    )
+    return Entry(name, sample, empty or {}, refused, differentiable=has_floats, **options)
 
 
 def _dequeue(**more):

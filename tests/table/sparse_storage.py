@@ -60,7 +60,6 @@ ENTRIES = [
         empty=_tensor(nnz=0),
         variants=[_tensor((), 1), *(_tensor(dtype=dtype) for dtype in _DTYPES)],
         refused=_BAD_TENSORS,
-        role="host",
     ),
     Entry(
         "SerializeManySparse",
@@ -68,7 +67,6 @@ ENTRIES = [
         empty=_tensor(nnz=0),
         variants=[_tensor((7, 2, 2), dtype=object)],
         refused=[*_BAD_TENSORS, Refusal(_tensor((9,)), "rank 2 or more")],
-        role="host",
     ),
     Entry(
         "DeserializeSparse",
@@ -81,14 +79,12 @@ ENTRIES = [
             *(_serialized(dtype=dtype) for dtype in _DTYPES),
         ],
         refused=_BAD_STRINGS,
-        role="host",
     ),
     Entry(
         "DeserializeManySparse",
         _serialized(),
         empty=_serialized(nnz=0),
         refused=[*_BAD_STRINGS, Refusal(_serialized(()), r"shape \(tensors, 3\)")],
-        role="host",
     ),
     *(
         Entry(
@@ -101,7 +97,6 @@ ENTRIES = [
                 Refusal(_tensor(shape, dtype=np.int32), "one dtype"),
                 Refusal(dict(tensors_map=None), "tensors_map must be a TensorsMap"),
             ],
-            role="state",
         )
         for name, shape in [
             ("AddSparseToTensorsMap", (3, 4)),
@@ -118,7 +113,6 @@ ENTRIES = [
             Refusal(dict(sparse_handles=np.array([1, 1])), "or is repeated", by_value=True),
             Refusal(dict(dtype=np.int32), "holds float32, not int32"),
         ],
-        role="state",
         widens=True,
     ),
     Entry(
@@ -142,7 +136,6 @@ ENTRIES = [
             Refusal(dict(gradient_values=np.ones((3, 3), np.float32)), r"must have shape \(3, 2\)"),
             Refusal(dict(gradient_shape=(8, 2)), "differs from the shape"),
         ],
-        role="state",
     ),
     Entry(
         "SparseAccumulatorTakeGradient",
@@ -153,6 +146,5 @@ ENTRIES = [
             Refusal(dict(num_required=np.int32(0)), "must be at least 1", by_value=True),
         ],
         static=dict(padded=True),
-        role="state",
     ),
 ]

@@ -17,7 +17,7 @@ def host_entry(op, sample, *, refused=(), **fields):
     first = next(iter(Entry(op, sample, {}, ()).arguments()))
     fields.setdefault("empty", {first: text()})
     refused = [Refusal({first: np.ones(2)}, "must hold strings, got float"), *refused]
-    return Entry(op, sample, refused=refused, role="host", exact=True, **fields)
+    return Entry(op, sample, refused=refused, exact=True, **fields)
 
 
 def bucket_entry(op, name="input", refused=(), **more):
@@ -92,7 +92,6 @@ ENTRIES = [
             Refusal(dict(inputs=[["a"], ["b", "c"]]), "of one shape or scalars"),
             Refusal(dict(inputs="ab"), "must be a list of arrays"),
         ],
-        role="host",
     ),
     host_entry(
         "ReduceJoin",
@@ -168,7 +167,6 @@ ENTRIES = [
             Refusal(dict(data="a"), "data must have rank 1 or more"),
             Refusal(dict(data=[1, 2]), "got Python numbers"),
         ],
-        role="host",
     ),
     host_entry("SdcaFprint", lambda d: dict(input=words(d, 6)), refused=[NO_VECTOR]),
     host_entry(
@@ -197,7 +195,6 @@ ENTRIES = [
             Refusal(dict(input=[1], precision=2), "are for floats, got int64"),
             Refusal(dict(width=2**30), "width must be from"),
         ],
-        role="host",
     ),
     Entry(
         "StringFormat",
@@ -211,7 +208,6 @@ ENTRIES = [
             Refusal(dict(template="%s"), "1 placeholders for 2 inputs"),
             Refusal(dict(placeholder=""), "placeholder must not be empty"),
         ],
-        role="host",
     ),
     Entry(
         "UnicodeScript",
@@ -219,7 +215,6 @@ ENTRIES = [
         empty=dict(input=np.int32([])),
         variants=[dict(input=np.int32(0x11F00))],
         refused=[Refusal(dict(input=[1.0]), "must be of an integer type")],
-        role="host",
     ),
     host_entry(
         "UnicodeTranscode",

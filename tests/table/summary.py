@@ -38,7 +38,7 @@ _BAD_TAGS = [
     Refusal(dict(tag=7), "tag must hold strings"),
     Refusal(dict(tag=["a"]), "tag must be a single string"),
 ]
-_SHARED = dict(role="host", view=comparable)
+_SHARED = dict(view=comparable)
 
 ENTRIES = [
     Entry(

@@ -72,10 +72,13 @@ def scatter_nd(name):
     entry = Entry(
         f"ScatterNd{name}",
         lambda data: dict(
-            ref=data.normal(3, 2), indices=np.int32([[2], [0], [2]]), updates=data.normal(3, 2)
+            ref=data.normal(3, 2),
+            indices=np.int32([[2], [0], [1 if name == "Update" else 2]]),
+            updates=data.normal(3, 2),
         ),
         dict(indices=np.zeros((0, 1), np.int32), updates=NOTHING),
         [Refusal(dict(indices=np.int32([[2], [0], [3]])), "index 3 is out of range")],
+        on_host=[dict(indices=np.int32([[2], [0], [2]]))] * (name == "Update"),
         reference=changing(f"ResourceScatterNd{name}", "ref"),
         exempt=NO_TENSORFLOW_GRADIENT,
     )

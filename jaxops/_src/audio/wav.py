@@ -25,7 +25,7 @@ class DecodedWav(NamedTuple):
     sample_rate: np.ndarray
 
 
-@op("DecodeWav")
+@op("DecodeWav", kind="host")
 def decode_wav(
     contents: Any, *, desired_channels: int = -1, desired_samples: int = -1
 ) -> DecodedWav:
@@ -57,7 +57,7 @@ def decode_wav(
     return DecodedWav(samples / np.float32(_FULL_SCALE), np.array(rate, np.int32))
 
 
-@op("EncodeWav")
+@op("EncodeWav", kind="host")
 def encode_wav(audio: TensorLike, sample_rate: int) -> np.ndarray:
     """A 16-bit PCM WAV file, as a scalar string array, of floats of shape `(frames, channels)`.
 

@@ -55,5 +55,7 @@ def on_cpu_if(large: bool, *, cpu: Callable[[], Any], plain: Callable[[], Any]) 
 def last_axis_sums(x: jax.Array) -> jax.Array:
     """On a CPU, a product with ones is five times as fast as a sum along the last axis."""
     return lax.platform_dependent(
-        x, cpu=lambda x: x @ jnp.ones(x.shape[-1], x.dtype), default=lambda x: x.sum(-1)
+        x,
+        cpu=lambda x: jnp.matmul(x, jnp.ones(x.shape[-1], x.dtype), precision="highest"),
+        default=lambda x: x.sum(-1),
     )

@@ -82,6 +82,11 @@ def known(size: Any) -> int:
     return 0 if is_symbolic_dim(size) else size
 
 
+def arange(size: Any) -> Any:
+    """The integers below `size`, in NumPy unless it is symbolic."""
+    return jnp.arange(size) if is_symbolic_dim(size) else np.arange(size)
+
+
 def as_float(size: Any, dtype: Any) -> Any:
     """`size` as a divisor or factor for an array of `dtype`."""
     return jnp.asarray(size).astype(dtype) if is_symbolic_dim(size) else float(size)

@@ -85,7 +85,9 @@ def unbatch_grad(
     convert.require_min_rank(batched, "original_input", 1)
     rows = _rows(batch_index, id, batched.shape[0])
     convert.require_shape(slopes, "grad", (rows.stop - rows.start, *batched.shape[1:]))
-    return jnp.zeros_like(batched).at[rows].set(slopes)
+    return jnp.pad(
+        slopes, [(rows.start, batched.shape[0] - rows.stop)] + [(0, 0)] * (slopes.ndim - 1)
+    )
 
 
 def _request(tensors: Sequence[Any]) -> list[Any]:

@@ -124,7 +124,7 @@ class SparseTensor:
         return sized(indices, dense[mask], len(indices), dense.shape, size)
 
     @classmethod
-    @op()
+    @op(kind="host")
     def from_scipy(cls, matrix: Any) -> "SparseTensor":
         """From a SciPy sparse array or matrix of any format."""
         if not hasattr(matrix, "tocoo"):
@@ -175,7 +175,7 @@ class SparseTensor:
         dense = jax.tree.map(lambda part: _to_dense(holding(a, part)), a.values)
         return programs.trimmed(dense, *self.shape)
 
-    @op()
+    @op(kind="host")
     def to_scipy(self) -> Any:
         """As a `scipy.sparse.coo_array`. The tensor must be concrete."""
         from scipy.sparse import coo_array  # JAX depends on SciPy, but does not import this part.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, pytrees, raw, sizes, static
+from jaxops._src.base import dtypes, pytrees, raw, sizes, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import read, set_at
@@ -68,6 +68,7 @@ class TakenFromBarrier(NamedTuple):
 
 @op(
     "Barrier",
+    kind="container",
     shapes=raw.keyword("shapes", []),
     capacity=raw.keyword("capacity", -1),
     key_type=raw.fixed(bytes),
@@ -110,7 +111,7 @@ def barrier(
     )
 
 
-@op("BarrierInsertMany")
+@op("BarrierInsertMany", kind="container")
 def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index: int) -> Barrier:
     """Gives one component to the element of each key: to all of them, or to none.
 
@@ -123,7 +124,7 @@ def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index
     if given != shape:
         raise ValueError(f"expected a value for each of {shape[0]} keys, got {given[0]}")
     (keys, values), _ = components.rounded_up((keys, values), bare)
-    words, places = ordinals(handle.keys, keys), np.arange(len(keys))
+    words, places = ordinals(handle.keys, keys), symbolic.arange(keys.shape[0])
     joined, rows, is_new, clashes = evaluated_if_concrete(
         _inserted, bare, *words, places < shape[0], index=index
     )
@@ -141,6 +142,7 @@ def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index
 
 @op(
     "BarrierTakeMany",
+    kind="container",
     handle=components.with_types("handle"),
     padded=raw.fixed(False),
     inert=("timeout_ms", "wait_for_incomplete"),
@@ -178,7 +180,7 @@ def barrier_take_many(
     return TakenFromBarrier(rest, *taken)
 
 
-@op("BarrierClose")
+@op("BarrierClose", kind="container")
 def barrier_close(handle: Barrier, *, cancel_pending_enqueues: bool = False) -> Barrier:
     """Makes a barrier refuse new keys. `cancel_pending_enqueues` drops its incomplete elements.
 
@@ -190,13 +192,13 @@ def barrier_close(handle: Barrier, *, cancel_pending_enqueues: bool = False) -> 
     return container.replaced(closed, keys=handle.keys, buffers=handle.buffers)
 
 
-@op("BarrierReadySize")
+@op("BarrierReadySize", kind="container")
 def barrier_ready_size(handle: Barrier) -> jax.Array:
     """How many complete elements a barrier holds."""
     return container.operand(handle, "handle", Barrier).ready_size
 
 
-@op("BarrierIncompleteSize")
+@op("BarrierIncompleteSize", kind="container")
 def barrier_incomplete_size(handle: Barrier) -> jax.Array:
     """How many elements of a barrier still wait for a component."""
     return container.operand(handle, "handle", Barrier).incomplete_size
@@ -216,11 +218,11 @@ def _earlier_equals(held: jax.Array, counts: jax.Array, keys: jax.Array) -> jax.
     Those of `held` take part where `counts`. The place is -1 if there is none.
     """
     words = jnp.concatenate([held, keys])
-    places = jnp.arange(len(words))
-    places = jnp.where(jnp.append(counts, jnp.ones(len(keys), bool)), places, -1)
+    places = jnp.arange(words.shape[0])
+    places = jnp.where(jnp.append(counts, jnp.ones(keys.shape[0], bool)), places, -1)
     high, low, places = lax.sort((*words.T, places), num_keys=3, is_stable=False)
     earlier = jnp.where((high[1:] == high[:-1]) & (low[1:] == low[:-1]), places[:-1], -1)
-    return set_at(jnp.full(len(keys), -1, int), places[1:] - len(held), earlier)
+    return set_at(jnp.full(keys.shape[0], -1, int), places[1:] - len(held), earlier)
 
 
 @kernel
@@ -228,12 +230,12 @@ def _inserted(
     handle: Barrier, held: jax.Array, keys: jax.Array, is_given: jax.Array, *, index: int
 ) -> tuple[Any, ...]:
     is_present = handle.is_present
-    rows = jnp.full(len(keys), -1, int)
+    rows = jnp.full(keys.shape[0], -1, int)
     if is_present.shape[1] > 1:  # A lone component completes its element, so that none ever waits.
         rows = _earlier_equals(held, _is_incomplete(is_present), keys)
     is_new = is_given & (rows < 0)
     clashes = is_given & ~is_new & read(is_present[:, index], rows, True)
-    free = true_positions(~is_present.any(1), len(keys))
+    free = true_positions(~is_present.any(1), keys.shape[0])
     rows = jnp.where(is_new, read(free, jnp.cumsum(is_new, dtype=int) - 1), rows)
     succeeds = ~(clashes | (is_new & ((rows < 0) | handle.is_closed))).any()
     rows = jnp.where(succeeds & is_given, rows, -1)
@@ -243,7 +245,7 @@ def _inserted(
         succeeds,
         is_present=set_at(is_present, (rows, index), True),
         indices=set_at(handle.indices, new_rows, handle.next_index),
-        places=set_at(handle.places, new_rows, jnp.arange(len(keys))),
+        places=set_at(handle.places, new_rows, jnp.arange(keys.shape[0])),
         next_index=handle.next_index + (new_rows >= 0).any().astype(int),
     )
     return joined, rows, is_new, clashes

@@ -23,7 +23,7 @@ class Fallible:
         @property
         def failed(self) -> Any: ...
 
-    @op()
+    @op(kind="container")
     def clear_failed(self) -> Self:
         """The same contents with `failed` unset. Until then, a concrete use of them is an error."""
         return replaced(self, failed=evaluated_if_concrete(jnp.zeros_like, self.failed))

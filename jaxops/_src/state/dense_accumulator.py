@@ -61,7 +61,7 @@ class TakenAverage(NamedTuple):
     average: jax.Array
 
 
-@op("ConditionalAccumulator", inert=("container", "shared_name"))
+@op("ConditionalAccumulator", kind="container", inert=("container", "shared_name"))
 def conditional_accumulator(
     dtype: DTypeLike, shape: Sequence[int | None] | None, *, reduction_type: str = "MEAN"
 ) -> Accumulator:
@@ -82,7 +82,7 @@ def conditional_accumulator(
     return Accumulator(sums=sums, shape=known, **accumulation.initial_fields(reduction_type))
 
 
-@op("AccumulatorApplyGradient")
+@op("AccumulatorApplyGradient", kind="container")
 def accumulator_apply_gradient(
     handle: Accumulator, local_step: TensorLike, gradient: TensorLike
 ) -> Accumulator:
@@ -100,7 +100,7 @@ def accumulator_apply_gradient(
     return evaluated_if_concrete(_applied, handle, step, values)
 
 
-@op("AccumulatorTakeGradient", handle=container.with_dtype("handle"))
+@op("AccumulatorTakeGradient", kind="container", handle=container.with_dtype("handle"))
 def accumulator_take_gradient(handle: Accumulator, num_required: TensorLike) -> TakenAverage:
     """Empties an accumulator that has `num_required` gradients or more, and advances its step.
 
@@ -110,14 +110,14 @@ def accumulator_take_gradient(handle: Accumulator, num_required: TensorLike) -> 
     return evaluated_if_concrete(_taken, handle, accumulation.required_count(handle, num_required))
 
 
-@op("AccumulatorNumAccumulated")
+@op("AccumulatorNumAccumulated", kind="container")
 def accumulator_num_accumulated(handle: Accumulator | SparseAccumulator) -> jax.Array:
     """How many gradients a dense or sparse accumulator holds, as `int32`."""
     _require_accumulator(handle)
     return handle.num_accumulated.astype(np.int32)
 
 
-@op("AccumulatorSetGlobalStep")
+@op("AccumulatorSetGlobalStep", kind="container")
 def accumulator_set_global_step(
     handle: AnyAccumulator, new_global_step: TensorLike
 ) -> AnyAccumulator:

@@ -81,7 +81,7 @@ class HashTable(container.Fallible):
     stage: str = dataclasses.field(metadata=pytrees.STATIC)
     reserved_keys: tuple[Any, ...] = dataclasses.field(metadata=pytrees.STATIC)
 
-    @op()
+    @op(kind="container")
     def __init__(
         self,
         key_dtype: DTypeLike,
@@ -128,7 +128,7 @@ class HashTable(container.Fallible):
         """The type of the values."""
         return self.values.dtype
 
-    @op()
+    @op(kind="container")
     def find(self, keys: Any, default_value: TensorLike) -> Any:
         """The value of each key, or the default: a scalar, one value, or a value for each key.
 
@@ -143,13 +143,13 @@ class HashTable(container.Fallible):
             default = self._by_key(default, shape, flat)
         return self._in_shape(self._read(self._rows_of(flat), default), shape)
 
-    @op()
+    @op(kind="container")
     def contains(self, keys: Any) -> Any:
         """Whether it holds each key."""
         flat, _, shape = self._checked(keys)
         return self._in_shape(self._rows_of(flat) >= 0, shape)
 
-    @op()
+    @op(kind="container")
     def insert(self, keys: Any, values: TensorLike, *, where: Any = None) -> "HashTable":
         """The table with these entries too. Of a repeated key, the last value stays.
 
@@ -161,7 +161,7 @@ class HashTable(container.Fallible):
         table, added = self._with_keys(flat, wanted)
         return table._written(added.rows, self._by_key(new, shape, flat), added.succeeds)
 
-    @op()
+    @op(kind="container")
     def find_or_assign(self, keys: Any, *, where: Any = None) -> AssignedRows:
         """Gives ids their rows of an embedding table, in a table of integer values.
 
@@ -185,7 +185,7 @@ class HashTable(container.Fallible):
         rows = table._read(added.rows, self.dtype.type(-1))
         return AssignedRows(table, self._in_shape(rows, shape))
 
-    @op()
+    @op(kind="container")
     def remove(self, keys: Any, *, where: Any = None) -> "HashTable":
         """The table without these keys, which it need not hold. Their room can be used again."""
         self._require_mutable()
@@ -193,7 +193,7 @@ class HashTable(container.Fallible):
         method = type(self.keys).without_keys
         return replaced(self, keys=evaluated_if_concrete(method, self.keys, flat, wanted))
 
-    @op()
+    @op(kind="container")
     def export(self, *, size: int | None = None) -> TableEntries | Padded:
         """The keys and values: in the order of insertion, unless keys have been removed.
 
@@ -214,14 +214,14 @@ class HashTable(container.Fallible):
         entries = TableEntries(arguments.exported(keys, self.key_dtype), values)
         return entries if size is None else Padded(entries, self.size)
 
-    @op()
+    @op(kind="container")
     def clear(self) -> "HashTable":
         """The table without any key. Row numbers start at 0 again."""
         container.require_sound(self)
         self._require_mutable()
         return self._emptied(self.capacity)
 
-    @op()
+    @op(kind="container")
     def with_capacity(self, capacity: int) -> "HashTable":
         """The same entries in a table of another, fixed capacity. Only growth can be traced."""
         container.require_sound(self)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, raw, sizes, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
@@ -28,7 +28,7 @@ def _typed(name: str) -> raw.Source:
 _INPUT = _typed("input_handle")
 
 
-@op("EmptyTensorList", dtype="element_dtype")
+@op("EmptyTensorList", kind="container", dtype="element_dtype")
 def empty_tensor_list(
     element_shape: ElementShape,
     max_num_elements: int,
@@ -51,7 +51,7 @@ def empty_tensor_list(
     return TensorList(element_shape, dtype, capacity=limit if capacity is None else capacity)
 
 
-@op("TensorListReserve", dtype="element_dtype")
+@op("TensorListReserve", kind="container", dtype="element_dtype")
 def tensor_list_reserve(
     element_shape: ElementShape,
     num_elements: TensorLike,
@@ -69,16 +69,18 @@ def tensor_list_reserve(
     return TensorList(element_shape, dtype, capacity=_room(count, capacity)).resize(count)
 
 
-@op("TensorListFromTensor", strings=("tensor",))
+@op("TensorListFromTensor", kind="container", strings=("tensor",))
 def tensor_list_from_tensor(
     tensor: TensorLike, element_shape: ElementShape = None, *, capacity: int | None = None
 ) -> TensorList:
     """A list of the rows of `tensor`."""
     rows = _rows(tensor, "tensor")
-    return tensor_list_scatter(rows, np.arange(len(rows)), element_shape, capacity=capacity)
+    return tensor_list_scatter(
+        rows, symbolic.arange(rows.shape[0]), element_shape, capacity=capacity
+    )
 
 
-@op("TensorListScatter")
+@op("TensorListScatter", kind="container")
 def tensor_list_scatter(
     tensor: TensorLike,
     indices: TensorLike,
@@ -90,7 +92,7 @@ def tensor_list_scatter(
     return tensor_list_scatter_v2(tensor, indices, element_shape, capacity=capacity)
 
 
-@op("TensorListScatterV2", strings=("tensor",))
+@op("TensorListScatterV2", kind="container", strings=("tensor",))
 def tensor_list_scatter_v2(
     tensor: TensorLike,
     indices: TensorLike,
@@ -108,7 +110,7 @@ def tensor_list_scatter_v2(
     return tensor_list.written(items, places, rows, grows=count == -1)
 
 
-@op("TensorListSplit", strings=("tensor",))
+@op("TensorListSplit", kind="container", strings=("tensor",))
 def tensor_list_split(
     tensor: TensorLike,
     element_shape: ElementShape,
@@ -127,13 +129,13 @@ def tensor_list_split(
     return with_parts(items, rows, lengths)
 
 
-@op("TensorListPushBack")
+@op("TensorListPushBack", kind="container")
 def tensor_list_push_back(input_handle: TensorList, tensor: TensorLike) -> TensorList:
     """The list with one more element at its end."""
     return _input(input_handle).push(tensor)
 
 
-@op("TensorListPushBackBatch", strings=("input_handles", "tensor"))
+@op("TensorListPushBackBatch", kind="container", strings=("input_handles", "tensor"))
 def tensor_list_push_back_batch(
     input_handles: Sequence[TensorList], tensor: TensorLike
 ) -> list[TensorList]:
@@ -145,7 +147,7 @@ def tensor_list_push_back_batch(
     return [items.push(rows[index]) for index, items in enumerate(lists)]
 
 
-@op("TensorListPopBack", input_handle=_INPUT)
+@op("TensorListPopBack", kind="container", input_handle=_INPUT)
 def tensor_list_pop_back(
     input_handle: TensorList, element_shape: ElementShape = None
 ) -> PoppedElement:
@@ -157,7 +159,7 @@ def tensor_list_pop_back(
     return _input(input_handle).pop(element_shape)
 
 
-@op("TensorListGetItem", input_handle=_INPUT)
+@op("TensorListGetItem", kind="container", input_handle=_INPUT)
 def tensor_list_get_item(
     input_handle: TensorList, index: TensorLike, element_shape: ElementShape = None
 ) -> jax.Array:
@@ -165,7 +167,7 @@ def tensor_list_get_item(
     return _input(input_handle).get(index, element_shape)
 
 
-@op("TensorListSetItem")
+@op("TensorListSetItem", kind="container")
 def tensor_list_set_item(
     input_handle: TensorList,
     index: TensorLike,
@@ -178,7 +180,7 @@ def tensor_list_set_item(
     return _input(input_handle).set(index, item, resize=resize)
 
 
-@op("TensorListGather", input_handle=_INPUT)
+@op("TensorListGather", kind="container", input_handle=_INPUT)
 def tensor_list_gather(
     input_handle: TensorList, indices: TensorLike, element_shape: ElementShape = None
 ) -> jax.Array:
@@ -186,7 +188,7 @@ def tensor_list_gather(
     return _input(input_handle).gather(indices, element_shape)
 
 
-@op("TensorListScatterIntoExistingList")
+@op("TensorListScatterIntoExistingList", kind="container")
 def tensor_list_scatter_into_existing_list(
     input_handle: TensorList, tensor: TensorLike, indices: TensorLike
 ) -> TensorList:
@@ -194,7 +196,7 @@ def tensor_list_scatter_into_existing_list(
     return _input(input_handle).scatter(indices, tensor)
 
 
-@op("TensorListStack", input_handle=_INPUT)
+@op("TensorListStack", kind="container", input_handle=_INPUT)
 def tensor_list_stack(
     input_handle: TensorList,
     element_shape: ElementShape = None,
@@ -216,7 +218,7 @@ def tensor_list_stack(
     return items.stack(element_shape, size=size)
 
 
-@op("TensorListConcat", input_handle=_INPUT)
+@op("TensorListConcat", kind="container", input_handle=_INPUT)
 def tensor_list_concat(
     input_handle: TensorList, *, element_shape: ElementShape = None, size: int | None = None
 ) -> Any:
@@ -224,7 +226,7 @@ def tensor_list_concat(
     return _input(input_handle).concat(element_shape, size=size)
 
 
-@op("TensorListConcatV2", input_handle=_INPUT)
+@op("TensorListConcatV2", kind="container", input_handle=_INPUT)
 def tensor_list_concat_v2(
     input_handle: TensorList,
     element_shape: ElementShape = None,
@@ -236,7 +238,7 @@ def tensor_list_concat_v2(
     return _input(input_handle).concat(element_shape, leading_dims, size=size)
 
 
-@op("TensorListConcatLists", input_a=_typed("input_a"))
+@op("TensorListConcatLists", kind="container", input_a=_typed("input_a"))
 def tensor_list_concat_lists(
     input_a: TensorList | Sequence[TensorList], input_b: TensorList | Sequence[TensorList]
 ) -> Any:
@@ -250,19 +252,19 @@ def tensor_list_concat_lists(
     return list(map(TensorList.extend, firsts, seconds))
 
 
-@op("TensorListResize")
+@op("TensorListResize", kind="container")
 def tensor_list_resize(input_handle: TensorList, size: TensorLike) -> TensorList:
     """The list cut to `size` elements, or filled up with ones that are not set."""
     return _input(input_handle).resize(size)
 
 
-@op("TensorListLength")
+@op("TensorListLength", kind="container")
 def tensor_list_length(input_handle: TensorList) -> jax.Array:
     """How many elements a list holds, as `int32`."""
     return as_jax(on_host(_input(input_handle).size).astype(np.int32))
 
 
-@op("TensorListElementShape", dtype="shape_type")
+@op("TensorListElementShape", kind="container", dtype="shape_type")
 def tensor_list_element_shape(
     input_handle: TensorList, *, dtype: DTypeLike = np.int32
 ) -> np.ndarray:

@@ -35,7 +35,7 @@ class Optional:
         return f"Optional([{kinds}], has_value={shown(self.has_value)})"
 
 
-@op("OptionalFromValue")
+@op("OptionalFromValue", kind="container")
 def optional_from_value(components: Sequence[Any]) -> Optional:
     """An optional that holds one or more tensors. Strings among them keep it on the host.
 
@@ -52,7 +52,7 @@ def optional_from_value(components: Sequence[Any]) -> Optional:
     return Optional(tuple(map(_component, components)), jnp.ones((), bool))
 
 
-@op("OptionalNone", like=raw.fixed(()))
+@op("OptionalNone", kind="container", like=raw.fixed(()))
 def optional_none(*, like: Sequence[Any] = ()) -> Optional:
     """An optional that holds nothing.
 
@@ -66,13 +66,13 @@ def optional_none(*, like: Sequence[Any] = ()) -> Optional:
     return Optional(tuple(map(_blank, parts)), jnp.zeros((), bool))
 
 
-@op("OptionalHasValue")
+@op("OptionalHasValue", kind="container")
 def optional_has_value(optional: Optional) -> jax.Array:
     """Whether an optional holds a value."""
     return container.operand(optional, "optional", Optional).has_value
 
 
-@op("OptionalGetValue")
+@op("OptionalGetValue", kind="container")
 def optional_get_value(
     optional: Optional,
     *,

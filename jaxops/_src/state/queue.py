@@ -66,7 +66,7 @@ class Queue(container.Fallible):
     capacity: int = dataclasses.field(metadata=pytrees.STATIC)
     min_after_dequeue: int = dataclasses.field(metadata=pytrees.STATIC)
 
-    @op()
+    @op(kind="container")
     def __init__(
         self,
         example: Any,
@@ -81,27 +81,27 @@ class Queue(container.Fallible):
         buffers = components.like(example, capacity, ragged=static.flag(padding, "padding"))
         pytrees.filled(self, **vars(empty_queue(buffers, capacity, order, key, min_after_dequeue)))
 
-    @op()
+    @op(kind="container")
     def enqueue(self, element: Any, *, evict: bool = False) -> "Queue":
         """Adds an element. With `evict`, a full FIFO queue drops its oldest one to make room."""
         return put(self, element, "element", evict=evict)
 
-    @op()
+    @op(kind="container")
     def enqueue_many(self, elements: Any, *, evict: bool = False) -> "Queue":
         """Adds the elements that are stacked along the first axis: all of them, or none."""
         return put(self, elements, "elements", is_batch=True, evict=evict)
 
-    @op()
+    @op(kind="container")
     def dequeue(self) -> "Dequeued":
         """Removes the next element."""
         return _taken(self, ())
 
-    @op()
+    @op(kind="container")
     def dequeue_many(self, n: int) -> "Dequeued":
         """Removes the next `n` elements, and stacks them."""
         return _taken(self, (static.integer(n, "n", 0),))
 
-    @op()
+    @op(kind="container")
     def dequeue_up_to(self, n: int, *, padded: bool = False) -> "Dequeued":
         """`dequeue_many`, but a closed queue gives its last elements even if they are fewer.
 
@@ -112,7 +112,7 @@ class Queue(container.Fallible):
         buffers, values = components.taken_up_to(self.buffers, rows, succeeds, padded=padded)
         return Dequeued(container.replaced(rest, buffers=buffers), values)
 
-    @op()
+    @op(kind="container")
     def peek(self, index: TensorLike = 0) -> Any:
         """The element of a FIFO queue that has `index` others before it. Traced, NaN if none."""
         bare = _bare(self)
@@ -122,7 +122,7 @@ class Queue(container.Fallible):
         require(lambda at, size: in_range(at.astype(size.dtype), size), message, index, self.size)
         return components.read(self.buffers, *evaluated_if_concrete(_located, bare, index))
 
-    @op()
+    @op(kind="container")
     def sample(self, key: jax.Array, n: int) -> Any:
         """`n` of its elements, each drawn uniformly and left in the queue. Traced, NaN if empty.
 
@@ -132,13 +132,13 @@ class Queue(container.Fallible):
         require(lambda size: size > 0, "it is empty", self.size)
         return components.read(self.buffers, *evaluated_if_concrete(_drawn, bare, key, n=n))
 
-    @op()
+    @op(kind="container")
     def close(self) -> "Queue":
         """Refuses new elements from now on, and lets the last ones out."""
         container.require_sound(self)
         return container.replaced(self, is_closed=evaluated_if_concrete(jnp.ones_like, self.failed))
 
-    @op()
+    @op(kind="container")
     def clear(self) -> "Queue":
         """Drops all elements."""
         container.require_sound(self)

@@ -18,7 +18,7 @@ _SHAPES = raw.keyword("shapes", [])
 _DEQUEUE: dict[str, Any] = {"handle": store.with_types("handle"), "inert": ("timeout_ms",)}
 
 
-@op("FIFOQueueV2", shapes=_SHAPES, capacity=_CAPACITY, inert=_NAMES)
+@op("FIFOQueueV2", kind="container", shapes=_SHAPES, capacity=_CAPACITY, inert=_NAMES)
 def fifo_queue(
     component_types: Sequence[Any], shapes: Sequence[Sequence[int]], *, capacity: int
 ) -> Queue:
@@ -42,6 +42,7 @@ def fifo_queue(
 
 @op(
     "PaddingFIFOQueueV2",
+    kind="container",
     shapes=_SHAPES,
     capacity=_CAPACITY,
     max_shapes=raw.fixed(None),
@@ -78,6 +79,7 @@ def padding_fifo_queue(
 
 @op(
     "PriorityQueueV2",
+    kind="container",
     component_types=raw.keyword("component_types", []),
     capacity=_CAPACITY,
     priority_type=raw.fixed(np.int64),
@@ -104,7 +106,7 @@ def priority_queue(
     return empty_queue([store.buffer(priority_type, (capacity,)), *rest], capacity, "priority")
 
 
-@op("RandomShuffleQueueV2", shapes=_SHAPES, capacity=_CAPACITY, inert=_NAMES)
+@op("RandomShuffleQueueV2", kind="container", shapes=_SHAPES, capacity=_CAPACITY, inert=_NAMES)
 def random_shuffle_queue(
     key: jax.Array,
     component_types: Sequence[Any],
@@ -122,31 +124,31 @@ def random_shuffle_queue(
     return empty_queue(buffers, capacity, "random", key, min_after_dequeue)
 
 
-@op("QueueEnqueueV2", inert=("timeout_ms",))
+@op("QueueEnqueueV2", kind="container", inert=("timeout_ms",))
 def queue_enqueue(handle: Queue, components: Any) -> Queue:
     """Adds an element to a queue that is open and has room."""
     return put(_queue(handle), components, "components")
 
 
-@op("QueueEnqueueManyV2", inert=("timeout_ms",))
+@op("QueueEnqueueManyV2", kind="container", inert=("timeout_ms",))
 def queue_enqueue_many(handle: Queue, components: Any) -> Queue:
     """Adds the elements that are stacked along the first axis: all of them, or none."""
     return put(_queue(handle), components, "components", is_batch=True)
 
 
-@op("QueueDequeueV2", **_DEQUEUE)
+@op("QueueDequeueV2", kind="container", **_DEQUEUE)
 def queue_dequeue(handle: Queue) -> Dequeued:
     """Removes the next element of a queue."""
     return _queue(handle).dequeue()
 
 
-@op("QueueDequeueManyV2", **_DEQUEUE)
+@op("QueueDequeueManyV2", kind="container", **_DEQUEUE)
 def queue_dequeue_many(handle: Queue, n: int) -> Dequeued:
     """Removes the next `n` elements of a queue, and stacks them."""
     return _queue(handle).dequeue_many(n)
 
 
-@op("QueueDequeueUpToV2", padded=raw.fixed(False), **_DEQUEUE)
+@op("QueueDequeueUpToV2", kind="container", padded=raw.fixed(False), **_DEQUEUE)
 def queue_dequeue_up_to(handle: Queue, n: int, *, padded: bool = False) -> Dequeued:
     """`queue_dequeue_many`, but a closed queue gives its last elements even if they are fewer.
 
@@ -155,19 +157,19 @@ def queue_dequeue_up_to(handle: Queue, n: int, *, padded: bool = False) -> Deque
     return _queue(handle).dequeue_up_to(n, padded=padded)
 
 
-@op("QueueCloseV2", inert=("cancel_pending_enqueues",))
+@op("QueueCloseV2", kind="container", inert=("cancel_pending_enqueues",))
 def queue_close(handle: Queue) -> Queue:
     """Makes a queue refuse new elements, and let its last ones out."""
     return _queue(handle).close()
 
 
-@op("QueueIsClosedV2")
+@op("QueueIsClosedV2", kind="container")
 def queue_is_closed(handle: Queue) -> jax.Array:
     """Whether a queue refuses new elements."""
     return as_jax(_queue(handle).is_closed)
 
 
-@op("QueueSizeV2")
+@op("QueueSizeV2", kind="container")
 def queue_size(handle: Queue) -> jax.Array:
     """How many elements a queue holds."""
     return as_jax(on_host(_queue(handle).size).astype(np.int32))

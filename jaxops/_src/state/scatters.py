@@ -173,4 +173,7 @@ def _in_turn(
 def _extreme(
     array: jax.Array, ids: jax.Array, values: jax.Array, *, write: Callable[..., jax.Array]
 ) -> jax.Array:
-    return write(array, ids.astype(int), values) if array.size else array
+    if not array.size:
+        return array
+    # The derivative counts the ties of each place, and 16 bits stop counting at 256.
+    return halves.repeating(lambda x, rows: write(x, ids.astype(int), rows), array, values)

@@ -68,7 +68,7 @@ class TakenGradient(NamedTuple):
     shape: jax.Array
 
 
-@op("SparseConditionalAccumulator", inert=("container", "shared_name"))
+@op("SparseConditionalAccumulator", kind="container", inert=("container", "shared_name"))
 def sparse_conditional_accumulator(
     dtype: DTypeLike,
     shape: Sequence[int],
@@ -114,6 +114,7 @@ def _shape_if_known(gradient_shape: Any, has_known_shape: Any) -> Any:
 
 @op(
     "SparseAccumulatorApplyGradient",
+    kind="container",
     gradient_shape=raw.keywords("gradient_shape", "has_known_shape", build=_shape_if_known),
 )
 def sparse_accumulator_apply_gradient(
@@ -157,7 +158,12 @@ def sparse_accumulator_apply_gradient(
     return result
 
 
-@op("SparseAccumulatorTakeGradient", handle=container.with_dtype("handle"), padded=raw.fixed(False))
+@op(
+    "SparseAccumulatorTakeGradient",
+    kind="container",
+    handle=container.with_dtype("handle"),
+    padded=raw.fixed(False),
+)
 def sparse_accumulator_take_gradient(
     handle: SparseAccumulator, num_required: TensorLike, *, padded: bool = False
 ) -> TakenGradient:

@@ -29,7 +29,7 @@ class StagingArea(container.Fallible):
 
     queue: Queue
 
-    @op()
+    @op(kind="container")
     def __init__(self, example: Any, *, capacity: int) -> None:
         pytrees.filled(self, queue=Queue(example, capacity=capacity))
 
@@ -48,28 +48,28 @@ class StagingArea(container.Fallible):
         """Whether a traced op found it full or empty, and so left the contents as they were."""
         return self.queue.failed
 
-    @op()
+    @op(kind="container")
     def stage(self, values: Any) -> "StagingArea":
         """Adds an element."""
         return container.replaced(self, queue=put(self.queue, values, "values"))
 
-    @op()
+    @op(kind="container")
     def unstage(self) -> "Unstaged":
         """Removes the oldest element."""
         queue, values = self.queue.dequeue()
         return Unstaged(container.replaced(self, queue=queue), values)
 
-    @op()
+    @op(kind="container")
     def peek(self, index: TensorLike = 0) -> Any:
         """The element that has `index` older ones before it. Traced, NaN if there is none."""
         return self.queue.peek(index)
 
-    @op()
+    @op(kind="container")
     def clear(self) -> "StagingArea":
         """Drops all elements."""
         return container.replaced(self, queue=self.queue.clear())
 
-    @op()
+    @op(kind="container")
     def clear_failed(self) -> "StagingArea":
         """The same contents with `failed` unset. Until then, a concrete use of them is an error."""
         return container.replaced(self, queue=self.queue.clear_failed())
@@ -113,31 +113,31 @@ def _twin(*keywords: str) -> dict[str, Any]:
     return {"staging_area": area, "inert": ("container", "shared_name")}
 
 
-@op("Stage", **_twin())
+@op("Stage", kind="container", **_twin())
 def stage(staging_area: StagingArea, values: Any) -> StagingArea:
     """Adds an element to a staging area that has room."""
     return _area(staging_area).stage(values)
 
 
-@op("Unstage", **_twin("dtypes"))
+@op("Unstage", kind="container", **_twin("dtypes"))
 def unstage(staging_area: StagingArea) -> Unstaged:
     """Removes the oldest element of a staging area."""
     return _area(staging_area).unstage()
 
 
-@op("StagePeek", **_twin("dtypes"))
+@op("StagePeek", kind="container", **_twin("dtypes"))
 def stage_peek(staging_area: StagingArea, index: TensorLike) -> Any:
     """The element that has `index` older ones before it. Traced, NaN if there is none."""
     return _area(staging_area).peek(index)
 
 
-@op("StageSize", **_twin("dtypes"))
+@op("StageSize", kind="container", **_twin("dtypes"))
 def stage_size(staging_area: StagingArea) -> jax.Array:
     """How many elements a staging area holds."""
     return queue_size(_area(staging_area).queue)
 
 
-@op("StageClear", **_twin("dtypes"))
+@op("StageClear", kind="container", **_twin("dtypes"))
 def stage_clear(staging_area: StagingArea) -> StagingArea:
     """Drops all elements of a staging area."""
     return _area(staging_area).clear()

@@ -53,7 +53,7 @@ class StagingMap(container.Fallible):
     failed: jax.Array
     capacity: int = dataclasses.field(metadata=pytrees.STATIC)
 
-    @op()
+    @op(kind="container")
     def __init__(self, example: Any, *, capacity: int, key_type: Any = np.int64) -> None:
         capacity = components.capacity_of(capacity)
         buffers = components.like(example, capacity)
@@ -77,7 +77,7 @@ class StagingMap(container.Fallible):
         """How many elements still wait for a component."""
         return container.count(on_host(self.is_present).any(-1) & ~on_host(self.is_complete))
 
-    @op()
+    @op(kind="container")
     def stage(self, key: Any, values: Any, indices: Indices = None) -> "StagingMap":
         """Adds an element, or some of its components. None of them may be there already."""
         bare, (chosen, buffers) = _bare(self), _selected(self, indices)
@@ -90,32 +90,32 @@ class StagingMap(container.Fallible):
         keys, buffers = components.written((self.keys, buffers), row, (key, values))
         return container.replaced(staged, keys=keys, buffers=_merged(self, chosen, buffers))
 
-    @op()
+    @op(kind="container")
     def unstage(self, key: Any, indices: Indices = None) -> "UnstagedFromMap":
         """Removes a complete element, or some of its components."""
         rest, _, values = _unstaged(self, _row_of(self, key), indices)
         return UnstagedFromMap(rest, values)
 
-    @op()
+    @op(kind="container")
     def unstage_no_key(self, indices: Indices = None) -> "UnstagedWithKey":
         """`unstage` for the least key of a complete element."""
         row = evaluated_if_concrete(_least, _bare(self), *ordinals(self.keys))
         require(lambda row: row >= 0, "it holds no complete element", row)
         return UnstagedWithKey(*_unstaged(self, row, indices))
 
-    @op()
+    @op(kind="container")
     def peek(self, key: Any, indices: Indices = None) -> Any:
         """What `unstage` would give. Traced, NaN where that would fail."""
         chosen, buffers = _selected(self, indices)
         _, row = _released(self, _row_of(self, key), chosen)
         return components.read(buffers, row, on_host(row) >= 0)
 
-    @op()
+    @op(kind="container")
     def contains(self, key: Any) -> jax.Array:
         """Whether `key` has a complete element."""
         return evaluated_if_concrete(_complete_row, _bare(self), _compared(self, key)[1]) >= 0
 
-    @op()
+    @op(kind="container")
     def clear(self) -> "StagingMap":
         """Drops all elements, complete or not."""
         container.require_sound(self)
@@ -153,49 +153,49 @@ _WHOLE, _PARTS = _twin("dtypes"), _twin("dtypes", "indices")
 
 
 @version("OrderedMapStage", **_WHOLE)
-@op("MapStage", **_WHOLE)
+@op("MapStage", kind="container", **_WHOLE)
 def map_stage(staging_map: StagingMap, key: Any, indices: Indices, values: Any) -> StagingMap:
     """Adds the components at `indices` of the element `key`; with `None`, the whole element."""
     return _map(staging_map).stage(key, values, indices)
 
 
 @version("OrderedMapUnstage", **_PARTS)
-@op("MapUnstage", **_PARTS)
+@op("MapUnstage", kind="container", **_PARTS)
 def map_unstage(staging_map: StagingMap, key: Any, indices: Indices = None) -> UnstagedFromMap:
     """Removes a complete element from a staging map, or its components at `indices`."""
     return _map(staging_map).unstage(key, indices)
 
 
 @version("OrderedMapUnstageNoKey", **_PARTS)
-@op("MapUnstageNoKey", **_PARTS)
+@op("MapUnstageNoKey", kind="container", **_PARTS)
 def map_unstage_no_key(staging_map: StagingMap, indices: Indices = None) -> UnstagedWithKey:
     """`map_unstage` for the least key of a complete element."""
     return _map(staging_map).unstage_no_key(indices)
 
 
 @version("OrderedMapPeek", **_PARTS)
-@op("MapPeek", **_PARTS)
+@op("MapPeek", kind="container", **_PARTS)
 def map_peek(staging_map: StagingMap, key: Any, indices: Indices = None) -> Any:
     """What `map_unstage` would give. Traced, NaN where that would fail."""
     return _map(staging_map).peek(key, indices)
 
 
 @version("OrderedMapSize", **_WHOLE)
-@op("MapSize", **_WHOLE)
+@op("MapSize", kind="container", **_WHOLE)
 def map_size(staging_map: StagingMap) -> jax.Array:
     """How many complete elements a staging map holds."""
     return _map(staging_map).size
 
 
 @version("OrderedMapIncompleteSize", **_WHOLE)
-@op("MapIncompleteSize", **_WHOLE)
+@op("MapIncompleteSize", kind="container", **_WHOLE)
 def map_incomplete_size(staging_map: StagingMap) -> jax.Array:
     """How many elements of a staging map still wait for a component."""
     return _map(staging_map).incomplete_size
 
 
 @version("OrderedMapClear", **_WHOLE)
-@op("MapClear", **_WHOLE)
+@op("MapClear", kind="container", **_WHOLE)
 def map_clear(staging_map: StagingMap) -> StagingMap:
     """Drops all elements of a staging map, complete or not."""
     return _map(staging_map).clear()

@@ -22,7 +22,7 @@ from jaxops._src.state.hash_table import HashTable, TableEntries, with_room_for
 _INERT = ("container", "shared_name", "use_node_name_sharing")
 
 
-@op("HashTableV2", inert=_INERT)
+@op("HashTableV2", kind="container", inert=_INERT)
 def hash_table(
     key_dtype: DTypeLike, value_dtype: DTypeLike, *, capacity: int | None = None
 ) -> HashTable:
@@ -35,7 +35,7 @@ def hash_table(
     return replaced(HashTable(key_dtype, value_dtype, capacity=capacity), stage="uninitialized")
 
 
-@op("MutableHashTableV2", inert=_INERT)
+@op("MutableHashTableV2", kind="container", inert=_INERT)
 def mutable_hash_table(
     key_dtype: DTypeLike, value_dtype: DTypeLike, *, capacity: int | None = None
 ) -> HashTable:
@@ -43,7 +43,12 @@ def mutable_hash_table(
     return HashTable(key_dtype, value_dtype, capacity=capacity)
 
 
-@op("MutableHashTableOfTensorsV2", inert=_INERT, value_shape=raw.keyword("value_shape", []))
+@op(
+    "MutableHashTableOfTensorsV2",
+    kind="container",
+    inert=_INERT,
+    value_shape=raw.keyword("value_shape", []),
+)
 def mutable_hash_table_of_tensors(
     key_dtype: DTypeLike,
     value_dtype: DTypeLike,
@@ -55,7 +60,12 @@ def mutable_hash_table_of_tensors(
     return HashTable(key_dtype, value_dtype, capacity=capacity, value_shape=value_shape)
 
 
-@op("MutableDenseHashTableV2", inert=_INERT, value_shape=raw.keyword("value_shape", []))
+@op(
+    "MutableDenseHashTableV2",
+    kind="container",
+    inert=_INERT,
+    value_shape=raw.keyword("value_shape", []),
+)
 def mutable_dense_hash_table(
     empty_key: Any,
     deleted_key: Any,
@@ -89,7 +99,7 @@ def mutable_dense_hash_table(
     return replaced(table, grows=True, reserved_keys=tuple(key.item() for key in keys))
 
 
-@op("InitializeTableV2")
+@op("InitializeTableV2", kind="container")
 def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
     """Fills a new `hash_table`, or any empty table. A repeated key must have one value."""
     table = container.operand(table_handle, "table_handle", HashTable)
@@ -109,13 +119,13 @@ def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> 
     return replaced(_if(agrees.all() & (on_host(table.size) == 0), filled, table), stage=stage)
 
 
-@op("LookupTableFindV2")
+@op("LookupTableFindV2", kind="container")
 def lookup_table_find(table_handle: HashTable, keys: Any, default_value: TensorLike) -> Any:
     """The value of each key, or the default: `HashTable.find`."""
     return container.operand(table_handle, "table_handle", HashTable).find(keys, default_value)
 
 
-@op("LookupTableInsertV2")
+@op("LookupTableInsertV2", kind="container")
 def lookup_table_insert(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
     """The table with more entries, the last of a repeated key: `HashTable.insert`.
 
@@ -127,7 +137,7 @@ def lookup_table_insert(table_handle: HashTable, keys: Any, values: TensorLike) 
     return container.operand(table_handle, "table_handle", HashTable).insert(keys, values)
 
 
-@op("LookupTableImportV2")
+@op("LookupTableImportV2", kind="container")
 def lookup_table_import(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
     """The table with these entries in place of its own. A `hash_table` is initialized by them."""
     table = container.operand(table_handle, "table_handle", HashTable)
@@ -155,6 +165,7 @@ def _with_types(table: Any, key_dtype: Any, value_dtype: Any) -> Any:
 
 @op(
     "LookupTableExportV2",
+    kind="container",
     table_handle=raw.keywords("table_handle", "Tkeys", "Tvalues", build=_with_types),
 )
 def lookup_table_export(
@@ -164,7 +175,7 @@ def lookup_table_export(
     return container.operand(table_handle, "table_handle", HashTable).export(size=size)
 
 
-@op("LookupTableSizeV2")
+@op("LookupTableSizeV2", kind="container")
 def lookup_table_size(table_handle: HashTable) -> Any:
     """How many keys the table holds."""
     return container.operand(table_handle, "table_handle", HashTable).size

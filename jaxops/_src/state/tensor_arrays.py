@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, raw, sizes, static, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op, outputs
 from jaxops._src.state import container, list_ops, partial_shapes, tensor_list
@@ -47,6 +47,7 @@ _GRADIENT: dict[str, Any] = {
 
 @op(
     "TensorArrayV3",
+    kind="container",
     size="size",
     inert=("clear_after_read", "tensor_array_name"),
     returns=_with_flow("handle", "flow"),
@@ -88,20 +89,20 @@ def tensor_array(
     )
 
 
-@op("TensorArrayWriteV3", handle=_HANDLE, strings=("handle", "value"))
+@op("TensorArrayWriteV3", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_write(handle: TensorList, index: TensorLike, value: TensorLike) -> TensorList:
     """The array with one element written. To write it again is an error."""
     element = tensor_list.as_elements(_array(handle), value, "value")
     return handle.set(index, element, resize=True)
 
 
-@op("TensorArrayReadV3", handle=_TYPED_HANDLE)
+@op("TensorArrayReadV3", kind="container", handle=_TYPED_HANDLE)
 def tensor_array_read(handle: TensorList, index: TensorLike) -> jax.Array:
     """One element of an array, or zeros if it was not written."""
     return _array(handle).get(index)
 
 
-@op("TensorArrayGatherV3", handle=_TYPED_HANDLE)
+@op("TensorArrayGatherV3", kind="container", handle=_TYPED_HANDLE)
 def tensor_array_gather(
     handle: TensorList, indices: TensorLike, *, element_shape: ElementShape = None
 ) -> jax.Array:
@@ -109,13 +110,13 @@ def tensor_array_gather(
     return _array(handle).gather(indices, element_shape)
 
 
-@op("TensorArrayScatterV3", handle=_HANDLE, strings=("handle", "value"))
+@op("TensorArrayScatterV3", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_scatter(handle: TensorList, indices: TensorLike, value: TensorLike) -> TensorList:
     """The array with the rows of `value` written at `indices`."""
     return handle.scatter(indices, _rows(handle, value))
 
 
-@op("TensorArrayPack", handle=_TYPED_HANDLE)
+@op("TensorArrayPack", kind="container", handle=_TYPED_HANDLE)
 def tensor_array_pack(
     handle: TensorList, *, element_shape: ElementShape = None, size: int | None = None
 ) -> Any:
@@ -123,14 +124,14 @@ def tensor_array_pack(
     return _array(handle).stack(element_shape, size=size)
 
 
-@op("TensorArrayUnpack", handle=_HANDLE, strings=("handle", "value"))
+@op("TensorArrayUnpack", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_unpack(handle: TensorList, value: TensorLike) -> TensorList:
     """The array with the rows of `value` as its first elements."""
     rows = _rows(handle, value)
-    return handle.scatter(np.arange(len(rows)), rows)
+    return handle.scatter(symbolic.arange(rows.shape[0]), rows)
 
 
-@op("TensorArrayConcatV3", handle=_TYPED_HANDLE)
+@op("TensorArrayConcatV3", kind="container", handle=_TYPED_HANDLE)
 def tensor_array_concat(
     handle: TensorList, *, element_shape_except0: ElementShape = None, size: int | None = None
 ) -> Any:
@@ -142,25 +143,25 @@ def tensor_array_concat(
     return sizes.Padded(ConcatenatedArray(*result.value), result.count)
 
 
-@op("TensorArraySplitV3", handle=_HANDLE, strings=("handle", "value"))
+@op("TensorArraySplitV3", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_split(handle: TensorList, value: TensorLike, lengths: Sequence[int]) -> TensorList:
     """The array with consecutive parts of `value` as its elements. `lengths` is static."""
     return list_ops.with_parts(handle, _rows(handle, value), lengths)
 
 
-@op("TensorArraySizeV3", handle=_HANDLE)
+@op("TensorArraySizeV3", kind="container", handle=_HANDLE)
 def tensor_array_size(handle: TensorList) -> jax.Array:
     """How many elements an array has, written or not, as `int32`."""
     return list_ops.tensor_list_length(_array(handle))
 
 
-@op("TensorArrayCloseV3")
+@op("TensorArrayCloseV3", kind="container")
 def tensor_array_close(handle: TensorList) -> TensorList:
     """An array without room, which refuses every read and write."""
     return tensor_array(0, _array(handle).dtype, element_shape=handle.element_shape)
 
 
-@op("TensorArrayGradV3", **_GRADIENT)
+@op("TensorArrayGradV3", kind="container", **_GRADIENT)
 def tensor_array_grad(handle: TensorList) -> TensorList:
     """A new array of zeros like `handle`, in which writes add up: for a backward pass by hand.
 
@@ -169,7 +170,7 @@ def tensor_array_grad(handle: TensorList) -> TensorList:
     return tensor_array_grad_with_shape(handle, ())
 
 
-@op("TensorArrayGradWithShape", **_GRADIENT)
+@op("TensorArrayGradWithShape", kind="container", **_GRADIENT)
 def tensor_array_grad_with_shape(handle: TensorList, shape_to_prepend: Sequence[int]) -> TensorList:
     """`tensor_array_grad`, with more axes in front of each element's own."""
     front, common = static.shape(shape_to_prepend, "shape_to_prepend"), _array(handle).common_shape

@@ -81,7 +81,7 @@ class TensorList(container.Fallible):
     is_fixed: bool = dataclasses.field(metadata=pytrees.STATIC)
     is_uniform: bool = dataclasses.field(metadata=pytrees.STATIC)
 
-    @op()
+    @op(kind="container")
     def __init__(self, element_shape: ElementShape, dtype: DTypeLike, *, capacity: int) -> None:
         shape = partial_shapes.parsed(element_shape, "element_shape")
         capacity, dtype = static.integer(capacity, "capacity", 0), container.element_type(dtype)
@@ -118,7 +118,7 @@ class TensorList(container.Fallible):
         counts = f"size={shown(self.size)}, capacity={self.capacity}"
         return f"TensorList({self.dtype}{shape}, {counts}, failed={shown(self.failed)})"
 
-    @op(strings=("self", "tensor"))
+    @op(kind="container", strings=("self", "tensor"))
     def push(self, tensor: TensorLike) -> "TensorList":
         """The list with one more element at its end."""
         container.require_sound(self)
@@ -127,7 +127,7 @@ class TensorList(container.Fallible):
         values = as_elements(self, tensor, "tensor")[None]
         return written(self, on_host(self.size)[None], values, are_empty=True)
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def pop(self, element_shape: ElementShape = None) -> PoppedElement:
         """The list without its last element, and that element: NaN where a traced call fails."""
         container.require_sound(self)
@@ -143,19 +143,19 @@ class TensorList(container.Fallible):
         rest = container.changed(self, size > 0, elements=elements, lengths=lengths, size=shorter)
         return PoppedElement(rest, last[0])
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def get(self, index: TensorLike, element_shape: ElementShape = None) -> jax.Array:
         """One element. `element_shape` serves for one that was never set."""
         return self.gather(as_indices(index, "index", 0)[None], element_shape)[0]
 
-    @op(strings=("self", "item"))
+    @op(kind="container", strings=("self", "item"))
     def set(self, index: TensorLike, item: TensorLike, *, resize: bool = False) -> "TensorList":
         """The list with one element replaced. With `resize`, it grows to reach `index`."""
         container.require_sound(self)
         indices, values = as_indices(index, "index", 0)[None], as_elements(self, item, "item")[None]
         return written(self, indices, values, grows=static.flag(resize, "resize"))
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def gather(self, indices: TensorLike, element_shape: ElementShape = None) -> jax.Array:
         """Some elements, stacked. They must have one shape."""
         container.require_sound(self)
@@ -166,7 +166,7 @@ class TensorList(container.Fallible):
         values = list_buffer.gathered(self.elements, self.size, places, shape=shape)
         return programs.trimmed(values, indices.size)
 
-    @op(strings=("self", "tensor"))
+    @op(kind="container", strings=("self", "tensor"))
     def scatter(self, indices: TensorLike, tensor: TensorLike) -> "TensorList":
         """The list with the rows of `tensor` at `indices`, grown to reach them.
 
@@ -176,7 +176,7 @@ class TensorList(container.Fallible):
         indices, values = as_indices(indices, "indices", 1), as_elements(self, tensor, "tensor")
         return written(self, indices, values)
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def stack(self, element_shape: ElementShape = None, *, size: int | None = None) -> Any:
         """All elements along a new first axis; with `size`, a `Padded` of that many."""
         container.require_sound(self)
@@ -189,7 +189,7 @@ class TensorList(container.Fallible):
         values = list_buffer.gathered(self.elements, size, places, shape=shape)
         return Padded(sizes.spoiled_if(self.size > size, values), self.size)
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def concat(
         self,
         element_shape: ElementShape = None,
@@ -238,7 +238,7 @@ class TensorList(container.Fallible):
             )
         return ConcatenatedList(values, as_jax(sizes.resized(lengths, count, 0)))
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def resize(self, size: TensorLike) -> "TensorList":
         """The list cut to `size` elements, or filled up with ones that are not set."""
         container.require_sound(self)
@@ -252,7 +252,7 @@ class TensorList(container.Fallible):
         lengths = evaluated_if_concrete(list_buffer.cut, self.lengths, size, empty=-1)
         return container.changed(self, succeeds, elements=elements, lengths=lengths, size=size)
 
-    @op(strings=("self",))
+    @op(kind="container", strings=("self",))
     def with_capacity(self, capacity: int) -> "TensorList":
         """The same elements, with room for `capacity`."""
         container.require_sound(self)
@@ -266,7 +266,7 @@ class TensorList(container.Fallible):
         lengths = as_jax(sizes.resized(self.lengths, capacity, -1))
         return replaced(self, elements=elements, lengths=lengths)
 
-    @op(strings=("self", "other"))
+    @op(kind="container", strings=("self", "other"))
     def extend(self, other: "TensorList") -> "TensorList":
         """The elements of both lists, in one with the sum of their capacities."""
         container.require_sound(self)

@@ -52,7 +52,7 @@ class TensorsMap(container.Fallible):
     failed: jax.Array
     dense_shape: Shape = dataclasses.field(metadata=pytrees.STATIC)
 
-    @op()
+    @op(kind="container")
     def __init__(
         self,
         dense_shape: Sequence[int],
@@ -126,7 +126,11 @@ class TakenTensors(NamedTuple):
 
 
 @op(
-    "AddSparseToTensorsMap", strings=("tensors_map", "a"), a=triples.with_repeats("sparse"), **_TWIN
+    "AddSparseToTensorsMap",
+    kind="container",
+    strings=("tensors_map", "a"),
+    a=triples.with_repeats("sparse"),
+    **_TWIN,
 )
 def add_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> AddedTensor:
     """Stores a sparse tensor. Where a traced call fails, the handle is -1.
@@ -142,6 +146,7 @@ def add_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> Added
 
 @op(
     "AddManySparseToTensorsMap",
+    kind="container",
     strings=("tensors_map", "a"),
     a=triples.with_repeats("sparse"),
     **_TWIN,
@@ -153,6 +158,7 @@ def add_many_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> 
 
 @op(
     "TakeManySparseFromTensorsMap",
+    kind="container",
     strings=("tensors_map",),
     tensors_map=container.with_dtype("tensors_map"),
     returns=raw.Returns(

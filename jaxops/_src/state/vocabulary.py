@@ -30,7 +30,7 @@ def vocabulary_lines(path: Path, count: int = -1) -> list[bytes]:
     return lines
 
 
-@op("InitializeTableFromTextFileV2")
+@op("InitializeTableFromTextFileV2", kind="container")
 def initialize_table_from_text_file(
     table_handle: HashTable,
     filename: str | bytes | os.PathLike[str],
