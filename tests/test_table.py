@@ -20,8 +20,8 @@ def test_each_device_or_container_op_is_transformed_once_or_says_why_not():
 def test_what_makes_a_constant_or_a_container_has_no_array_to_transform():
     makers = of_kind(ENTRIES, "constant", "constructor")
     with_arrays = {entry.name for entry in makers if split_arrays(entry.arguments())[0]}
-    # The first only stores its key, and the second has no result.
-    assert with_arrays == {"RandomShuffleQueueV2", "DestroyResourceOp"}
+    # They store a key, have no result, and take their size from the values, in that order.
+    assert with_arrays == {"RandomShuffleQueueV2", "DestroyResourceOp", "Range"}
 
 
 def test_no_role_repeats_the_declared_kind():
@@ -36,7 +36,7 @@ def test_no_role_repeats_the_declared_kind():
         (ops.lite.softmax, "device"),
         (ops.io.decode_csv, "host"),
         (ops.io.serialize_example, "host"),
-        (ops.queue_enqueue, "container"),
+        (ops.tensor_list_push_back, "container"),
         (ops.state.HashTable.insert, "container"),
         (ops.hash_table("int32", "int32").insert, "container"),
     ],

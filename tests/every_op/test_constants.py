@@ -76,12 +76,14 @@ def test_constants_under_jit(entry):
 
 @for_each(of_kind(ENTRIES, "device", "constant"))
 def test_small_integers_stay_concrete(entry):
+    sample = entry.arguments()
+
     def program():
-        arguments = retyped(entry.arguments(), np.float32, lambda x: np.ones(x.shape, np.int32))
+        arguments = retyped(sample, np.float32, lambda x: np.ones(x.shape, np.int32))
         try:
             result = entry.raw(**arguments)
         except (TypeError, ValueError):  # It takes no such integers.
-            result = entry.raw(**entry.arguments())
+            result = entry.raw(**sample)
         assert_small_integers_are_numpy(result)
 
     jax.eval_shape(program)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxops._src.base import symbolic
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.indexing import add_at, read, read_clamped, set_at
 
@@ -33,9 +34,9 @@ def order_on_host(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.nda
 
 def order_on_device(columns: Sequence[jax.Array], sizes: Sequence[int]) -> jax.Array:
     """`order_on_host`, for traced indices."""
-    positions = jnp.arange(len(columns[0]))
+    positions = jnp.arange(columns[0].size)
     return on_cpu_if(
-        len(positions) >= 8 * _BLOCK,
+        symbolic.known(positions.size) >= 8 * _BLOCK,
         cpu=lambda: _radix_order(columns, sizes),
         plain=lambda: lax.sort((*columns, positions), num_keys=len(columns))[-1],
     )
