@@ -8,14 +8,14 @@ import jax.numpy as jnp
 
 from jaxops._src.base import convert, halves, raw, static, symbolic
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import op
+from jaxops._src.base.declaration import kernel, op
 
 
 @op("Reshape", strings=("tensor",), symbolic=symbolic.moved)
 def reshape(tensor: TensorLike, shape: Sequence[int]) -> jax.Array:
     """The elements in row-major order in a new `shape`, in which one size may be -1."""
     array = convert.tensor(tensor, "tensor")
-    return jnp.asarray(array).reshape(resolved_shape(array.shape, shape))
+    return _reshape(array, shape=resolved_shape(array.shape, shape))
 
 
 @op("ExpandDims", strings=("input",), symbolic=symbolic.moved)
@@ -56,6 +56,11 @@ def tile(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
             f"multiples must have one entry for each axis of {array.shape}, got {counts}"
         )
     return halves.repeating(lambda x: jnp.tile(x, counts), array)
+
+
+@kernel
+def _reshape(x: jax.Array, *, shape: tuple[int, ...]) -> jax.Array:
+    return x.reshape(shape)
 
 
 def resolved_shape(old: tuple[int, ...], shape: Sequence[int]) -> tuple[int, ...]:

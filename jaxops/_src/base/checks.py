@@ -12,6 +12,8 @@ from jaxops._src.base import symbolic
 from jaxops._src.base.errors import current_op
 from jaxops._src.base.tracing import is_traced, on_host
 
+_UNSIGNED = {np.dtype(np.int32): np.uint32, np.dtype(np.int64): np.uint64}
+
 _checking = jax.make_user_context(False)
 
 
@@ -44,8 +46,7 @@ def require(holds: Callable[..., Any], message: str, *operands: Any) -> None:
     `holds` gets NumPy arrays or tracers, so it should keep to operators and methods. `message` is
     formatted with the operands' elements at the first place where it fails.
     """
-    if not (is_traced(*operands) or symbolic.holds(operands)):
-        arrays = [np.asarray(operand) for operand in operands]
+    if (arrays := _known(operands)) is not None:
         held = holds(*arrays)
         if not (held.all() if held.ndim else held):
             raise ValueError(message.format(*_at_first_failure(np, held, arrays)))
@@ -59,6 +60,12 @@ def require(holds: Callable[..., Any], message: str, *operands: Any) -> None:
 
 
 def require_in_range(name: str, index: Any, size: Any) -> None:
+    if type(size) is int and isinstance(index, (np.ndarray, jax.Array)) and not is_traced(index):
+        # Read as unsigned, a negative index is a large one, so that one pass finds both.
+        index = np.asarray(index)
+        unsigned = _UNSIGNED.get(index.dtype)
+        if unsigned and np.maximum.reduce(index.view(unsigned), None, initial=0) < size < 2**31:
+            return
     require(
         lambda index, size: (index >= 0) & (index < size),
         name + " {} is out of range for an axis of size {}",
@@ -72,6 +79,17 @@ def require_ascending(name: str, vector: Any) -> None:
         vector = on_host(vector)
         message = name + " must ascend, got {} before {}"
         require(lambda earlier, later: earlier <= later, message, vector[:-1], vector[1:])
+
+
+def _known(operands: tuple[Any, ...]) -> list[np.ndarray] | None:
+    """The operands in NumPy, unless one is traced or a symbolic size."""
+    if is_traced(*operands):
+        return None
+    arrays = list(map(np.asarray, operands))
+    for array in arrays:
+        if array.dtype.hasobject and symbolic.holds(operands):
+            return None
+    return arrays
 
 
 def _at_first_failure(xp: Any, held: Any, operands: Any) -> list[Any]:

@@ -19,7 +19,8 @@ _DATA = (jax.Array, np.ndarray, np.generic, np.dtype, type, int, float, complex,
 
 def kept(result: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """The `result` of an op's call, with its small integer and bool arrays in NumPy if need be."""
-    if (isinstance(result, jax.Array) and result.dtype not in _WHOLE) or not is_tracing():
+    may_count = result.dtype in _WHOLE if isinstance(result, jax.Array) else not _is_part(result)
+    if not (may_count and is_tracing()):
         return result
     small = [part for part in jax.tree.leaves(result, _is_part) if _is_small(part)]
     if not small or not all(map(_is_concrete, symbolic.leaves((args, kwargs)))):
@@ -30,7 +31,7 @@ def kept(result: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> A
 
 
 def _is_part(value: Any) -> bool:
-    return not isinstance(value, list | tuple)
+    return not isinstance(value, (list, tuple))
 
 
 def _is_small(value: Any) -> bool:

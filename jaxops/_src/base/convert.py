@@ -7,7 +7,7 @@ that is needed. Nothing else is ever promoted.
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -55,21 +55,35 @@ def scalar(value: Any, name: str, kind: Kind = dtypes.ANY, *, hint: Any = None) 
 
 def matching(kind: Kind, **operands: Any) -> list[Tensor]:
     """The operands as arrays of one dtype, which is of `kind`."""
-    arrays = list(operands.values())
-    if _need_no_conversion(arrays, kind):
-        return arrays
+    if need_no_conversion(operands.values(), kind):
+        return [*operands.values()]
+    typed = None
     for name, value in operands.items():
         if has_dtype(value):
-            operands[name] = typed = tensor(value, name, kind)
-            dtype = typed.dtype
+            typed, operands[name] = name, tensor(value, name, kind)
+            dtype = operands[name].dtype
             break
     else:
         alone = (tensor(value, name, kind).dtype for name, value in operands.items())
         dtype = max(alone, key=_GENERALITY.__getitem__)
-    arrays = [tensor(value, name, kind, hint=dtype) for name, value in operands.items()]
-    if any(array.dtype != dtype for array in arrays):
-        require_same_dtype(**dict(zip(operands, arrays, strict=True)))
-    return arrays
+    for name, value in operands.items():
+        operands[name] = value if name == typed else tensor(value, name, kind, hint=dtype)
+    if len({array.dtype for array in operands.values()}) > 1:
+        require_same_dtype(**operands)
+    return [*operands.values()]
+
+
+def need_no_conversion(values: Iterable[Any], kind: Kind) -> bool:
+    """Whether they are JAX arrays of one dtype of `kind` already."""
+    dtype = None
+    for value in values:
+        if not isinstance(value, jax.Array) or value.weak_type:
+            return False
+        if dtype is None:
+            dtype = value.dtype
+        elif value.dtype is not dtype:
+            return False
+    return dtype in kind.dtypes
 
 
 def typed_tensor(value: Any, name: str, kind: Kind) -> Tensor:
@@ -79,15 +93,24 @@ def typed_tensor(value: Any, name: str, kind: Kind) -> Tensor:
     return tensor(value, name, kind)
 
 
-@jax.tree_util.register_static
 class _StaticInteger(int):
     """Reaches a kernel as a constant, which spares each call a transfer to the device."""
+
+    def __new__(cls, real: int) -> "_StaticInteger":
+        return int.__new__(cls, real)
+
+
+# Unlike `register_static`, this needs no call into Python to flatten it.
+jax.tree_util.register_dataclass(_StaticInteger, data_fields=[], meta_fields=["real"])
+
+
+_static_integer = functools.lru_cache(_StaticInteger)
 
 
 def bounded_integer(value: Any, name: str, low: int, high: int) -> int | Tensor:
     """An integer option that decides no shape, and so may be traced."""
     if type(value) is int or not is_traced(value):
-        return _StaticInteger(static.integer(value, name, low, high))
+        return _static_integer(static.integer(value, name, low, high))
     array = tensor(value, name, dtypes.INTEGER, rank=0)
     message = f"{name} must be from {low} to {high}, got {{}}"
     require(lambda array: (array >= low) & (array <= high), message, array)
@@ -154,15 +177,6 @@ def _converted(value: Any, name: str, kind: Kind, hint: Any) -> Tensor:
         _require_fit(np.asarray(array), name, dtype)
     with np.errstate(over="ignore"):
         return array.astype(dtype)
-
-
-def _need_no_conversion(values: Any, kind: Kind) -> bool:
-    found = set()
-    for value in values:
-        if not isinstance(value, jax.Array) or value.weak_type:
-            return False
-        found.add(value.dtype)
-    return len(found) == 1 and found <= kind.dtypes
 
 
 def _fits_every_type(number: float) -> bool:

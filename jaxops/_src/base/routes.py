@@ -28,21 +28,21 @@ def routed(function: Function, *routes: Route) -> Function:
     parameters = inspect.unwrap(function).__code__.co_varnames
     places = {name: parameters.index(name) for route in routes for name in route.operands}
 
-    def by_route(*args: Any, **kwargs: Any) -> Any:
-        given = {name: args[i] if i < len(args) else kwargs.get(name) for name, i in places.items()}
+    def by_route(args: Any, kwargs: Any) -> Any:
         for names, applies, detour in routes:
-            if any(applies(given[name]) for name in names):
-                others = inspect.signature(function).bind(*args, **kwargs).arguments
-                operands = {name: others.pop(name) for name in names if given[name] is not None}
-                return detour(function, operands, others)
+            for name in names:
+                if applies(args[i] if (i := places[name]) < len(args) else kwargs.get(name)):
+                    others = inspect.signature(function).bind(*args, **kwargs).arguments
+                    given = [each for each in names if others.get(each) is not None]
+                    return detour(function, {each: others.pop(each) for each in given}, others)
         return function(*args, **kwargs)
 
     @functools.wraps(function)
     def adapted(*args: Any, **kwargs: Any) -> Any:
         for name, index in places.items():
             value = args[index] if index < len(args) else kwargs.get(name)
-            if not (type(value) in _PLAIN or isinstance(value, jax.Array)):
-                return by_route(*args, **kwargs)
+            if type(value) not in _PLAIN and not isinstance(value, jax.Array):
+                return by_route(args, kwargs)
         return function(*args, **kwargs)
 
     return cast(Function, adapted) if places else function

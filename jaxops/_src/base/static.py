@@ -28,9 +28,12 @@ def integer(value: Any, name: str, low: int | None = None, high: int | None = No
 
 def integers(values: Any, name: str, low: int | None = None) -> tuple[int, ...]:
     """A sequence of integers as a tuple. A single integer counts as a sequence of one."""
+    if type(values) is int:
+        return (integer(values, f"each entry of {name}", low),)
     require_concrete(values, name)
     items = values if isinstance(values, list | tuple | range) else np.atleast_1d(values).tolist()
-    return tuple(integer(item, f"each entry of {name}", low) for item in items)
+    each = f"each entry of {name}"
+    return tuple([integer(item, each, low) for item in items])
 
 
 def shape(value: Any, name: str) -> tuple[int, ...]:

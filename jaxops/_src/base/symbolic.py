@@ -67,7 +67,7 @@ def array(sizes: Any, dtype: Any) -> Any:
 
 def holds(value: Any) -> bool:
     """Whether `value` is a symbolic size, or an array or list with one in it."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return any(map(holds, value))
     return isinstance(value, Sizes) or is_symbolic_dim(value)
 

@@ -43,9 +43,9 @@ def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options
 
     Index arithmetic on a constant pattern then runs once, and its results can still be checked.
     """
-    if is_traced(*jax.tree.leaves(args)):
-        return function(*args, **options)
     # `lite.export` turns `jit` off, and must still store what the compiled kernels give.
+    if not (is_tracing() or jax.config.jax_disable_jit) or is_traced(*jax.tree.leaves(args)):
+        return function(*args, **options)
     with jax.core.eval_context(), jax.disable_jit(False):
         return function(*args, **options)
 

@@ -30,7 +30,7 @@ def add(x: TensorLike, y: TensorLike) -> jax.Array:
     >>> ops.math.add(["a", "b"], "c")
     array([b'ac', b'bc'], dtype=object)
     """
-    if strings.holds_text(x) or strings.holds_text(y):
+    if not isinstance(x, jax.Array) and (strings.holds_text(x) or strings.holds_text(y)):
         return _joined(host.text(x, "x"), host.text(y, "y"))
     return apply(lax.add, dtypes.NUMBER, x=x, y=y)
 

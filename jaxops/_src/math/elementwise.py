@@ -1,7 +1,7 @@
 """What the elementwise ops share: broadcasting, precision, and derivatives given by hand."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import jax
@@ -17,15 +17,28 @@ Elementwise: TypeAlias = Callable[..., jax.Array]
 
 def apply(function: Elementwise, kind: dtypes.Kind, **operands: Any) -> jax.Array:
     """`function` of the operands, which get one shape and must have one dtype of `kind`."""
-    return broadcast(*convert.matching(kind, **operands), function=function, names=tuple(operands))
+    arrays: Iterable[Any] = operands.values()
+    if not convert.need_no_conversion(arrays, kind):
+        arrays = convert.matching(kind, **operands)
+    return _kernel(function, *operands)(*arrays)
 
 
-@kernel
-def broadcast(*operands: jax.Array, function: Elementwise, names: tuple[str, ...]) -> jax.Array:
+def broadcast(*operands: Any, function: Elementwise, names: tuple[str, ...]) -> jax.Array:
     """`apply`, for operands that are converted already. Errors call them by their `names`."""
-    shapes = {name: operand.shape for name, operand in zip(names, operands, strict=True)}
-    shape = convert.broadcast_shape(**shapes)
-    return function(*(halves.broadcast_to(x, shape) for x in varying_together(*operands)))
+    return _kernel(function, *names)(*operands)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kernel(function: Elementwise, *names: str) -> Elementwise:
+    """One for each function, since static arguments would slow every eager call down."""
+
+    @kernel
+    def elementwise(*operands: jax.Array) -> jax.Array:
+        shapes = {name: operand.shape for name, operand in zip(names, operands, strict=True)}
+        shape = convert.broadcast_shape(**shapes)
+        return function(*(halves.broadcast_to(x, shape) for x in varying_together(*operands)))
+
+    return elementwise
 
 
 def widened(function: Elementwise) -> Elementwise:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -57,21 +58,24 @@ def sparse_tensor_dense_matmul(
             sharded_operand(a, "a"), dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b
         )
     dense = _dense_operand(a, b)
-    if a.shape[-2 if adjoint_a else -1] != dense.shape[-1 if adjoint_b or dense.ndim == 1 else -2]:
+    left, right = a.dense_shape, dense.shape
+    if left[-2 if adjoint_a else -1] != right[-1 if adjoint_b or len(right) == 1 else -2]:
         raise ValueError(
-            f"cannot multiply a of shape {a.shape}{' (adjoint)' * adjoint_a} "
-            f"by b of shape {dense.shape}{' (adjoint)' * adjoint_b}"
+            f"cannot multiply a of shape {left}{' (adjoint)' * adjoint_a} "
+            f"by b of shape {right}{' (adjoint)' * adjoint_b}"
         )
-    is_plain = a.ndim == 2 and dense.ndim <= 2
-    built = [1 if adjoint_a else 0] if is_plain else []
-    roomy = with_room(a, dense, width=_width(dense, -1 if adjoint_b else -2), built=built)
+    built = [1 if adjoint_a else 0] if len(left) == 2 >= len(right) else []
+    roomy = with_room(a, dense, width=_width(right, -1 if adjoint_b else -2), built=built)
+    product = _product(adjoint_a, adjoint_b)
+    overflow.refused(lambda x, y: product(holding(roomy, x), y), roomy.values, dense, pattern=a)
+    result = product(roomy, dense)
+    return result if roomy is a else programs.trimmed(result, *(left[axis] for axis in built))
 
-    def product(values: Any, dense: Any) -> jax.Array:
-        return _matmul(holding(roomy, values), dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
 
-    overflow.refused(product, roomy.values, dense, pattern=a)
-    result = _matmul(roomy, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
-    return result if roomy is a else programs.trimmed(result, *(a.shape[axis] for axis in built))
+@functools.cache
+def _product(adjoint_a: bool, adjoint_b: bool) -> Callable[..., jax.Array]:
+    """A kernel without static arguments, which would slow every eager call down."""
+    return kernel(lambda a, b: _matmul(a, b, adjoint_a=adjoint_a, adjoint_b=adjoint_b))
 
 
 @op(label="dense @ SparseTensor")
@@ -79,7 +83,7 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
     dense = _dense_operand(a, b)
     if dense.shape[-1] != a.shape[-2]:
         raise ValueError(f"cannot multiply shapes {dense.shape} and {a.shape}")
-    a = with_room(a, dense, width=_width(dense, -1))
+    a = with_room(a, dense, width=_width(dense.shape, -1))
     overflow.refused(lambda x, y: _dense_times_sparse(x, holding(a, y)), dense, a.values, pattern=a)
     return _dense_times_sparse(dense, a)
 
@@ -140,17 +144,14 @@ def sparse_matmul(
 
 
 def _dense_operand(a: SparseTensor, b: Any) -> Tensor:
-    dense = dense_operand(a, b)
-    convert.require_min_rank(a, "a", 2)
+    dense = dense_operand(a, b, min_rank=2)
     convert.require_min_rank(dense, "b", 1)
     return dense
 
 
-def _width(dense: Tensor, summed_axis: int) -> int:
-    """The most elements of `dense` that one entry is multiplied by."""
-    if dense.ndim == 1:
-        return 1
-    return math.prod(dense.shape[:-2]) * dense.shape[-3 - summed_axis]
+def _width(shape: tuple[int, ...], summed_axis: int) -> int:
+    """The most elements of a dense operand that one entry is multiplied by."""
+    return 1 if len(shape) == 1 else math.prod(shape[:-2]) * shape[-3 - summed_axis]
 
 
 @kernel

@@ -117,15 +117,13 @@ def _reduction(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> _Reducti
 def _reduced_to_dense(a: SparseTensor, reduction_axes: Any, keep_dims: Any, *, is_max: bool) -> Any:
     kept, shape = reduction = _reduction(a, reduction_axes, keep_dims)
     roomy = with_room(a, widen=[axis for axis in range(a.ndim) if axis not in kept], built=kept)
-    if roomy.shape != a.shape:
+    if roomy is not a:
         reduction = _reduction(roomy, reduction_axes, keep_dims)
 
-    def reduced(values: Any) -> jax.Array:
-        return _to_dense(holding(roomy, values), reduction=reduction, is_max=is_max)
-
+    reduced = functools.partial(_to_dense, reduction=reduction, is_max=is_max)
     if not is_max:
-        overflow.refused(reduced, roomy.values, pattern=a)
-    return programs.trimmed(reduced(roomy.values), *shape)
+        overflow.refused(lambda values: reduced(holding(roomy, values)), roomy.values, pattern=a)
+    return reduced(a) if roomy is a else programs.trimmed(reduced(roomy), *shape)
 
 
 def _reduced_layout(a: SparseTensor, reduction_axes: Any, keep_dims: Any) -> tuple[Layout, Shape]:

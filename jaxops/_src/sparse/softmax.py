@@ -29,8 +29,11 @@ def sparse_softmax(a: Sparse) -> Sparse:
     if isinstance(a, ShardedSparseTensor):
         return _on_each_device(sharded_operand(a, "a"))
     operand(a, "a", dtypes.FLOAT, min_rank=2)
-    values = _row_softmax(with_room(a, widen=range(a.ndim)))
-    return assemble(a.indices, programs.trimmed(values, a.capacity), a.nnz, a.shape)
+    roomy = with_room(a, widen=range(a.ndim))
+    values = _row_softmax(roomy)
+    return assemble(
+        a.indices, values if roomy is a else programs.trimmed(values, a.capacity), a.nnz, a.shape
+    )
 
 
 @kernel

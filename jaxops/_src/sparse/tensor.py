@@ -53,13 +53,14 @@ class SparseTensor:
            [4., 0.]], dtype=float32)
     """
 
-    __slots__ = ("dense_shape", "indices", "nnz", "values")
+    __slots__ = ("_is_checked", "dense_shape", "indices", "nnz", "values")
     __array_ufunc__ = None  # Makes `ndarray @ a` call `a.__rmatmul__`.
 
     indices: jax.Array
     values: Any
     nnz: jax.Array
     dense_shape: Shape
+    _is_checked: bool
 
     @op()
     def __init__(
@@ -172,8 +173,11 @@ class SparseTensor:
     def to_dense(self) -> Any:
         """As a dense array."""
         a = with_room(operand(self, "the tensor", None), built=range(self.ndim))
-        dense = jax.tree.map(lambda part: _to_dense(holding(a, part)), a.values)
-        return programs.trimmed(dense, *self.shape)
+        if isinstance(a.values, Wide):
+            dense = jax.tree.map(lambda half: _to_dense(holding(a, half)), a.values)
+        else:
+            dense = _to_dense(a)
+        return dense if a is self else programs.trimmed(dense, *self.shape)
 
     @op(kind="host")
     def to_scipy(self) -> Any:
@@ -292,8 +296,17 @@ class SparseTensor:
         return self.indices, self.values, self.nnz, self.dense_shape
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        for name, value in zip((*_LEAVES, "dense_shape"), state, strict=True):
-            object.__setattr__(self, name, value)
+        _set_indices(self, state[0])
+        _set_values(self, state[1])
+        _set_nnz(self, state[2])
+        _set_shape(self, state[3])
+        _set_is_checked(self, False)
+
+
+# The slots' own setters pass by `__setattr__`, and are several times as fast as `object`'s.
+_set_indices, _set_values, _set_nnz, _set_shape, _set_is_checked = (
+    vars(SparseTensor)[name].__set__ for name in (*_LEAVES, "dense_shape", "_is_checked")
+)
 
 
 def _unflatten(shape: Shape, leaves: Any) -> SparseTensor:
@@ -323,15 +336,20 @@ def operand(
     """Checks an op's sparse argument. With no `kind`, strings and `ops.wide` ids will do too."""
     if not isinstance(a, SparseTensor):
         raise TypeError(f"{name} must be a SparseTensor, got {type(a).__name__}")
-    if a.values.ndim != 1:
-        raise ValueError(f"{name} is a stack of sparse tensors; map the op over it with jax.vmap")
+    if not a._is_checked:  # It is immutable, so these hold for every later op.
+        if a.values.ndim != 1:
+            raise ValueError(
+                f"{name} is a stack of sparse tensors; map the op over it with jax.vmap"
+            )
+        require_complete(a.nnz, a.capacity, name)
+        _set_is_checked(a, True)
     if kind is not None and isinstance(a.values, Wide):
         raise TypeError(f"{name} must be of {kind.description}, got ops.wide ids")
-    if kind is not None and a.dtype not in kind.dtypes:
+    if kind is not None and a.values.dtype not in kind.dtypes:
         found = "strings" if a.dtype == object else a.dtype
         raise TypeError(f"{name} must be of {kind.description}, got {found}")
-    convert.require_min_rank(a, name, min_rank)
-    require_complete(a.nnz, a.capacity, name)
+    if len(a.dense_shape) < min_rank:
+        convert.require_min_rank(a, name, min_rank)
     return a
 
 
@@ -364,9 +382,10 @@ def with_room(
         widen: Axes whose sizes are rounded too, since empty places mean nothing to the kernel.
         built: More of those, which its dense result has. The caller trims that.
     """
-    shape, capacity = list(a.dense_shape), a.capacity
-    if programs.are_exact([capacity, *[shape[axis] for axis in (*widen, *built)]]):
+    capacity = a.values.shape[-1]
+    if programs.are_exact([capacity, *map(a.dense_shape.__getitem__, (*widen, *built))]):
         return a
+    shape = list(a.dense_shape)
     for axis in widen:
         shape[axis] = programs.rounded(shape[axis], a, operands)
     for axis in built:

@@ -81,9 +81,11 @@ def negative(a: SparseTensor) -> SparseTensor:
     return a.with_values(-values)
 
 
-def dense_operand(a: SparseTensor, b: Any) -> Tensor:
+def dense_operand(a: SparseTensor, b: Any, min_rank: int = 0) -> Tensor:
     """`b` as a dense array of the dtype of `a`."""
-    operand(a, "a", dtypes.NUMBER)
+    operand(a, "a", dtypes.NUMBER, min_rank)
+    if convert.need_no_conversion((a.values, b), dtypes.NUMBER):
+        return b
     if isinstance(b, SparseTensor):
         raise TypeError("b must be dense, got a SparseTensor")
     return convert.matching(dtypes.NUMBER, a=a.values, b=b)[1]
