@@ -1,10 +1,9 @@
 """What becomes of concrete arguments: a copy is taken, and small integers stay concrete."""
 
-import inspect
-
 import jax
 import numpy as np
 
+from jaxops._src.base.declaration import DECLARATIONS
 from tests.every_op.support import TRACEABLE, quick_jit, retyped, traceable
 from tests.table import ENTRIES
 from tests.table.entry import for_each, of_kind
@@ -46,9 +45,9 @@ def assert_small_integers_are_numpy(result):
 @for_each(of_kind(ENTRIES, "device", "host", "state", "layer", "random"), "copies")
 def test_a_result_shares_no_memory_with_an_argument(entry):
     function, arguments = entry.function, entry.function_arguments(entry.arguments())
-    keywords = inspect.getfullargspec(inspect.unwrap(function))
-    if not (keywords.varkw or arguments.keys() <= {*keywords.args, *keywords.kwonlyargs}):
-        function, arguments = entry.raw, entry.arguments()  # Its twin calls a form of its own.
+    is_traceable = any(other.function is function for other in TRACEABLE)
+    if entry.has_twin and DECLARATIONS[entry.op].twin.calls and not is_traceable:
+        function, arguments = entry.raw, entry.arguments()  # Only the raw form takes the sample.
     arguments, arrays = own_copies(arguments)
     for leaf in jax.tree.leaves(function(**arguments)):
         if isinstance(leaf, np.ndarray | jax.Array) and not is_key(leaf):

@@ -128,7 +128,7 @@ def _viewed(vector: jax.Array, dtype: np.dtype) -> jax.Array:
     if old == new or not symbolic.holds(vector.shape):
         return vector.view(dtype)
     words = vector.view(f"u{old}").astype(f"u{max(old, new)}")
-    shifts = 8 * np.arange(0, max(old, new), min(old, new), words.dtype)[None]
+    shifts = 8 * np.arange(0, max(old, new), min(old, new), dtype=words.dtype)[None]
     if new < old:
         return (words[:, None] >> shifts).astype(f"u{new}").view(dtype)
     return (words.reshape(-1, new // old) << shifts).sum(1, words.dtype).view(dtype)

@@ -28,7 +28,7 @@ def single_key(key: Any) -> jax.Array:
             "a sampler takes one in place of TensorFlow's seed, as its first argument"
         )
     if not jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
-        key = jax.random.wrap_key_data(key)
+        key = jax.random.wrap_key_data(convert.tensor(key, "key"))
     if key.ndim:
         raise ValueError(
             f"key must be a single key, got shape {key.shape}; use jax.vmap for several"
