@@ -59,9 +59,7 @@ def test_scatters(entry):
     name, pairs = list(arrays)[-1], pairs_of_one_type(arrays)
     last = [arrays[name], with_integers(entry, seed=1)[1][name]]
 
-    @jax.jit(
-        compiler_options=UNOPTIMIZED
-    )  # `quick_jit` avoids the emitter with the fault.
+    @jax.jit(compiler_options=UNOPTIMIZED)  # `quick_jit` avoids the emitter with the fault.
     def program(arrays_traced, batch):
         mapped = jax.vmap(lambda x: function(arrays | {name: x}))(batch)
         return mapped, [function(arrays_traced | {b: arrays_traced[a]}) for a, b in pairs]

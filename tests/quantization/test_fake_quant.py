@@ -2,12 +2,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jaxops as ops
-from jaxops.quantization import fake_quant_with_min_max_vars as fake_quant
-from jaxops.quantization import fake_quant_with_min_max_vars_per_channel as per_channel
+from jaxops.quantization import (
+    fake_quant_with_min_max_vars as fake_quant,
+    fake_quant_with_min_max_vars_per_channel as per_channel,
+)
 from tests.support import assert_close, call_tensorflow, temporary_mib
 
 f32 = np.float32

@@ -104,9 +104,6 @@ def sorted_segments(op, dtype):
     )
 
 
-_LIMITS = dict(int64="it only compares, and an empty segment gives the limit of the result's type")
-
-
 def with_version(entry, **changes):
     """TensorFlow has no CPU kernel for the second version, which it defines as the unsorted op."""
     return entry, entry.of_version(
@@ -154,8 +151,8 @@ ENTRIES = [
     cumulative("Cumprod"),
     *with_version(sorted_segments("SegmentSum", np.complex64)),
     *with_version(sorted_segments("SegmentProd", np.complex64)),
-    *with_version(sorted_segments("SegmentMax", jnp.bfloat16), exempt=_LIMITS),
-    *with_version(sorted_segments("SegmentMin", np.float16), exempt=_LIMITS),
+    *with_version(sorted_segments("SegmentMax", jnp.bfloat16)),
+    *with_version(sorted_segments("SegmentMin", np.float16)),
     sorted_segments("SegmentMean", np.complex64),
     unsorted_segments("UnsortedSegmentSum", np.complex64),
     unsorted_segments("UnsortedSegmentProd", np.complex64),

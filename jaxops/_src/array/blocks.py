@@ -1,5 +1,7 @@
 """Ops that move blocks of neighbouring positions into the batch, and back."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Ops that make a new array."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -105,8 +107,8 @@ def range(
     given: dict[str, Any] = dict(start=start, limit=limit, delta=delta)
     static.require_concrete(given, "each of start, limit and delta")
     if symbolic.holds(list(given.values())):
-        ends = (static.integer(value, name) for name, value in given.items())
-        return jnp.arange(*ends, dtype=_device_type(np.int32 if dtype is None else dtype))
+        low, high, stride = (static.integer(value, name) for name, value in given.items())
+        return jnp.arange(low, high, stride, _device_type(np.int32 if dtype is None else dtype))
     if dtype is not None:
         given = {name: _in_type(value, dtype) for name, value in given.items()}
     arrays = convert.matching(dtypes.REAL, **given)

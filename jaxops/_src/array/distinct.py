@@ -1,5 +1,7 @@
 """Distinct elements and differences of lists, in the order in which the elements first occur."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Ops that read at given indices."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

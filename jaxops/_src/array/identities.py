@@ -1,5 +1,7 @@
 """Ops whose result equals their input."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import jax

@@ -1,5 +1,7 @@
 """Ops that join arrays or take one apart. Concrete input gives a concrete result under `jit`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Ops that add a border."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Deals slices out to several arrays, and puts them together again."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Ops that move elements within their shape."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import jax

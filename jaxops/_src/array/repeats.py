@@ -5,6 +5,8 @@ bidder wins it. Equal rows bid for the same slot, so those that equal their winn
 rest try again with another hash; a few rounds settle them all.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

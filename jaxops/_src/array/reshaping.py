@@ -1,5 +1,7 @@
 """Ops that give the same elements another shape, or repeat them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Ops that write at given indices, and return the new array."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

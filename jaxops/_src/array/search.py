@@ -1,5 +1,7 @@
 """Ops that find elements by value."""
 
+from __future__ import annotations
+
 import jax
 import numpy as np
 

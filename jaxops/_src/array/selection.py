@@ -3,6 +3,8 @@
 Without `size=`, this happens in NumPy, which needs no compilation for each new size of a result.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Ops that read a shape or compute with one."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

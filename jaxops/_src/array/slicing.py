@@ -1,5 +1,7 @@
 """Ops that read or write a regular window of an array."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,9 +25,7 @@ class _Window(NamedTuple):
     shape: tuple[int, ...]
 
     @classmethod
-    def of(
-        cls, shape: tuple[int, ...], begin: Any, end: Any, strides: Any, *masks: int
-    ) -> "_Window":
+    def of(cls, shape: tuple[int, ...], begin: Any, end: Any, strides: Any, *masks: int) -> _Window:
         spans, sizes = strided_index(shape, begin, end, strides, *masks)
         *_, ellipses, new_axes, shrunk = map(int, masks)
         for entry, step in enumerate(

@@ -1,5 +1,7 @@
 """Reads TensorFlow's encoding of a NumPy index."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 from jax.core import max_dim, min_dim
@@ -16,7 +18,7 @@ class Span(NamedTuple):
     backwards: bool = False
 
     @classmethod
-    def of(cls, start: int | None, stop: int | None, step: int, size: int) -> "Span":
+    def of(cls, start: int | None, stop: int | None, step: int, size: int) -> Span:
         """The positions of `start:stop:step` on an axis of `size`."""
 
         def bound(index: int | None, default: int) -> int:

@@ -1,5 +1,7 @@
 """Spectrograms, and mel-frequency cepstral coefficients."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

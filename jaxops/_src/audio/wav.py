@@ -1,5 +1,7 @@
 """WAV files of 16-bit samples, read and written on the host."""
 
+from __future__ import annotations
+
 import struct
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Takes values from compiled code to the host."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Checks on values: errors where they are concrete, `checkify` checks on request where traced."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

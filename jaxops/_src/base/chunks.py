@@ -5,6 +5,8 @@ operand out whole. In chunks the temporary stays small. On an accelerator they d
 step of a loop is a launch, so there the plain form runs.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,7 +29,7 @@ class Chunk(NamedTuple):
             array, self.start, self.length, allow_negative_indices=False
         )
 
-    def split(self, parts: int) -> list["Chunk"]:
+    def split(self, parts: int) -> list[Chunk]:
         length = self.length // parts
         offsets = range(0, self.length, length)
         return [Chunk(self.start + offset, length, self.overlap - offset) for offset in offsets]

@@ -4,6 +4,8 @@ Shapes are worked out with ops and with Python's operators alike. Both keep a Nu
 whereas either would trace a JAX array.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

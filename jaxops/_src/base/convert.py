@@ -5,6 +5,8 @@ Python numbers, lists of them and weakly typed arrays have no dtype of their own
 that is needed. Nothing else is ever promoted.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
@@ -96,7 +98,7 @@ def typed_tensor(value: Any, name: str, kind: Kind) -> Tensor:
 class _StaticInteger(int):
     """Reaches a kernel as a constant, which spares each call a transfer to the device."""
 
-    def __new__(cls, real: int) -> "_StaticInteger":
+    def __new__(cls, real: int) -> _StaticInteger:
         return int.__new__(cls, real)
 
 

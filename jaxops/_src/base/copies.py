@@ -4,6 +4,8 @@ JAX reads an array after the call has returned, keeps it by reference in a trace
 makes it the buffer of a result.
 """
 
+from __future__ import annotations
+
 import numpy as np
 
 _ALIGNMENT = 64

@@ -1,5 +1,7 @@
 """The `@op` declaration, and the other decorators that an op's file needs."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable
@@ -123,6 +125,7 @@ def alias(function: Any, name: str, /, **spellings: str) -> Any:
     """An op under another `name`, which its errors then use.
 
     `spellings` maps further keywords, those of TensorFlow's Python API, to the function's own.
+    Annotate such an alias with a `Protocol` that takes both, so that editors know its signature.
     """
     aliased = entry_point(Caller(name, name), function.__wrapped__, spellings)
     also = "".join(f" `{theirs}` stands for `{ours}`." for theirs, ours in spellings.items())

@@ -1,5 +1,7 @@
 """The families of element types that ops accept, and the 32-bit rules."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Puts the name of the op that the user called into its errors."""
 
+from __future__ import annotations
+
 import contextvars
 import inspect
 from collections.abc import Callable
@@ -33,5 +35,5 @@ def usage_hint(caller: Caller, function: Callable[..., Any], args: Any, kwargs: 
 
 
 def _usage(parameter: inspect.Parameter) -> str:
-    word = {parameter.KEYWORD_ONLY: "{}=...", parameter.VAR_POSITIONAL: "*{}"}
+    word: dict[Any, str] = {parameter.KEYWORD_ONLY: "{}=...", parameter.VAR_POSITIONAL: "*{}"}
     return word.get(parameter.kind, "{}").format(parameter.name)

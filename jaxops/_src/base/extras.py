@@ -1,5 +1,7 @@
 """Imports the packages that only host features need."""
 
+from __future__ import annotations
+
 import importlib
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Writes files so that a failure leaves the old one as it was."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import stat

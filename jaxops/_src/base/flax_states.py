@@ -4,6 +4,8 @@ Flax knows only the classes that are registered with it. Importing it for that w
 program down, so the classes wait here until the user's program imports it.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib.abc
 import json

@@ -3,6 +3,8 @@
 Cutting the operands first would wrap a sum around, so it is the result that is cut.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

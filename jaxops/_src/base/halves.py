@@ -3,6 +3,8 @@
 Whatever repeats an element, as a broadcast or a gather does, has a sum for its gradient.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Arguments of host ops, which are NumPy arrays and keep their 64-bit types."""
 
+from __future__ import annotations
+
 import functools
 import os
 import re

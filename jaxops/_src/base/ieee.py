@@ -4,6 +4,8 @@ XLA fuses `a * b + c`, regroups constants, and turns `a / b` into `a * (1 / b)`.
 last bit, and so the integer that a value near a tie is rounded to.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Reads and writes in which a negative index is out of range, like any other bad index."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Finishes the files that their owners leave open."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import multiprocessing.util

@@ -8,6 +8,8 @@ Under a trace the rounded length is the length itself, and nothing is padded.
 Any other op compiles a program for each shape, and `releasable` keeps those from piling up.
 """
 
+from __future__ import annotations
+
 import collections
 import functools
 import itertools

@@ -1,5 +1,7 @@
 """Pytrees whose constructor checks its arguments, and which `jax.export` and Flax can store."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 from typing import Any, TypeVar

@@ -1,5 +1,7 @@
 """How a function's signature maps to that of `tf.raw_ops`, and the adapter derived from that."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import inspect

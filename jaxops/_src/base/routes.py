@@ -1,5 +1,7 @@
 """Sends a call another way when an operand is something that a device array cannot hold."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Running totals. On a CPU, XLA makes one kernel of a small loop, which beats its `cumsum`."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

@@ -1,5 +1,7 @@
 """The public API again, with every op called under a name scope."""
 
+from __future__ import annotations
+
 import functools
 import sys
 import types
@@ -21,12 +23,12 @@ class Scoped:
         self._path = scopes if name is None else (*scopes, name)
 
     @op()
-    def with_name(self, name: str) -> "Scoped":
+    def with_name(self, name: str) -> Scoped:
         """The same API with every op under the scope `name`, in place of any name given before."""
         return Scoped(self._module, self._scopes, _checked(name))
 
     @op()
-    def with_sub_scope(self, name: str) -> "Scoped":
+    def with_sub_scope(self, name: str) -> Scoped:
         """The same API with every op one scope deeper, under `name`."""
         return Scoped(self._module, (*self._path, _checked(name)))
 

@@ -1,5 +1,7 @@
 """Runs a function on each device's share of some rows. `rows` spreads a first axis over a mesh."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Results whose size depends on the data."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

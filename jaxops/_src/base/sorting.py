@@ -1,5 +1,7 @@
 """The stable row-major order of a list of indices, on the host and on the device."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence

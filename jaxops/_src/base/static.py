@@ -1,5 +1,7 @@
 """Reads the arguments that decide a result's shape or layout, which cannot be traced."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Collection
 from typing import Any

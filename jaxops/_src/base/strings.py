@@ -1,5 +1,7 @@
 """Strings, which are NumPy object arrays of `bytes`, and the adapter for ops that move them."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Sizes that `jax.export` leaves open, and the arithmetic on shapes that keeps them static."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

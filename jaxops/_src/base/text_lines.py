@@ -4,6 +4,8 @@ A line ends at an LF, and the CRs before that are part of its ending. Any other 
 in a file whose first piece has no LF: there a CR ends a line too.
 """
 
+from __future__ import annotations
+
 import codecs
 import io
 import os

@@ -1,5 +1,7 @@
 """Tells traced values from concrete ones, and keeps concrete ones concrete under `jit`."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,6 +14,7 @@ from jax.core import Tracer
 from jaxops._src.base.copies import detached
 
 Result = TypeVar("Result")
+_config: Any = jax.config
 
 MOST_KEPT_STATIC = 64
 """The most elements of an integer result that a trace keeps static."""
@@ -44,7 +47,7 @@ def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options
     Index arithmetic on a constant pattern then runs once, and its results can still be checked.
     """
     # `lite.export` turns `jit` off, and must still store what the compiled kernels give.
-    if not (is_tracing() or jax.config.jax_disable_jit) or is_traced(*jax.tree.leaves(args)):
+    if not (is_tracing() or _config.jax_disable_jit) or is_traced(*jax.tree.leaves(args)):
         return function(*args, **options)
     with jax.core.eval_context(), jax.disable_jit(False):
         return function(*args, **options)

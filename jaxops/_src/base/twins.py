@@ -1,5 +1,7 @@
 """Builds the functions of `jaxops.raw_ops`, each on first use."""
 
+from __future__ import annotations
+
 import contextlib
 import inspect
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Under `shard_map`, loop carries and cotangents must vary over the same mesh axes as the data."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

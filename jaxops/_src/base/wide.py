@@ -1,5 +1,7 @@
 """64-bit integers as two 32-bit halves, which work with `jax_enable_x64` on or off."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 
@@ -54,44 +56,44 @@ class Wide:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, index: Any) -> "Wide":
+    def __getitem__(self, index: Any) -> Wide:
         return Wide(self.high[index], self.low[index])
 
-    def __add__(self, other: "Wide") -> "Wide":
+    def __add__(self, other: Wide) -> Wide:
         low = self.low + other.low
         return Wide(self.high + other.high + (low < self.low).astype(jnp.uint32), low)
 
-    def __sub__(self, other: "Wide") -> "Wide":
+    def __sub__(self, other: Wide) -> Wide:
         borrow = (self.low < other.low).astype(jnp.uint32)
         return Wide(self.high - other.high - borrow, self.low - other.low)
 
-    def __mul__(self, other: "Wide") -> "Wide":
+    def __mul__(self, other: Wide) -> Wide:
         lows = _product(self.low, other.low)
         return Wide(lows.high + self.low * other.high + self.high * other.low, lows.low)
 
-    def __or__(self, other: "Wide") -> "Wide":
+    def __or__(self, other: Wide) -> Wide:
         return Wide(self.high | other.high, self.low | other.low)
 
-    def __xor__(self, other: "Wide") -> "Wide":
+    def __xor__(self, other: Wide) -> Wide:
         return Wide(self.high ^ other.high, self.low ^ other.low)
 
-    def __divmod__(self, divisor: int) -> tuple["Wide", "Wide"]:
+    def __divmod__(self, divisor: int) -> tuple[Wide, Wide]:
         """For a static `divisor` from 1 to 2**63, by a product with its reciprocal."""
         quotient = multiply_high(self, constant((2**64 - 1) // divisor))
         rest = self - quotient * constant(divisor)
         is_short = ~(rest < constant(divisor))
         return quotient + widened(is_short), select(is_short, rest - constant(divisor), rest)
 
-    def __lt__(self, other: "Wide") -> jax.Array:
+    def __lt__(self, other: Wide) -> jax.Array:
         return jnp.where(self.high == other.high, self.low < other.low, self.high < other.high)
 
     # XLA shifts by 32 or more, and so by a negative count, to zero: the idle terms drop out.
 
-    def __lshift__(self, count: Any) -> "Wide":
+    def __lshift__(self, count: Any) -> Wide:
         n = jnp.asarray(count).astype(jnp.uint32)
         return Wide(self.high << n | self.low >> (32 - n) | self.low << (n - 32), self.low << n)
 
-    def __rshift__(self, count: Any) -> "Wide":
+    def __rshift__(self, count: Any) -> Wide:
         n = jnp.asarray(count).astype(jnp.uint32)
         return Wide(self.high >> n, self.low >> n | self.high << (32 - n) | self.high >> (n - 32))
 

@@ -5,6 +5,8 @@ where in the `<prefix>.data-*` shards the tensor's bytes are. The entry of a par
 lists its slices instead, and each of these has an entry under a key of its own.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 import math

@@ -6,6 +6,8 @@ as long as their number differs. Where it does not, the new checkpoint first goe
 larger number, which frees the proper names for a second switch.
 """
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import os
@@ -31,7 +33,7 @@ class Replacement:
         self._shards: list[str] = []
         self._drafts: list[str] = []
 
-    def __enter__(self) -> "Replacement":
+    def __enter__(self) -> Replacement:
         os.makedirs(self._folder, exist_ok=True)
         with contextlib.ExitStack() as stack:
             stack.enter_context(turn_at(f"{index_path(self._prefix)}.lock"))

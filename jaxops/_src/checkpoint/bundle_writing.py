@@ -1,5 +1,7 @@
 """Writes and merges TensorFlow's V2 checkpoints."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path

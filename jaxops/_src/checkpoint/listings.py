@@ -1,5 +1,7 @@
 """Remembers what the latest checkpoints hold, so that their tensors can be restored one by one."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path

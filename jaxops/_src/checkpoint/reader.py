@@ -1,5 +1,7 @@
 """Finds a checkpoint of either format, and reads its tensors by name."""
 
+from __future__ import annotations
+
 import errno
 import glob
 import os

@@ -1,5 +1,7 @@
 """Carries a trained matrix over to a new vocabulary."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """The ops that save, restore and merge checkpoints."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 from collections.abc import Sequence

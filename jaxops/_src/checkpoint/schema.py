@@ -1,5 +1,7 @@
 """The protocol buffers in TensorFlow's checkpoints."""
 
+from __future__ import annotations
+
 import functools
 import reprlib
 from typing import Any

@@ -3,6 +3,8 @@
 Its empty key holds the list of tensors. A checkpoint may be several such files.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 import os

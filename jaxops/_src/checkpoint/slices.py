@@ -1,5 +1,7 @@
 """Slices of tensors, as checkpoints describe and name them."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Sequence

@@ -4,6 +4,8 @@ It is a row of blocks, each with a checksum, and a footer that points to the las
 is the index, which gives for each of the others its place and a bound on its keys.
 """
 
+from __future__ import annotations
+
 import bisect
 import itertools
 import os

@@ -1,5 +1,7 @@
 """A tensor that lies in a checkpoint in pieces, of which any slice can be put together."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple

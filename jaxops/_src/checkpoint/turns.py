@@ -1,5 +1,7 @@
 """Lets the threads and processes that save to one prefix take turns."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys

@@ -1,5 +1,7 @@
 """Uncompressed BMP files of 8, 24 or 32 bits a pixel."""
 
+from __future__ import annotations
+
 import struct
 
 import numpy as np

@@ -4,6 +4,8 @@ Most parse headers themselves, and hand the pixel data to `Image.frombytes`. `Im
 convert colours in its own way, and obey global settings that belong to the user's program.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The ops that decode image files, on the host. A file's first bytes tell its format."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The ops that encode images as files, on the host."""
 
+from __future__ import annotations
+
 import io
 import struct
 from typing import Any

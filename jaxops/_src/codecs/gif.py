@@ -3,6 +3,8 @@
 Pillow decompresses each frame. Its own animations clear frames away, and TensorFlow's do not.
 """
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -5,6 +5,8 @@ comes with blocky chroma, and the accurate one with smooth chroma. TensorFlow's 
 smooth. There, Pillow gives the bare components, and libjpeg's integer arithmetic is repeated here.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """What a JPEG file says of itself before its pixels."""
 
+from __future__ import annotations
+
 import re
 import struct
 from collections.abc import Iterator

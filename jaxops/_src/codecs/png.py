@@ -1,5 +1,7 @@
 """PNG files of every depth. Pillow only undoes the rows' filters, as it has no 16-bit colour."""
 
+from __future__ import annotations
+
 import struct
 import zlib
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """WebP files, still or animated, through Pillow's libwebp."""
 
+from __future__ import annotations
+
 import io
 
 import numpy as np

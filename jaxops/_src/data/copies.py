@@ -1,5 +1,7 @@
 """Copies a data set or an element, so that the caller's later writes do not reach it."""
 
+from __future__ import annotations
+
 import collections
 import copy
 import functools

@@ -1,5 +1,7 @@
 """TensorFlow's iterator ops, over any Python iterable. There is no data-set engine behind them."""
 
+from __future__ import annotations
+
 import copy
 import json
 import uuid
@@ -26,7 +28,7 @@ Shapes = Sequence[Sequence[int | None] | None] | None
 STATE_VERSION = 1
 
 _END = object()
-_BY_HANDLE: "weakref.WeakValueDictionary[bytes, Iterator]" = weakref.WeakValueDictionary()
+_BY_HANDLE: weakref.WeakValueDictionary[bytes, Iterator] = weakref.WeakValueDictionary()
 
 
 class Iterator:

@@ -1,5 +1,7 @@
 """Joins a server's requests into one batch, and takes the answers apart again."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

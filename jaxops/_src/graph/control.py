@@ -1,5 +1,7 @@
 """TensorFlow 1's control flow, in which a value travels with a flag that says if it is live."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -25,7 +27,7 @@ class Branch:
     value: jax.Array
     live: jax.Array
 
-    def map(self, function: Callable[[jax.Array], jax.Array]) -> "Branch":
+    def map(self, function: Callable[[jax.Array], jax.Array]) -> Branch:
         """The branch with `function` of its value. A dead one gets zeros, and no gradient."""
         result = jax.eval_shape(function, self.value)
 

@@ -1,5 +1,7 @@
 """Ops that assert, print, stop the program or read the clock."""
 
+from __future__ import annotations
+
 import logging
 import sys
 import time

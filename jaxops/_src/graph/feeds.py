@@ -1,5 +1,7 @@
 """What a session was fed, and what it kept from one run to the next."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any

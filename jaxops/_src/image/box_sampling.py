@@ -1,5 +1,7 @@
 """The kernels of `crop_and_resize` and of its two gradients."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Colour spaces, and changes of contrast, hue and saturation. Channels are the last axis."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

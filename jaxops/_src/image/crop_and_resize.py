@@ -1,5 +1,7 @@
 """Cuts boxes out of images and resizes them to one size."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Draws the outlines of boxes on images."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Windows of one size at given places in images, with noise where they leave the image."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

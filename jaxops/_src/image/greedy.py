@@ -4,6 +4,8 @@ Candidates are numbers, and a function compares two vectors of them. No more tha
 comparison is ever in memory.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Bilinear resizing in fixed-point arithmetic."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Crops at random places, for augmenting data."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """What the resizes share: their arguments, their grids, and weighted sums along one axis."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Resizes batches of images, which have shape `(batch, height, width, channels)`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """The one convolution that starts with a resize."""
 
+from __future__ import annotations
+
 import jax
 
 from jaxops._src.base import convert, dtypes

@@ -1,5 +1,7 @@
 """Scales and shifts images through a filter whose width follows the scale."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable

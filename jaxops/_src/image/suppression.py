@@ -1,5 +1,7 @@
 """Non-max suppression: of boxes that overlap, the one with the best score stays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """CSV records as typed columns."""
 
+from __future__ import annotations
+
 import itertools
 import re
 from collections.abc import Sequence

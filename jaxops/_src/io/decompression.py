@@ -1,5 +1,7 @@
 """Decompresses strings, up to a limit on their size."""
 
+from __future__ import annotations
+
 import functools
 import sys
 import zlib

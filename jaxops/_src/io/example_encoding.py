@@ -1,5 +1,7 @@
 """Makes serialized `Example` and `SequenceExample` records, from arrays or from JSON."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterable, Mapping

@@ -1,5 +1,7 @@
 """The `Example` and `SequenceExample` messages, and one feature's values over many of them."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple

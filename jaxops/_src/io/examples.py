@@ -1,5 +1,7 @@
 """Parses `Example` records."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 

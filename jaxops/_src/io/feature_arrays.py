@@ -1,5 +1,7 @@
 """Lays a feature's column out as a dense array, or as the entries of a sparse tensor."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

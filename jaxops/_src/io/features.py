@@ -1,5 +1,7 @@
 """What to read from each feature of an `Example`."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence

@@ -1,5 +1,7 @@
 """How each kind of reader splits a file into records."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 from collections.abc import Iterator

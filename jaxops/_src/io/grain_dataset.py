@@ -1,5 +1,7 @@
 """A reader as the source of a Grain pipeline. It is loaded on first use, as it needs Grain."""
 
+from __future__ import annotations
+
 import copy
 from typing import Any
 
@@ -13,7 +15,7 @@ class ReaderDataset(_grain.IterDataset):  # type: ignore[name-defined]
         super().__init__()
         self._reader = copy.copy(reader)
 
-    def __iter__(self) -> "_ReaderIterator":
+    def __iter__(self) -> _ReaderIterator:
         return _ReaderIterator(self._reader)
 
 

@@ -1,5 +1,7 @@
 """Declares the protocol buffers of TensorFlow that TensorBoard does not ship."""
 
+from __future__ import annotations
+
 import functools
 import types
 from collections.abc import Mapping

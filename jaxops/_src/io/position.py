@@ -1,5 +1,7 @@
 """Where a reader is, how it knows the file again, and the JSON in which that is saved."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 import os
@@ -35,10 +37,10 @@ class Position:
     previous: str | None = None
     sample: Sample | None = None
 
-    def after_file(self) -> "Position":
+    def after_file(self) -> Position:
         return Position(self.files + 1, self.records, previous=self.current, sample=self.sample)
 
-    def among(self, name_at: Callable[[int], str | None]) -> "Position":
+    def among(self, name_at: Callable[[int], str | None]) -> Position:
         """The same position in a list of files, which may have moved since."""
         if self.current is not None:
             moved = self._found(self.current, name_at(self.files), "in")

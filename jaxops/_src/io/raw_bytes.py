@@ -1,5 +1,7 @@
 """Strings as the bytes of numbers, and as base64."""
 
+from __future__ import annotations
+
 import base64
 import re
 from typing import Any

@@ -1,5 +1,7 @@
 """The reader, which goes through files record by record and can say where it is."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import os

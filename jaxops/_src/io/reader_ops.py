@@ -1,5 +1,7 @@
 """The ops that make readers and read from them, on the host."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """TFRecord framing: a length, its checksum, the data, and the data's checksum."""
 
+from __future__ import annotations
+
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

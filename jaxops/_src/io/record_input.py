@@ -1,5 +1,7 @@
 """Shuffled batches of the records in TFRecord files."""
 
+from __future__ import annotations
+
 import collections
 import glob
 import itertools

@@ -1,5 +1,7 @@
 """Writes TFRecord files."""
 
+from __future__ import annotations
+
 import threading
 import zlib
 from typing import Any, Self

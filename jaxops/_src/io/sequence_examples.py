@@ -1,5 +1,7 @@
 """Parses `SequenceExample` records: a context, as in an `Example`, and lists of steps."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 

@@ -1,5 +1,7 @@
 """Sparse tensors as TensorFlow serializes them: a string each for indices, values and shape."""
 
+from __future__ import annotations
+
 import itertools
 from typing import Any, NamedTuple
 

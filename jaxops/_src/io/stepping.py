@@ -1,5 +1,7 @@
 """Keeps the steps of an iterator out of traces."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 

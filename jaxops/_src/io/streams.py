@@ -1,5 +1,7 @@
 """The bytes of a file that may be compressed, a piece at a time."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import stat

@@ -1,5 +1,7 @@
 """NumPy arrays as TensorFlow's `TensorProto` messages, and back."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from typing import Any

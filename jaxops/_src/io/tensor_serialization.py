@@ -1,5 +1,7 @@
 """Single tensors as TensorFlow serializes them."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Unsigned integers in as few bytes as they need, seven bits to a byte and the lowest first."""
 
+from __future__ import annotations
+
 
 def encoded(*numbers: int) -> bytes:
     digits = bytearray()

@@ -1,5 +1,7 @@
 """Reads, writes, finds and names local files."""
 
+from __future__ import annotations
+
 import glob
 import math
 import os

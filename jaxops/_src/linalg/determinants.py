@@ -1,5 +1,7 @@
 """Determinants and their logarithms, with gradients that stay finite at singular matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -4,6 +4,8 @@ Diagonal `k` holds the elements `[i, i + k]`. A band is stored with its highest 
 each padded to the length of the longest.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

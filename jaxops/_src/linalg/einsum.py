@@ -1,5 +1,7 @@
 """Sums of products, written in Einstein's notation."""
 
+from __future__ import annotations
+
 import collections
 import functools
 from collections.abc import Sequence

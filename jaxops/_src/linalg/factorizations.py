@@ -1,5 +1,7 @@
 """The Cholesky, LU and QR factorizations."""
 
+from __future__ import annotations
+
 import functools
 from typing import NamedTuple
 

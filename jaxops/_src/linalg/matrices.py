@@ -1,5 +1,7 @@
 """Checks and small steps on batches of matrices, which are the last two axes of an array."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Products of matrices and of vectors."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """The complex Schur form, which JAX itself has only on the CPU."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Inverses, linear systems and least squares."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

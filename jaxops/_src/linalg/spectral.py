@@ -4,8 +4,10 @@ The derivative of a vector divides by the gaps between its value and the others.
 equal those terms are left out, as in TensorFlow; JAX's own rules give NaN.
 """
 
+from __future__ import annotations
+
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +83,13 @@ def svd(input: TensorLike, *, compute_uv: bool = True, full_matrices: bool = Fal
     )
 
 
-eigh = alias(self_adjoint_eig, "eigh", tensor="input")
+class _Eigh(Protocol):
+    def __call__(
+        self, input: TensorLike = ..., *, compute_v: bool = True, tensor: TensorLike = ...
+    ) -> Eig: ...
+
+
+eigh: _Eigh = alias(self_adjoint_eig, "eigh", tensor="input")
 batch_self_adjoint_eig = alias(self_adjoint_eig, "batch_self_adjoint_eig")
 batch_svd = alias(svd, "batch_svd")
 

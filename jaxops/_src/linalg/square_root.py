@@ -1,5 +1,7 @@
 """The principal square root of a matrix, by way of its Schur form."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

@@ -1,5 +1,7 @@
 """Permutes the axes of an array."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 

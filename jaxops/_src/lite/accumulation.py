@@ -4,6 +4,8 @@ An exact convolution is a matrix product of patches. XLA's own int8 convolution 
 and on a CPU takes ten times as long for few channels.
 """
 
+from __future__ import annotations
+
 import dataclasses
 
 import jax

@@ -4,6 +4,8 @@ Each looks its 256 possible inputs up in a table. With concrete params a table o
 NumPy, whose `exp` rounds as the runtime's does; XLA's may differ in the last bit.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

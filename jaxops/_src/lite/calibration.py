@@ -1,5 +1,7 @@
 """Finds the range of a tensor from batches of its values."""
 
+from __future__ import annotations
+
 import dataclasses
 
 import jax
@@ -64,7 +66,7 @@ class Calibrator:
         )
 
     @op()
-    def update(self, x: TensorLike) -> "Calibrator":
+    def update(self, x: TensorLike) -> Calibrator:
         """The calibrator that has also seen `x`. No gradient passes."""
         batch = convert.tensor(x, "x", dtypes.FLOAT, hint=np.float32)
         if self.axis is not None:

@@ -1,5 +1,7 @@
 """The layers that work on each element alone: arithmetic, and the ways in and out of integers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

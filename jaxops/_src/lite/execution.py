@@ -1,5 +1,7 @@
 """Runs a graph's nodes as layers."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Turns a function that is built from the layers into a `.tflite`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """gemmlowp's arithmetic on `int32`. A number "with n integer bits" has 31 - n after its point."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A model between the file and the layers: tensors, and the builtins that join them."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np

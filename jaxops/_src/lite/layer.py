@@ -1,5 +1,7 @@
 """What the layers share: their arguments, and the clamp and the gradient that end each."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 

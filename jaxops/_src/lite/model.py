@@ -1,5 +1,7 @@
 """An int8 `.tflite` as a JAX function."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +21,7 @@ from jaxops._src.lite.tensor import QuantizedTensor
 
 
 @op(kind="host")
-def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> "Model":
+def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> Model:
     """Opens an int8 `.tflite`, or its bytes, to compute what `runtime` computes.
 
     A damaged file raises `ValueError`. So does a model with ops or types that are not supported,

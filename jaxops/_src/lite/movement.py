@@ -1,5 +1,7 @@
 """The layers that move integers without changing them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """The map between real numbers and a tensor's integers."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -84,7 +86,7 @@ class QuantizationParams:
         *,
         dtype: DTypeLike = jnp.int8,
         axis: int | None = None,
-    ) -> "QuantizationParams":
+    ) -> QuantizationParams:
         """The params that cover `[low, high]`, once that is widened to hold 0.
 
         Symmetric ones have their zero point in the middle of a narrow range. A range of only 0
@@ -111,7 +113,7 @@ class QuantizationParams:
         dtype: DTypeLike = jnp.int8,
         axis: int | None = None,
         narrow_range: bool = False,
-    ) -> "QuantizationParams":
+    ) -> QuantizationParams:
         """The levels that TensorFlow's fake quantization gives `[min, max]`.
 
         It shifts a range until it holds 0, where `from_range` widens it.
@@ -123,7 +125,7 @@ class QuantizationParams:
 
     @classmethod
     @op()
-    def from_tensor_details(cls, details: Mapping[str, Any]) -> "QuantizationParams":
+    def from_tensor_details(cls, details: Mapping[str, Any]) -> QuantizationParams:
         """The params in an entry of an interpreter's `get_input_details()` and the like."""
         if not isinstance(details, Mapping) or {"dtype", "quantization_parameters"} - set(details):
             raise TypeError("details must be one dict with dtype and quantization_parameters")

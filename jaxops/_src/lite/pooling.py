@@ -1,5 +1,7 @@
 """The layers that reduce: pools and the mean."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

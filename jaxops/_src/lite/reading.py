@@ -1,5 +1,7 @@
 """Reads a `.tflite`, and trusts none of its sizes, offsets or indices."""
 
+from __future__ import annotations
+
 import math
 import struct
 from collections.abc import Iterable, Iterator

@@ -1,5 +1,7 @@
 """Lets `export` see which layers a function calls."""
 
+from __future__ import annotations
+
 import contextlib
 import contextvars
 from collections.abc import Iterator

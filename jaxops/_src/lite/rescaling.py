@@ -4,6 +4,8 @@ Each is built outside a kernel: concrete scales then take NumPy's `float64`, and
 pay for `Double`.
 """
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax
@@ -37,7 +39,7 @@ class InFloat64(NamedTuple):
     factor: Double
 
     @classmethod
-    def of(cls, a: Any, b: Any, c: Any) -> "InFloat64":
+    def of(cls, a: Any, b: Any, c: Any) -> InFloat64:
         """For `a * b / c`."""
         if is_traced(a, b, c):
             return cls(_ratio(a, b, c))
@@ -57,7 +59,7 @@ class InFixedPoint(NamedTuple):
     shift: Any
 
     @classmethod
-    def of(cls, a: Any, b: Any, c: Any) -> "InFixedPoint":
+    def of(cls, a: Any, b: Any, c: Any) -> InFixedPoint:
         """For `a * b / c`."""
         if is_traced(a, b, c):
             return _in_fixed_point(a, b, c)
@@ -65,7 +67,7 @@ class InFixedPoint(NamedTuple):
         return cls._normalized(np, np.floor(fraction * 2.0**31 + 0.5).astype(np.uint32), shift)
 
     @classmethod
-    def _normalized(cls, xp: Any, mantissa: Any, shift: Any) -> "InFixedPoint":
+    def _normalized(cls, xp: Any, mantissa: Any, shift: Any) -> InFixedPoint:
         carry = mantissa >> 31
         mantissa, shift = (mantissa >> carry).astype(np.int32), shift + carry.astype(np.int32)
         return cls(xp.where(shift < -31, 0, mantissa), xp.where(shift < -31, 0, shift))

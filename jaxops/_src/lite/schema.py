@@ -1,5 +1,7 @@
 """How LiteRT's schema spells the builtins and their options."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 from jaxops._src.base.extras import import_extra

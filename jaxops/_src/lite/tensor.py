@@ -1,5 +1,7 @@
 """What the layers pass to each other."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 

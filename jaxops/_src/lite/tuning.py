@@ -1,5 +1,7 @@
 """A loaded model's weights and biases as real numbers, and the way back to its integers."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from typing import Any
 

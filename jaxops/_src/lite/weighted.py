@@ -1,5 +1,7 @@
 """The layers with weights."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

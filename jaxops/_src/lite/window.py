@@ -1,5 +1,7 @@
 """The window that a convolution or a pool moves over the height and width of an NHWC tensor."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +27,7 @@ class Window(NamedTuple):
     @classmethod
     def of(
         cls, shape: tuple[int, ...], size: Any, strides: Any, padding: Any, dilations: Any = 1
-    ) -> "Window":
+    ) -> Window:
         """Checks a layer's arguments for an input of `shape`."""
         window = cls(
             _pair(size, "the filter's size"),

@@ -1,5 +1,7 @@
 """Makes the bytes of a `.tflite`: of a new graph, or of an old file with other constants."""
 
+from __future__ import annotations
+
 import collections
 import copy
 import io

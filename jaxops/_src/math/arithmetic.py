@@ -1,5 +1,7 @@
 """Sums, differences, products and powers."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """Operations on the bits of integers."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,5 +1,7 @@
 """Conversions between element types, by value and by bits."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Comparisons, and logic on their results."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,7 +1,9 @@
 """Counts of values in bins."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +42,7 @@ def bincount(
     """
     bins = convert.tensor(arr, "arr", dtypes.INTEGER)
     require(lambda bins: bins >= 0, "arr must not be negative, got {}", bins)
-    if np.ndim(size) or (weights is not None and bins.ndim and not np.ndim(weights)):
+    if np.ndim(cast(Any, size)) or (weights is not None and bins.ndim and not np.ndim(weights)):
         raise TypeError(
             "the arguments are (arr, size, weights): pass an array as weights=, and a number of "
             "bins as size= in place of minlength and maxlength"

@@ -1,5 +1,7 @@
 """Cumulative sums and products."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Quotients and remainders."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -5,6 +5,8 @@ multipliers, and their last bits reach the result. With 64-bit types off, and on
 `float64` to repeat that in. Only finite values are represented.
 """
 
+from __future__ import annotations
+
 import dataclasses
 
 import jax
@@ -32,19 +34,19 @@ class Double:
     exponent: jax.Array
 
     @classmethod
-    def constant(cls, value: float | np.ndarray) -> "Double":
+    def constant(cls, value: float | np.ndarray) -> Double:
         fraction, exponent = np.frexp(np.abs(value))
         mantissa = wide.wide(np.ldexp(fraction, _TOP_BIT + 1).astype(np.uint64))
         exponent = np.where(value, exponent - _TOP_BIT - 1, _EXPONENT_OF_ZERO).astype(np.int32)
         return cls(as_jax(np.less(value, 0)), mantissa, as_jax(exponent))
 
     @classmethod
-    def of_int32(cls, value: jax.Array) -> "Double":
+    def of_int32(cls, value: jax.Array) -> Double:
         magnitude = wide.widened(jnp.abs(value).astype(jnp.uint32))
         return _normalized(value < 0, magnitude, jnp.zeros_like(value, jnp.int32))
 
     @classmethod
-    def of_float32(cls, value: jax.Array) -> "Double":
+    def of_float32(cls, value: jax.Array) -> Double:
         bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.int32)
         biased = (bits >> 23) & 0xFF
         mantissa = (bits & 0x7FFFFF) | jnp.where(biased > 0, 1 << 23, 0).astype(jnp.int32)
@@ -59,12 +61,12 @@ class Double:
         magnitude = lax.bitcast_convert_type(bits, jnp.float32)
         return jnp.where(self.negative, -magnitude, magnitude)
 
-    def split(self) -> tuple["Double", jax.Array]:
+    def split(self) -> tuple[Double, jax.Array]:
         """`fraction` and `exponent` of a value that is not zero, as C's `frexp` gives them."""
         fraction = Double(self.negative, self.mantissa, jnp.full_like(self.exponent, -_TOP_BIT - 1))
         return fraction, self.exponent + _TOP_BIT + 1
 
-    def times_power_of_two(self, power: int) -> "Double":
+    def times_power_of_two(self, power: int) -> Double:
         return Double(self.negative, self.mantissa, self.exponent + power)
 
     def truncated(self) -> Wide:
@@ -76,22 +78,22 @@ class Double:
         halves = self.mantissa >> jnp.maximum(-self.exponent - 1, 1)
         return wide.negated_if(self.negative, (halves + wide.constant(1)) >> 1)
 
-    def __neg__(self) -> "Double":
+    def __neg__(self) -> Double:
         return Double(~self.negative, self.mantissa, self.exponent)
 
-    def __add__(self, other: "Double") -> "Double":
+    def __add__(self, other: Double) -> Double:
         exponent = jnp.maximum(self.exponent, other.exponent) + 2
         total = self._signed_at(exponent) + other._signed_at(exponent)
         negative = wide.is_negative(total)
         return _normalized(negative, wide.negated_if(negative, total), exponent)._rounded_to(53)
 
-    def __mul__(self, other: "Double") -> "Double":
+    def __mul__(self, other: Double) -> Double:
         high = wide.multiply_high(self.mantissa, other.mantissa)
         product = _sticky(high, self.mantissa * other.mantissa)
         exponent = self.exponent + other.exponent + 64
         return _normalized(self.negative ^ other.negative, product, exponent)._rounded_to(53)
 
-    def __truediv__(self, other: "Double") -> "Double":
+    def __truediv__(self, other: Double) -> Double:
         def next_bit(_: int, state: tuple[Wide, Wide]) -> tuple[Wide, Wide]:
             quotient, remainder = state
             fits = ~(remainder < other.mantissa)
@@ -114,7 +116,7 @@ class Double:
         aligned = _sticky(self.mantissa >> shift, self.mantissa << (64 - shift))
         return wide.negated_if(self.negative, aligned)
 
-    def _rounded_to(self, bits: int) -> "Double":
+    def _rounded_to(self, bits: int) -> Double:
         dropped = _TOP_BIT + 1 - bits
         is_odd = wide.widened((self.mantissa >> dropped).low & 1)
         kept = (self.mantissa + wide.constant(2 ** (dropped - 1) - 1) + is_odd) >> dropped

@@ -1,5 +1,7 @@
 """What the elementwise ops share: broadcasting, precision, and derivatives given by hand."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias

@@ -1,5 +1,7 @@
 """Roots, exponentials and logarithms."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

@@ -1,5 +1,7 @@
 """Rounding, neighbouring floats, and tests for infinity and NaN."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

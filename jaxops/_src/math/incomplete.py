@@ -4,6 +4,8 @@ JAX's own have no second derivative by `a`, and for beta not even a first. In `f
 lose most digits once `a` is in the thousands.
 """
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 

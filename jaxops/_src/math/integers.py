@@ -1,5 +1,7 @@
 """Means and roots of integers that are exact without a wider type."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

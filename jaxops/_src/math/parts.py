@@ -1,5 +1,7 @@
 """The parts of a number: real and imaginary, magnitude, angle and sign."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,5 +1,7 @@
 """Reductions over axes. The functions here hide Python's `sum`, `max`, `min`, `all` and `any`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias

@@ -1,5 +1,7 @@
 """Reductions over the rows that share a segment id."""
 
+from __future__ import annotations
+
 import functools
 import math
 from typing import Any, Literal
@@ -8,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, raw, sizes, static, symbolic
+from jaxops._src.base import convert, dtypes, full_width, raw, sizes, static, symbolic
 from jaxops._src.base.checks import require, require_ascending, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.indexing import add_at, in_range, max_at, min_at, multiply_at, read, set_at
+from jaxops._src.base.routes import routed
 from jaxops._src.base.tracing import on_host
 from jaxops._src.math.elementwise import with_derivatives, without_slope_if
 from jaxops._src.math.integers import integer_mean
@@ -29,6 +32,7 @@ _LANES = 4
 
 _COUNTED = raw.keyword("num_segments")
 _UNCOUNTED = raw.fixed(None)
+_WHOLE_DATA = full_width.route(("data",))
 
 
 @version("SegmentSumV2", num_segments=_COUNTED)
@@ -84,8 +88,8 @@ def _segment_min_v2(data: Any, segment_ids: Any, num_segments: Any) -> jax.Array
     return _sorted("min", data, segment_ids, num_segments)
 
 
-@version("SegmentMaxV2", num_segments=_COUNTED, calls=_segment_max_v2)
-@op("SegmentMax", num_segments=_UNCOUNTED)
+@version("SegmentMaxV2", num_segments=_COUNTED, calls=routed(_segment_max_v2, _WHOLE_DATA))
+@op("SegmentMax", int64=("data",), num_segments=_UNCOUNTED)
 def segment_max(
     data: TensorLike, segment_ids: TensorLike, *, num_segments: int | None = None
 ) -> jax.Array:
@@ -100,8 +104,8 @@ def segment_max(
     return _sorted("max", data, segment_ids, num_segments, zero_if_empty=True)
 
 
-@version("SegmentMinV2", num_segments=_COUNTED, calls=_segment_min_v2)
-@op("SegmentMin", num_segments=_UNCOUNTED)
+@version("SegmentMinV2", num_segments=_COUNTED, calls=routed(_segment_min_v2, _WHOLE_DATA))
+@op("SegmentMin", int64=("data",), num_segments=_UNCOUNTED)
 def segment_min(
     data: TensorLike, segment_ids: TensorLike, *, num_segments: int | None = None
 ) -> jax.Array:
@@ -142,7 +146,7 @@ def unsorted_segment_prod(
     return _unsorted("prod", data, segment_ids, num_segments)
 
 
-@op("UnsortedSegmentMax")
+@op("UnsortedSegmentMax", int64=("data",))
 def unsorted_segment_max(data: TensorLike, segment_ids: TensorLike, num_segments: int) -> jax.Array:
     """The maximum of each segment's slices, with the arguments of `unsorted_segment_sum`.
 
@@ -152,7 +156,7 @@ def unsorted_segment_max(data: TensorLike, segment_ids: TensorLike, num_segments
     return _unsorted("max", data, segment_ids, num_segments)
 
 
-@op("UnsortedSegmentMin")
+@op("UnsortedSegmentMin", int64=("data",))
 def unsorted_segment_min(data: TensorLike, segment_ids: TensorLike, num_segments: int) -> jax.Array:
     """The minimum of each segment's slices, with the arguments of `unsorted_segment_sum`.
 

@@ -1,5 +1,7 @@
 """Ops that pick each element from one of their operands."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

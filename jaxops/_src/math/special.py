@@ -1,5 +1,7 @@
 """The error, Bessel, gamma and zeta functions."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

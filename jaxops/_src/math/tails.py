@@ -4,6 +4,8 @@ A small tail is never found as 1 less the other, which would lose its digits and
 derivatives. Each formula gets harmless operands where another one applies.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Circular and hyperbolic functions, and their inverses."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 from jax import lax

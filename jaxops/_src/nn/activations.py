@@ -1,5 +1,7 @@
 """Activation functions. At a kink, each has TensorFlow's gradient."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 

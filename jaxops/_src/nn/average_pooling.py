@@ -1,5 +1,7 @@
 """The mean of each window, and its gradient."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

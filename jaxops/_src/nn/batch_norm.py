@@ -1,5 +1,7 @@
 """Batch normalization in training and in inference, and its gradients as ops."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, NamedTuple
 

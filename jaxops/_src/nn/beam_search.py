@@ -1,5 +1,7 @@
 """The prefix beam search of CTC (Hannun et al., 2014), a frame at a time."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Samples classes by how often they occur, and finds the true classes among a sample."""
 
+from __future__ import annotations
+
 import os
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Biases, and what else the ops that treat each channel alone have in common."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

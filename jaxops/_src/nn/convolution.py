@@ -1,5 +1,7 @@
 """Convolutions in two and three dimensions, and their gradients."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -3,6 +3,8 @@
 Inputs have their channels last, and filters the shape `(*window, inputs in a group, outputs)`.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from typing import Any

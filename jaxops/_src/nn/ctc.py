@@ -1,5 +1,7 @@
 """The loss of connectionist temporal classification (Graves et al., 2006)."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Reads label sequences off the logits of a network that was trained with `ctc_loss`."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

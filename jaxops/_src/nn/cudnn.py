@@ -5,6 +5,8 @@ layer, forward before backward. A layer has a matrix for each gate that takes th
 each gate that takes the state, and then the projection if there is one; and two biases a gate.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """Translates between orders of axes such as `NHWC`, and moves blocks of pixels into channels."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

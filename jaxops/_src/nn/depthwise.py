@@ -1,5 +1,7 @@
 """The convolution that filters each channel by itself, and its gradients."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Pools that shrink an image by any ratio, with cells of two sizes in a random order."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Classification losses, and the penalty on weights."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

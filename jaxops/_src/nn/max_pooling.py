@@ -1,5 +1,7 @@
 """The maximum of each window."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """The first and second gradients of the max pools, as ops of their own."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -3,6 +3,8 @@
 Arrays have their channels last, and positions count the places of one image row by row.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Grayscale dilation, and its gradients."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

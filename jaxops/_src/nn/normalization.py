@@ -1,5 +1,7 @@
 """Normalization by given statistics, and by the neighbouring channels."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Copies each window into the channels."""
 
+from __future__ import annotations
+
 import jax
 
 from jaxops._src.base import convert

@@ -1,5 +1,7 @@
 """Rectifiers on quantized tensors, which clamp the integers and keep their range."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Biases and normalization on 8-bit tensors, with TensorFlow's integers and ranges."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

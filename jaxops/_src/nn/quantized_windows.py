@@ -1,5 +1,7 @@
 """The convolution and the pools of 8-bit images that carry a range."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """The greatest elements along the last axis, and the element of a given rank."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Derives a gradient op from the op whose gradient it is."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import jax

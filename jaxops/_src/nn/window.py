@@ -1,5 +1,7 @@
 """The window that convolutions, pools and patches move over the spatial axes of a tensor."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -50,7 +52,7 @@ class Window(NamedTuple):
         dilations: Any = 1,
         explicit_paddings: Any = None,
         channel_axis: int = -1,
-    ) -> "Window":
+    ) -> Window:
         """Reads TensorFlow's arguments. With no `explicit_paddings`, an op lacks `EXPLICIT`."""
         rank = len(shape)
         extent = _spatial(shape, channel_axis)
@@ -86,7 +88,7 @@ class Window(NamedTuple):
         padding: Any,
         channel_axis: int = -1,
         explicit_paddings: Any = None,
-    ) -> "Window":
+    ) -> Window:
         """A window that holds some of the input wherever it stands."""
         size = spatial_sizes(ksize, "ksize", len(shape), channel_axis)
         options = dict(explicit_paddings=explicit_paddings, channel_axis=channel_axis)
@@ -159,7 +161,7 @@ class Window(NamedTuple):
             starts = [0] * padded.ndim
         return lax.slice(padded, starts, np.add(starts, lengths).tolist(), (1, *self.strides, 1))
 
-    def mirrored(self, grad: jax.Array) -> tuple[jax.Array, "Window"]:
+    def mirrored(self, grad: jax.Array) -> tuple[jax.Array, Window]:
         """`grad` with gaps for the strides, and a window on that whose output has `extent`.
 
         At each position its taps, in reverse order, are the results to which that position went.

@@ -1,5 +1,7 @@
 """Sums and products of 8-bit tensors, as `int32` with a range."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Fake quantization: rounding to an integer grid, in floating point, with a gradient."""
 
+from __future__ import annotations
+
 import functools
 import math
 from typing import Any, Literal, NamedTuple
@@ -194,7 +196,7 @@ class _Grid(NamedTuple):
     @classmethod
     def of(
         cls, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, rank: int
-    ) -> "_Grid":
+    ) -> _Grid:
         low, high = (lax.stop_gradient(end).astype(jnp.float32) for end in (low, high))
         first, last = jnp.float32(narrow_range), jnp.float32((1 << num_bits) - 1)
         valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)

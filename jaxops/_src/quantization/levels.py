@@ -1,5 +1,7 @@
 """The scalars that quantized arithmetic derives from ranges, rounded as TensorFlow rounds them."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

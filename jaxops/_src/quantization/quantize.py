@@ -1,5 +1,7 @@
 """Between real values and integers, in TensorFlow's three modes."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

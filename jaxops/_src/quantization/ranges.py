@@ -1,5 +1,7 @@
 """The `(min, max)` ranges that travel beside TensorFlow's quantized tensors."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

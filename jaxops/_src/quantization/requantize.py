@@ -1,5 +1,7 @@
 """From the 32-bit sums of quantized arithmetic back to 8 bits."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

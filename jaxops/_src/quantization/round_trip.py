@@ -1,5 +1,7 @@
 """Symmetric quantization and dequantization in one step."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

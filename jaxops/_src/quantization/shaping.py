@@ -1,5 +1,7 @@
 """Joins and reshapes quantized tensors."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence, Sized
 
 import jax

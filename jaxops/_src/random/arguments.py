@@ -1,5 +1,7 @@
 """The arguments that the keyed and the stateless samplers have in common."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax
@@ -9,6 +11,7 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, halves, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor
+from jaxops._src.base.tracing import as_jax
 from jaxops._src.random import categories, draws
 from jaxops._src.random.philox import KeyCounter
 
@@ -28,7 +31,7 @@ def single_key(key: Any) -> jax.Array:
             "a sampler takes one in place of TensorFlow's seed, as its first argument"
         )
     if not jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
-        key = jax.random.wrap_key_data(convert.tensor(key, "key"))
+        key = jax.random.wrap_key_data(as_jax(convert.tensor(key, "key")))
     if key.ndim:
         raise ValueError(
             f"key must be a single key, got shape {key.shape}; use jax.vmap for several"

@@ -3,6 +3,8 @@
 A new sampler needs only a `Distribution`, which it passes to `sample_candidates`.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, NamedTuple, Protocol
 

@@ -4,6 +4,8 @@ The sums are kept in 64-bit fixed point. In `float32` a rare class of a large vo
 vanish in them, and the draws would stray from TensorFlow's, which sums in `float64`.
 """
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

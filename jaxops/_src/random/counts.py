@@ -4,6 +4,8 @@ Both invert their distribution function. The usual rejection methods subtract la
 in `float32` that distorts them once the rate or the number of trials is large.
 """
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 

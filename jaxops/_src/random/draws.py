@@ -4,6 +4,8 @@
 types are off, so the numbers are the same in both modes, up to rounding.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """The gamma distribution, by the method of Marsaglia and Tsang (2000)."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,5 +1,7 @@
 """The plain samplers that take a JAX key. They draw from a stream of Philox that it selects."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

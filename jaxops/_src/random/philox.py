@@ -1,5 +1,7 @@
 """Philox 4x32-10 (Salmon et al., 2011), and the streams of it that seeds and JAX keys select."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

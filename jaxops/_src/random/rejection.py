@@ -1,5 +1,7 @@
 """Rejection sampling of a whole array at once."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import jax

@@ -1,5 +1,7 @@
 """Samplers that give TensorFlow's own numbers for a seed."""
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import jax

@@ -1,5 +1,7 @@
 """Normal distributions cut to any interval, by inverting the distribution function."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,5 +1,7 @@
 """Discrete Fourier transforms over the last one, two or three axes."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

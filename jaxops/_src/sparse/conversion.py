@@ -1,5 +1,7 @@
 """The ops that take loose indices and values."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

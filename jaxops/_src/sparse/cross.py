@@ -1,5 +1,7 @@
 """Feature crosses: every combination of one feature from each input, row by row."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence

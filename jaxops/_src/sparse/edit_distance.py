@@ -1,5 +1,7 @@
 """The Levenshtein distance between sequences that lie along the last axis of sparse tensors."""
 
+from __future__ import annotations
+
 import functools
 import math
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Looks up and combines the embeddings of each row's ids."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Gives every row of a sparse tensor at least one entry."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """Checks the loose indices and values from which sparse tensors are made."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Reductions over the entries that share a group number."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -23,7 +25,7 @@ class Groups(NamedTuple):
     size: int
 
     @classmethod
-    def of_rows(cls, a: SparseTensor) -> "Groups":
+    def of_rows(cls, a: SparseTensor) -> Groups:
         """Groups the entries that differ only in their last index."""
         if a.ndim == 2 and not symbolic.exceeds(a.shape[0], a.capacity):
             return cls(a.indices[:, 0], a.shape[0])

@@ -4,6 +4,8 @@ Concrete indices are laid out with NumPy, also while a `jit` is being traced, an
 room that they need. Traced ones keep their number, with padding at the end.
 """
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Sequence

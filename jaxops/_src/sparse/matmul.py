@@ -1,5 +1,7 @@
 """Products of a sparse matrix and a dense one."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable

@@ -4,6 +4,8 @@ The merged sequence is cut into lanes of equal length. A binary search finds whe
 in both lists, and then all lanes merge side by side, one element per step.
 """
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The operators of the sparse types. The ops import those types, so these are added afterwards."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from jaxops._src.sparse import matmul, union, with_dense

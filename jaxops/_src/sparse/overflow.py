@@ -4,6 +4,8 @@ With 64-bit types off, a sparse tensor holds TensorFlow's `int64` values as `int
 knows which of the two it was given.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

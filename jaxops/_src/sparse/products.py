@@ -5,6 +5,8 @@ entry whose row is out of range is dropped, and a column out of range reads zero
 kernel holds an `entries x width` array.
 """
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Sums and maxima over axes of a sparse tensor. Implicit zeros take no part."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple

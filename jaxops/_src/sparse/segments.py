@@ -1,5 +1,7 @@
 """Sums and averages of chosen rows of a table: embedding bags."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Literal
 

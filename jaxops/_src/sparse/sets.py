@@ -1,5 +1,7 @@
 """Sets of integers or strings, held along the last axis of a dense or sparse tensor."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator

@@ -1,5 +1,7 @@
 """Ops that move a sparse tensor's entries to other indices."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Sequence

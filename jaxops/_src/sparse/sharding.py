@@ -1,5 +1,7 @@
 """Sparse matrices and embedding tables whose rows are spread over the devices of a mesh."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -52,7 +54,7 @@ class RowSharding:
         return NamedSharding(self.mesh, jax.P(self.axis))
 
     @op()
-    def partition(self, a: SparseTensor) -> "ShardedSparseTensor":
+    def partition(self, a: SparseTensor) -> ShardedSparseTensor:
         """Gives each device a run of whole rows of a concrete matrix, with like numbers of entries.
 
         With several processes, each calls it with the same matrix.
@@ -156,7 +158,7 @@ class ShardedSparseTensor:
         return assemble(self.indices, self.values, self.nnz[0], self.shape)
 
     @op()
-    def with_values(self, values: TensorLike) -> "ShardedSparseTensor":
+    def with_values(self, values: TensorLike) -> ShardedSparseTensor:
         """The same pattern with other values, in the order of `indices`. Padding is zeroed."""
         sharded_operand(self, "the tensor")
         data = convert.tensor(values, "values")
@@ -164,7 +166,7 @@ class ShardedSparseTensor:
         return _with_values(self, data)
 
     @op()
-    def astype(self, dtype: DTypeLike) -> "ShardedSparseTensor":
+    def astype(self, dtype: DTypeLike) -> ShardedSparseTensor:
         """The same pattern, with the values cast to `dtype`."""
         sharded_operand(self, "the tensor")
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
@@ -194,7 +196,7 @@ class ShardedSparseTensor:
 
         def __matmul__(self, dense: TensorLike) -> jax.Array: ...
 
-    def _outside_shard_map(self) -> "ShardedSparseTensor":
+    def _outside_shard_map(self) -> ShardedSparseTensor:
         if len(self.nnz) != self.sharding.count:
             raise ValueError("inside a shard_map, call the op on the tensor's block()")
         return sharded_operand(self, "the tensor")

@@ -1,5 +1,7 @@
 """Softmax over the stored entries of each row."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """The sparse tensor type."""
 
+from __future__ import annotations
+
 import functools
 import json
 import math
@@ -86,13 +88,13 @@ class SparseTensor:
         dense_shape: Any,
         *,
         return_positions: Literal[False] = False,
-    ) -> "SparseTensor": ...
+    ) -> SparseTensor: ...
 
     @overload
     @classmethod
     def from_coo(
         cls, indices: Any, values: Any, dense_shape: Any, *, return_positions: Literal[True]
-    ) -> tuple["SparseTensor", jax.Array]: ...
+    ) -> tuple[SparseTensor, jax.Array]: ...
 
     @classmethod
     @op()
@@ -114,7 +116,7 @@ class SparseTensor:
 
     @classmethod
     @op(strings=("x",))
-    def from_dense(cls, x: TensorLike, size: int | None = None) -> "SparseTensor":
+    def from_dense(cls, x: TensorLike, size: int | None = None) -> SparseTensor:
         """The non-zero elements of `x`. Traced, and without `size`, the capacity is `x.size`."""
         dense = on_host(convert.tensor(x, "x"))
         size = sizes.optional_size(size)
@@ -126,7 +128,7 @@ class SparseTensor:
 
     @classmethod
     @op(kind="host")
-    def from_scipy(cls, matrix: Any) -> "SparseTensor":
+    def from_scipy(cls, matrix: Any) -> SparseTensor:
         """From a SciPy sparse array or matrix of any format."""
         if not hasattr(matrix, "tocoo"):
             raise TypeError(f"expected a SciPy sparse array or matrix, got {type(matrix).__name__}")
@@ -135,7 +137,7 @@ class SparseTensor:
 
     @classmethod
     @op()
-    def from_bcoo(cls, matrix: Any) -> "SparseTensor":
+    def from_bcoo(cls, matrix: Any) -> SparseTensor:
         """From a `jax.experimental.sparse.BCOO`. Its batch and dense axes become sparse ones."""
         from jax.experimental.sparse import BCOO
 
@@ -198,7 +200,7 @@ class SparseTensor:
         return BCOO(arrays, shape=self.shape, indices_sorted=True, unique_indices=True)
 
     @op(strings=("values",))
-    def with_values(self, values: TensorLike) -> "SparseTensor":
+    def with_values(self, values: TensorLike) -> SparseTensor:
         """The same pattern with other values, given in the order of `indices`.
 
         This is the way to differentiate by a tensor's values. Those at padding are zeroed.
@@ -208,7 +210,7 @@ class SparseTensor:
         return assemble(self.indices, zeroed(~is_stored(self), data), self.nnz, self.shape)
 
     @op()
-    def astype(self, dtype: DTypeLike) -> "SparseTensor":
+    def astype(self, dtype: DTypeLike) -> SparseTensor:
         """The same pattern, with the values cast to `dtype`."""
         operand(self, "the tensor")
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
@@ -216,7 +218,7 @@ class SparseTensor:
         return assemble(self.indices, spoiled_if_lost(self, values), self.nnz, self.shape)
 
     @op(strings=("self",))
-    def retain(self, mask: TensorLike, *, size: int | None = None) -> "SparseTensor":
+    def retain(self, mask: TensorLike, *, size: int | None = None) -> SparseTensor:
         """The entries for which `mask`, a bool for each place in `indices`, is true.
 
         >>> a = SparseTensor([[0], [1], [2]], [5, -6, 7], [3])
@@ -232,21 +234,21 @@ class SparseTensor:
         return laid_out(layout, self.values, self.shape, sizes.optional_size(size), self)
 
     @op(strings=("self",))
-    def pad_to(self, capacity: int) -> "SparseTensor":
+    def pad_to(self, capacity: int) -> SparseTensor:
         """The same tensor with this capacity. Tensors of one capacity share a compilation."""
         operand(self, "the tensor", None)
         capacity = static.integer(capacity, "capacity", 0)
         return sized(self.indices, self.values, is_stored(self).sum(), self.shape, capacity, self)
 
     @op()
-    def trim(self) -> "SparseTensor":
+    def trim(self) -> SparseTensor:
         """The same tensor without padding. `nnz` must be concrete."""
         if is_traced(self.nnz):
             raise ValueError("nnz is traced, so the size of the result is unknown; use pad_to")
         return operand(self, "the tensor", None).pad_to(int(self.nnz))
 
     @op(strings=("self",))
-    def transpose(self, axes: Sequence[int] | None = None) -> "SparseTensor":
+    def transpose(self, axes: Sequence[int] | None = None) -> SparseTensor:
         """Permutes the axes, by default into reverse order. It sorts the entries again."""
         require_complete(self.nnz, self.capacity, "the tensor")
         given = range(self.ndim)[::-1] if axes is None else static.integers(axes, "axes")
@@ -262,7 +264,7 @@ class SparseTensor:
         return laid_out(layout, self.values, shape, self.capacity, self)
 
     @property
-    def T(self) -> "SparseTensor":
+    def T(self) -> SparseTensor:
         """The tensor with its axes in reverse order."""
         return self.transpose()
 
@@ -274,10 +276,10 @@ class SparseTensor:
         def __radd__(self, other: Any) -> Any: ...
         def __sub__(self, other: Any) -> Any: ...
         def __rsub__(self, dense: TensorLike) -> jax.Array: ...
-        def __mul__(self, dense: TensorLike) -> "SparseTensor": ...
-        def __rmul__(self, dense: TensorLike) -> "SparseTensor": ...
-        def __truediv__(self, dense: TensorLike) -> "SparseTensor": ...
-        def __neg__(self) -> "SparseTensor": ...
+        def __mul__(self, dense: TensorLike) -> SparseTensor: ...
+        def __rmul__(self, dense: TensorLike) -> SparseTensor: ...
+        def __truediv__(self, dense: TensorLike) -> SparseTensor: ...
+        def __neg__(self) -> SparseTensor: ...
 
     def __repr__(self) -> str:
         if not isinstance(self.values, jax.Array | np.ndarray | Wide) or self.values.ndim != 1:

@@ -1,5 +1,7 @@
 """In `raw_ops`, a sparse tensor is TensorFlow's triple of indices, values and dense shape."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

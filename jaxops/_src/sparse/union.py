@@ -1,5 +1,7 @@
 """Elementwise ops on two sparse tensors, whose result has the entries of both."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """Elementwise ops on a sparse tensor and a dense one."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """What the dense and the sparse accumulator share: steps, counts, and the taking of a result."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

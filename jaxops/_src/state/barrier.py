@@ -1,5 +1,7 @@
 """Gathers the components of elements by key, and lets the complete ones out in batches."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple

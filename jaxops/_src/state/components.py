@@ -4,6 +4,8 @@ The store is a pytree with the structure of an element. A container works out wh
 write from integers alone, so that strings can stay on the host and the rest on the device.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """What containers share: each has a `failed` flag, and a refused change leaves it whole."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import jax

@@ -1,5 +1,7 @@
 """Adds up gradients until there are enough of them."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar

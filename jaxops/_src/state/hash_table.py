@@ -1,5 +1,7 @@
 """A hash table as a value: each change returns the new table."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import math
@@ -38,7 +40,7 @@ class TableEntries(NamedTuple):
 class AssignedRows(NamedTuple):
     """The table that knows some keys, and their row numbers."""
 
-    table: "HashTable"
+    table: HashTable
     rows: Any
 
 
@@ -150,7 +152,7 @@ class HashTable(container.Fallible):
         return self._in_shape(self._rows_of(flat) >= 0, shape)
 
     @op(kind="container")
-    def insert(self, keys: Any, values: TensorLike, *, where: Any = None) -> "HashTable":
+    def insert(self, keys: Any, values: TensorLike, *, where: Any = None) -> HashTable:
         """The table with these entries too. Of a repeated key, the last value stays.
 
         Either all of them fit or none is written. Keys at which `where` is false are skipped.
@@ -186,7 +188,7 @@ class HashTable(container.Fallible):
         return AssignedRows(table, self._in_shape(rows, shape))
 
     @op(kind="container")
-    def remove(self, keys: Any, *, where: Any = None) -> "HashTable":
+    def remove(self, keys: Any, *, where: Any = None) -> HashTable:
         """The table without these keys, which it need not hold. Their room can be used again."""
         self._require_mutable()
         flat, wanted, _ = self._checked(keys, where)
@@ -215,14 +217,14 @@ class HashTable(container.Fallible):
         return entries if size is None else Padded(entries, self.size)
 
     @op(kind="container")
-    def clear(self) -> "HashTable":
+    def clear(self) -> HashTable:
         """The table without any key. Row numbers start at 0 again."""
         container.require_sound(self)
         self._require_mutable()
         return self._emptied(self.capacity)
 
     @op(kind="container")
-    def with_capacity(self, capacity: int) -> "HashTable":
+    def with_capacity(self, capacity: int) -> HashTable:
         """The same entries in a table of another, fixed capacity. Only growth can be traced."""
         container.require_sound(self)
         empty = replaced(self._emptied(capacity), grows=False, stage="mutable")
@@ -291,7 +293,7 @@ class HashTable(container.Fallible):
     def _rows_of(self, keys: Any) -> Any:
         return evaluated_if_concrete(type(self.keys).rows_of, self.keys, keys)
 
-    def _emptied(self, capacity: int) -> "HashTable":
+    def _emptied(self, capacity: int) -> HashTable:
         capacity, shape = static.integer(capacity, "capacity"), self.value_shape
         new = evaluated_if_concrete(
             lambda _: HashTable(self.key_dtype, self.dtype, capacity=capacity, value_shape=shape),
@@ -301,7 +303,7 @@ class HashTable(container.Fallible):
 
     def _with_keys(
         self, keys: Any, wanted: Any, allowed: Any = np.True_
-    ) -> tuple["HashTable", Addition]:
+    ) -> tuple[HashTable, Addition]:
         self._require_mutable()
         if self.reserved_keys:
             allowed &= ~self._uses_reserved(keys, wanted)
@@ -324,7 +326,7 @@ class HashTable(container.Fallible):
             return np.where(is_found, self.values[rows, ...], default)
         return evaluated_if_concrete(_gathered, self.values, rows, default)
 
-    def _written(self, rows: Any, new: Any, chosen: Any) -> "HashTable":
+    def _written(self, rows: Any, new: Any, chosen: Any) -> HashTable:
         write = _stored_on_host if self.is_on_host else _stored
         values, greatest = evaluated_if_concrete(
             write, self.values, self.greatest_value, rows, new, chosen

@@ -1,5 +1,7 @@
 """`KeyIndex` for the tables that hold strings: a dictionary."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 
@@ -20,7 +22,7 @@ class HostIndex:
     dtype: np.dtype
 
     @staticmethod
-    def empty(dtype: np.dtype, *, capacity: int) -> "HostIndex":
+    def empty(dtype: np.dtype, *, capacity: int) -> HostIndex:
         free = versions.Array(np.arange(capacity))
         return HostIndex(versions.Rows({}), free, np.int64(0), dtype)
 
@@ -38,7 +40,7 @@ class HostIndex:
             index = dataclasses.replace(self, rows=rows, count=needed)
         return Addition(index, np.where(wanted, index.rows_of(keys), -1), ranks, needed, succeeds)
 
-    def without_keys(self, keys: np.ndarray, wanted: np.ndarray) -> "HostIndex":
+    def without_keys(self, keys: np.ndarray, wanted: np.ndarray) -> HostIndex:
         held = list(dict.fromkeys(keys[wanted & (self.rows_of(keys) >= 0)].tolist()))
         count = self.count - len(held)
         free = self.free.with_items(np.arange(count, self.count), self.rows.of(held))

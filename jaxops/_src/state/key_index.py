@@ -6,6 +6,8 @@ A lane holds 0, or a row in its low bits and a tag from the key's hash in the ot
 searches in a full index read one bucket and one key, which is what they cost on a CPU.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -58,7 +60,7 @@ class KeyIndex:
 
     @staticmethod
     @kernel
-    def empty(*, capacity: int) -> "KeyIndex":
+    def empty(*, capacity: int) -> KeyIndex:
         return KeyIndex(
             jnp.zeros((capacity, _LANES + 1), jnp.uint32),
             jnp.zeros((capacity, 2), jnp.uint32),
@@ -107,7 +109,7 @@ class KeyIndex:
         return Addition(index, rows, ranks, needed, succeeds)
 
     @kernel
-    def without_keys(self, keys: Wide, wanted: jax.Array) -> "KeyIndex":
+    def without_keys(self, keys: Wide, wanted: jax.Array) -> KeyIndex:
         rows = self.rows_of(keys)
         firsts = _first_places(keys, wanted & (rows >= 0))
         leaves = firsts == jnp.arange(keys.shape[0], dtype=jnp.int32)

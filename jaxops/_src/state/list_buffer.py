@@ -5,6 +5,8 @@ never set, or lies beyond the list's size, has zeros and the length -1. Lengths 
 their own, so that they stay concrete where only the values are traced.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """TensorFlow's list ops, as names for what a `TensorList` does."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Values that may be absent, where whether they are can be traced."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any

@@ -5,6 +5,8 @@ and the others to free rows. `pushed` gives the rows for new elements at `positi
 those of the first `count` of `n` elements. A position or a row of -1 stands for none.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 
@@ -31,10 +33,10 @@ class Ring:
     def rows_at(self, positions: jax.Array) -> jax.Array:
         return (self.head + positions) % self.capacity
 
-    def pushed(self, positions: jax.Array, _priorities: Any) -> tuple["Ring", jax.Array]:
+    def pushed(self, positions: jax.Array, _priorities: Any) -> tuple[Ring, jax.Array]:
         return self, jnp.where(positions >= 0, self.rows_at(positions), -1)
 
-    def popped(self, _size: jax.Array, count: jax.Array, n: int) -> tuple["Ring", jax.Array]:
+    def popped(self, _size: jax.Array, count: jax.Array, n: int) -> tuple[Ring, jax.Array]:
         turns = jnp.arange(n)
         rows = jnp.where(turns < count, self.rows_at(turns), -1)
         return Ring(self.rows_at(count), self.capacity), rows
@@ -50,18 +52,18 @@ class Shuffle:
     key_impl: str = dataclasses.field(metadata=pytrees.STATIC)
 
     @classmethod
-    def empty(cls, key: jax.Array, capacity: int) -> "Shuffle":
+    def empty(cls, key: jax.Array, capacity: int) -> Shuffle:
         data = jax.random.key_data(key).copy()  # Donating the queue must not delete the user's key.
         return cls(jnp.arange(capacity), data, str(jax.random.key_impl(key)))
 
     def rows_at(self, positions: jax.Array) -> jax.Array:
         return read_clamped(self.rows, positions)
 
-    def pushed(self, positions: jax.Array, _priorities: Any) -> tuple["Shuffle", jax.Array]:
+    def pushed(self, positions: jax.Array, _priorities: Any) -> tuple[Shuffle, jax.Array]:
         rows, free = read_in_place(self.rows, positions)
         return dataclasses.replace(self, rows=rows), jnp.where(positions >= 0, free, -1)
 
-    def popped(self, size: jax.Array, count: jax.Array, n: int) -> tuple["Shuffle", jax.Array]:
+    def popped(self, size: jax.Array, count: jax.Array, n: int) -> tuple[Shuffle, jax.Array]:
         def swap(rows: jax.Array, pair: jax.Array) -> tuple[jax.Array, None]:
             return set_at(rows, pair, read_clamped(rows, pair[::-1])), None
 
@@ -88,14 +90,14 @@ class Heap:
     arrivals: jax.Array
 
     @classmethod
-    def empty(cls, capacity: int) -> "Heap":
+    def empty(cls, capacity: int) -> Heap:
         entries = jnp.pad(jnp.arange(capacity, dtype=np.uint32)[:, None], ((0, 0), (3, 0)))
         return cls(entries, jnp.zeros((), np.uint32))
 
     def rows_at(self, positions: jax.Array) -> jax.Array:
         return read_clamped(self.entries, positions)[..., -1].astype(int)
 
-    def pushed(self, positions: jax.Array, priorities: Any) -> tuple["Heap", jax.Array]:
+    def pushed(self, positions: jax.Array, priorities: Any) -> tuple[Heap, jax.Array]:
         def push(entries: jax.Array, new: Any) -> tuple[jax.Array, None]:
             position, entry = new
             path = ((position + 1) >> jnp.arange(len(entries).bit_length() + 1)) - 1
@@ -110,7 +112,7 @@ class Heap:
         heap = Heap(entries, self.arrivals + (positions >= 0).sum(dtype=np.uint32))
         return heap, jnp.where(positions >= 0, free[:, -1].astype(int), -1)
 
-    def popped(self, size: jax.Array, count: jax.Array, n: int) -> tuple["Heap", jax.Array]:
+    def popped(self, size: jax.Array, count: jax.Array, n: int) -> tuple[Heap, jax.Array]:
         def pop(entries: jax.Array, last: jax.Array) -> tuple[jax.Array, None]:
             path = _least_descendants(entries, last)
             below, entry = read_clamped(entries, path[1:]), read_clamped(entries, last)

@@ -1,5 +1,7 @@
 """Keys and priorities of every type as two `uint32` words that compare as they do."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

@@ -1,5 +1,7 @@
 """Shapes that are known in part: -1 stands for any size, and `None` for any rank."""
 
+from __future__ import annotations
+
 from typing import Any, TypeAlias
 
 import numpy as np

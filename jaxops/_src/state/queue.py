@@ -1,5 +1,7 @@
 """A queue of elements that come out in turn, by priority or at random."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any, NamedTuple
@@ -82,27 +84,27 @@ class Queue(container.Fallible):
         pytrees.filled(self, **vars(empty_queue(buffers, capacity, order, key, min_after_dequeue)))
 
     @op(kind="container")
-    def enqueue(self, element: Any, *, evict: bool = False) -> "Queue":
+    def enqueue(self, element: Any, *, evict: bool = False) -> Queue:
         """Adds an element. With `evict`, a full FIFO queue drops its oldest one to make room."""
         return put(self, element, "element", evict=evict)
 
     @op(kind="container")
-    def enqueue_many(self, elements: Any, *, evict: bool = False) -> "Queue":
+    def enqueue_many(self, elements: Any, *, evict: bool = False) -> Queue:
         """Adds the elements that are stacked along the first axis: all of them, or none."""
         return put(self, elements, "elements", is_batch=True, evict=evict)
 
     @op(kind="container")
-    def dequeue(self) -> "Dequeued":
+    def dequeue(self) -> Dequeued:
         """Removes the next element."""
         return _taken(self, ())
 
     @op(kind="container")
-    def dequeue_many(self, n: int) -> "Dequeued":
+    def dequeue_many(self, n: int) -> Dequeued:
         """Removes the next `n` elements, and stacks them."""
         return _taken(self, (static.integer(n, "n", 0),))
 
     @op(kind="container")
-    def dequeue_up_to(self, n: int, *, padded: bool = False) -> "Dequeued":
+    def dequeue_up_to(self, n: int, *, padded: bool = False) -> Dequeued:
         """`dequeue_many`, but a closed queue gives its last elements even if they are fewer.
 
         With `padded`, which a trace needs, they come as `Padded(value, count)`, of length `n`.
@@ -133,13 +135,13 @@ class Queue(container.Fallible):
         return components.read(self.buffers, *evaluated_if_concrete(_drawn, bare, key, n=n))
 
     @op(kind="container")
-    def close(self) -> "Queue":
+    def close(self) -> Queue:
         """Refuses new elements from now on, and lets the last ones out."""
         container.require_sound(self)
         return container.replaced(self, is_closed=evaluated_if_concrete(jnp.ones_like, self.failed))
 
     @op(kind="container")
-    def clear(self) -> "Queue":
+    def clear(self) -> Queue:
         """Drops all elements."""
         container.require_sound(self)
         return container.replaced(self, size=evaluated_if_concrete(jnp.zeros_like, self.size))

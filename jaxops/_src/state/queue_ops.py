@@ -1,5 +1,7 @@
 """TensorFlow's queue ops, in which an element is a list of components."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

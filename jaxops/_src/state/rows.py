@@ -3,6 +3,8 @@
 The rows are read once and written once, so the cost does not depend on the tables' length.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any

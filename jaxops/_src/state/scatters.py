@@ -1,5 +1,7 @@
 """Ops that change some rows or elements of a variable, and return the new variable."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +18,7 @@ from jaxops._src.base.declaration import alias, kernel, op, version
 from jaxops._src.base.tracing import is_traced
 from jaxops._src.math.division import div
 from jaxops._src.state.rows import changed_in_turn
+from jaxops._src.state.spellings import variable_alias
 
 _LOCKED: dict[str, Any] = {"inert": ("use_locking",), "use_locking": True}
 
@@ -113,13 +116,13 @@ def scatter_nd_sub(
     )
 
 
-resource_scatter_update = alias(scatter_update, "resource_scatter_update", resource="ref")
-resource_scatter_add = alias(scatter_add, "resource_scatter_add", resource="ref")
-resource_scatter_sub = alias(scatter_sub, "resource_scatter_sub", resource="ref")
-resource_scatter_mul = alias(scatter_mul, "resource_scatter_mul", resource="ref")
-resource_scatter_div = alias(scatter_div, "resource_scatter_div", resource="ref")
-resource_scatter_min = alias(scatter_min, "resource_scatter_min", resource="ref")
-resource_scatter_max = alias(scatter_max, "resource_scatter_max", resource="ref")
+resource_scatter_update = variable_alias(scatter_update, "resource_scatter_update", resource="ref")
+resource_scatter_add = variable_alias(scatter_add, "resource_scatter_add", resource="ref")
+resource_scatter_sub = variable_alias(scatter_sub, "resource_scatter_sub", resource="ref")
+resource_scatter_mul = variable_alias(scatter_mul, "resource_scatter_mul", resource="ref")
+resource_scatter_div = variable_alias(scatter_div, "resource_scatter_div", resource="ref")
+resource_scatter_min = variable_alias(scatter_min, "resource_scatter_min", resource="ref")
+resource_scatter_max = variable_alias(scatter_max, "resource_scatter_max", resource="ref")
 resource_scatter_nd_update = alias(scatter_nd_update, "resource_scatter_nd_update")
 resource_scatter_nd_add = alias(scatter_nd_add, "resource_scatter_nd_add")
 resource_scatter_nd_sub = alias(scatter_nd_sub, "resource_scatter_nd_sub")

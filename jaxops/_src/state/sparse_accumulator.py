@@ -1,5 +1,7 @@
 """Adds up gradients that each touch some rows of a variable."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence

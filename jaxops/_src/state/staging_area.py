@@ -1,5 +1,7 @@
 """A first-in, first-out buffer between the stages of a pipeline."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -49,12 +51,12 @@ class StagingArea(container.Fallible):
         return self.queue.failed
 
     @op(kind="container")
-    def stage(self, values: Any) -> "StagingArea":
+    def stage(self, values: Any) -> StagingArea:
         """Adds an element."""
         return container.replaced(self, queue=put(self.queue, values, "values"))
 
     @op(kind="container")
-    def unstage(self) -> "Unstaged":
+    def unstage(self) -> Unstaged:
         """Removes the oldest element."""
         queue, values = self.queue.dequeue()
         return Unstaged(container.replaced(self, queue=queue), values)
@@ -65,12 +67,12 @@ class StagingArea(container.Fallible):
         return self.queue.peek(index)
 
     @op(kind="container")
-    def clear(self) -> "StagingArea":
+    def clear(self) -> StagingArea:
         """Drops all elements."""
         return container.replaced(self, queue=self.queue.clear())
 
     @op(kind="container")
-    def clear_failed(self) -> "StagingArea":
+    def clear_failed(self) -> StagingArea:
         """The same contents with `failed` unset. Until then, a concrete use of them is an error."""
         return container.replaced(self, queue=self.queue.clear_failed())
 

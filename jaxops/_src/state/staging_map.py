@@ -1,5 +1,7 @@
 """A staging area whose elements are found by key, and may come and go in parts."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -78,7 +80,7 @@ class StagingMap(container.Fallible):
         return container.count(on_host(self.is_present).any(-1) & ~on_host(self.is_complete))
 
     @op(kind="container")
-    def stage(self, key: Any, values: Any, indices: Indices = None) -> "StagingMap":
+    def stage(self, key: Any, values: Any, indices: Indices = None) -> StagingMap:
         """Adds an element, or some of its components. None of them may be there already."""
         bare, (chosen, buffers) = _bare(self), _selected(self, indices)
         key, matches = _compared(self, key)
@@ -91,13 +93,13 @@ class StagingMap(container.Fallible):
         return container.replaced(staged, keys=keys, buffers=_merged(self, chosen, buffers))
 
     @op(kind="container")
-    def unstage(self, key: Any, indices: Indices = None) -> "UnstagedFromMap":
+    def unstage(self, key: Any, indices: Indices = None) -> UnstagedFromMap:
         """Removes a complete element, or some of its components."""
         rest, _, values = _unstaged(self, _row_of(self, key), indices)
         return UnstagedFromMap(rest, values)
 
     @op(kind="container")
-    def unstage_no_key(self, indices: Indices = None) -> "UnstagedWithKey":
+    def unstage_no_key(self, indices: Indices = None) -> UnstagedWithKey:
         """`unstage` for the least key of a complete element."""
         row = evaluated_if_concrete(_least, _bare(self), *ordinals(self.keys))
         require(lambda row: row >= 0, "it holds no complete element", row)
@@ -116,7 +118,7 @@ class StagingMap(container.Fallible):
         return evaluated_if_concrete(_complete_row, _bare(self), _compared(self, key)[1]) >= 0
 
     @op(kind="container")
-    def clear(self) -> "StagingMap":
+    def clear(self) -> StagingMap:
         """Drops all elements, complete or not."""
         container.require_sound(self)
         flags = {"is_present": self.is_present, "is_complete": self.is_complete}

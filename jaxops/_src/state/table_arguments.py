@@ -1,5 +1,7 @@
 """Reads a table's keys and values: as NumPy arrays on the host, and else as device arrays."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

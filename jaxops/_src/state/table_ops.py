@@ -1,5 +1,7 @@
 """TensorFlow's lookup ops, on `HashTable`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,7 @@
 """TensorFlow 1's tensor arrays: a `TensorList` in which each element is written once."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """A list of tensors of fixed capacity, behind both the list ops and the tensor-array ops."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -34,7 +36,7 @@ ElementShape: TypeAlias = Sequence[int | None] | int | None
 class PoppedElement(NamedTuple):
     """A list without its last element, and that element."""
 
-    output_handle: "TensorList"
+    output_handle: TensorList
     tensor: jax.Array
 
 
@@ -119,7 +121,7 @@ class TensorList(container.Fallible):
         return f"TensorList({self.dtype}{shape}, {counts}, failed={shown(self.failed)})"
 
     @op(kind="container", strings=("self", "tensor"))
-    def push(self, tensor: TensorLike) -> "TensorList":
+    def push(self, tensor: TensorLike) -> TensorList:
         """The list with one more element at its end."""
         container.require_sound(self)
         message = f"the list is full, at its capacity of {self.capacity}"
@@ -149,7 +151,7 @@ class TensorList(container.Fallible):
         return self.gather(as_indices(index, "index", 0)[None], element_shape)[0]
 
     @op(kind="container", strings=("self", "item"))
-    def set(self, index: TensorLike, item: TensorLike, *, resize: bool = False) -> "TensorList":
+    def set(self, index: TensorLike, item: TensorLike, *, resize: bool = False) -> TensorList:
         """The list with one element replaced. With `resize`, it grows to reach `index`."""
         container.require_sound(self)
         indices, values = as_indices(index, "index", 0)[None], as_elements(self, item, "item")[None]
@@ -167,7 +169,7 @@ class TensorList(container.Fallible):
         return programs.trimmed(values, indices.size)
 
     @op(kind="container", strings=("self", "tensor"))
-    def scatter(self, indices: TensorLike, tensor: TensorLike) -> "TensorList":
+    def scatter(self, indices: TensorLike, tensor: TensorLike) -> TensorList:
         """The list with the rows of `tensor` at `indices`, grown to reach them.
 
         Of the rows for a repeated index, the last stays.
@@ -239,7 +241,7 @@ class TensorList(container.Fallible):
         return ConcatenatedList(values, as_jax(sizes.resized(lengths, count, 0)))
 
     @op(kind="container", strings=("self",))
-    def resize(self, size: TensorLike) -> "TensorList":
+    def resize(self, size: TensorLike) -> TensorList:
         """The list cut to `size` elements, or filled up with ones that are not set."""
         container.require_sound(self)
         _require_resizable(self)
@@ -253,7 +255,7 @@ class TensorList(container.Fallible):
         return container.changed(self, succeeds, elements=elements, lengths=lengths, size=size)
 
     @op(kind="container", strings=("self",))
-    def with_capacity(self, capacity: int) -> "TensorList":
+    def with_capacity(self, capacity: int) -> TensorList:
         """The same elements, with room for `capacity`."""
         container.require_sound(self)
         _require_resizable(self)
@@ -267,7 +269,7 @@ class TensorList(container.Fallible):
         return replaced(self, elements=elements, lengths=lengths)
 
     @op(kind="container", strings=("self", "other"))
-    def extend(self, other: "TensorList") -> "TensorList":
+    def extend(self, other: TensorList) -> TensorList:
         """The elements of both lists, in one with the sum of their capacities."""
         container.require_sound(self)
         _require_resizable(self)

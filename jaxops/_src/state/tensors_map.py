@@ -1,5 +1,7 @@
 """A store of sparse tensors, in which each is known by an integer handle."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """Variables. One with a value is an array, and an op that changes it returns the new array."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -17,6 +19,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import alias, op, outputs, version
 from jaxops._src.state import container
+from jaxops._src.state.spellings import variable_alias
 
 
 @pytrees.pytree
@@ -191,11 +194,15 @@ def strided_slice_assign(
 
 
 temporary_variable = alias(variable, "temporary_variable")
-destroy_temporary_variable = alias(read_variable_op, "destroy_temporary_variable", ref="resource")
-var_is_initialized_op = alias(is_variable_initialized, "var_is_initialized_op", resource="ref")
-assign_add_variable_op = alias(assign_add, "assign_add_variable_op", resource="ref")
-assign_sub_variable_op = alias(assign_sub, "assign_sub_variable_op", resource="ref")
-resource_count_up_to = alias(count_up_to, "resource_count_up_to", resource="ref")
+destroy_temporary_variable = variable_alias(
+    read_variable_op, "destroy_temporary_variable", ref="resource"
+)
+var_is_initialized_op = variable_alias(
+    is_variable_initialized, "var_is_initialized_op", resource="ref"
+)
+assign_add_variable_op = variable_alias(assign_add, "assign_add_variable_op", resource="ref")
+assign_sub_variable_op = variable_alias(assign_sub, "assign_sub_variable_op", resource="ref")
+resource_count_up_to = variable_alias(count_up_to, "resource_count_up_to", resource="ref")
 resource_strided_slice_assign = alias(strided_slice_assign, "resource_strided_slice_assign")
 
 

@@ -5,6 +5,8 @@ others knows a neighbour, and the edit that leads from there to itself. So a pro
 goes on from its latest version copies nothing, and one that goes back pays for the steps between.
 """
 
+from __future__ import annotations
+
 import abc
 import threading
 from typing import Any, Self

@@ -1,5 +1,7 @@
 """Vocabulary files: a line for each key."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os

@@ -1,5 +1,7 @@
 """Lengths, substrings, white space and case."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,7 @@
 """Loops over arrays of strings."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,5 +1,7 @@
 """Writes numbers and whole arrays as strings."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable, Sequence

@@ -1,5 +1,7 @@
 """Hash buckets and fingerprints, bit for bit as in TensorFlow."""
 
+from __future__ import annotations
+
 import functools
 import math
 import struct

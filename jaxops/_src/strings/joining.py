@@ -1,5 +1,7 @@
 """Joins strings: across arrays, along axes, by segment, and into n-grams."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import operator

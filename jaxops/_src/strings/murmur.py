@@ -1,5 +1,7 @@
 """MurmurHash64A of many strings at once."""
 
+from __future__ import annotations
+
 import numpy as np
 
 _SEED, _FACTOR = map(np.uint64, (0xDECAFCAFFE, 0xC6A4A7935BD1E995))

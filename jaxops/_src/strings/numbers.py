@@ -1,5 +1,7 @@
 """Reads numbers from strings."""
 
+from __future__ import annotations
+
 import contextlib
 import decimal
 import math

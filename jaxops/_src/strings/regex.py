@@ -1,5 +1,7 @@
 """Regular expressions in RE2's syntax, which match in linear time."""
 
+from __future__ import annotations
+
 import functools
 import re
 from typing import Any

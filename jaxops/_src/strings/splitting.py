@@ -1,5 +1,7 @@
 """Splits strings into the rows of a sparse tensor."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from typing import Any

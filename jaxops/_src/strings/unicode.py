@@ -1,5 +1,7 @@
 """Scripts of code points, and conversions between encodings."""
 
+from __future__ import annotations
+
 import codecs
 import functools
 from typing import Any

@@ -1,5 +1,7 @@
 """Checks what is logged. Concrete data stays in NumPy, and so keeps its 64-bit types."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any

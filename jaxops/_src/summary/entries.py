@@ -1,5 +1,7 @@
 """Leaves the padding of sparse tensors and of `Padded` results out of histograms."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

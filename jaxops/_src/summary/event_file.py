@@ -1,5 +1,7 @@
 """An event file that a background thread encodes and writes."""
 
+from __future__ import annotations
+
 import multiprocessing
 import os
 import queue

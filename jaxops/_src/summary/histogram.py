@@ -1,5 +1,7 @@
 """Counts values into TensorFlow's default buckets, whose limits grow by a tenth each."""
 
+from __future__ import annotations
+
 import functools
 import sys
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """Images as PNG and sounds as WAV, scaled as TensorFlow's summaries scale them."""
 
+from __future__ import annotations
+
 import io
 from typing import Any, NamedTuple
 

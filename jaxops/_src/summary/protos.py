@@ -1,5 +1,7 @@
 """Builds the `Summary.Value` messages that TensorBoard reads."""
 
+from __future__ import annotations
+
 import functools
 import sys
 from typing import Any

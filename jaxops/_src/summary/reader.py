@@ -1,5 +1,7 @@
 """Reads event files back, whichever library wrote them."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import warnings

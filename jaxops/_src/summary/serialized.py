@@ -1,5 +1,7 @@
 """TensorFlow's summary ops, which give serialized `Summary` protos. They run on the host."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterable, Sequence
 from typing import Any

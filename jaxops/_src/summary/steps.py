@@ -1,5 +1,7 @@
 """The step of an event, and whether `every=` skips it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax

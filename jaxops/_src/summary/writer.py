@@ -1,5 +1,7 @@
 """Logging to TensorBoard, from eager and from compiled code."""
 
+from __future__ import annotations
+
 import functools
 import os
 import time

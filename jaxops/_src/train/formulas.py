@@ -3,6 +3,8 @@
 A formula takes the variables, the gradient and then keywords, and returns the new variables.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

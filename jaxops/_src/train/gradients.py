@@ -1,5 +1,7 @@
 """Ops that make a backward pass, stand in one, or forbid one."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 

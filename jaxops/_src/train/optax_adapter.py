@@ -1,5 +1,7 @@
 """TensorFlow's optimizer rules behind Optax's interface."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """The ops of stochastic dual coordinate ascent."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import jax

@@ -1,5 +1,7 @@
 """What the optimizer rules return: the variable, then the slots that they keep beside it."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import jax

@@ -1,5 +1,7 @@
 """The optimizer rules for a gradient that touches some rows. Each returns its new variables."""
 
+from __future__ import annotations
+
 import jax
 
 from jaxops._src.base import raw

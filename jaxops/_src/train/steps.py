@@ -1,5 +1,7 @@
 """Checks an optimizer rule's arguments, and runs its formula on whole variables or on rows."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
