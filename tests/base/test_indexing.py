@@ -46,3 +46,21 @@ def test_halves_added_to_a_short_and_to_a_long_table(rows):
 
     want = table.at[5].set(4096).at[7].set(1), (table + 1, ones.at[-3:-1].set(0))
     assert_close(with_gradients(ids), want, exact=True)
+
+
+def test_the_nan_of_a_fault_survives_an_exponential():
+    @jax.jit
+    def exponentials(table, ids):
+        faulty = [
+            ops.gather(table, ids)[1],
+            ops.gather(table, ids[1], 1),
+            ops.gather_nd(table, ids[1:, None]),
+            ops.slice(table, ids, [2, 32]),
+            ops.sparse.SparseTensor(ids[None], table[0, :1], (2, 2)).to_dense(),
+        ]
+        crossed = ops.exp(ops.clip_by_value(table, table[0, 0], -table[0, 0]))
+        return jnp.exp(ops.gather(table, ids)), [crossed, *map(jnp.exp, faulty)]
+
+    rows, others = exponentials(jnp.ones((3, 64)), jnp.array([0, 99]))
+    assert np.isfinite(rows[0]).all()
+    assert all(np.isnan(x).all() for x in (rows[1], *others))

@@ -28,7 +28,13 @@ def rsqrt(x: TensorLike) -> jax.Array:
 @op("Exp")
 def exp(x: TensorLike) -> jax.Array:
     """`e` to the power `x`."""
-    return apply(lax.exp, dtypes.INEXACT, x=x)
+    return apply(_exp, dtypes.INEXACT, x=x)
+
+
+@with_derivatives(lambda dx, power, _: dx * power)
+def _exp(x: jax.Array) -> jax.Array:
+    # JAX 0.10 can lose a NaN here: see `ieee.nan_or`.
+    return lax.exp(x) if jnp.iscomplexobj(x) else jnp.where(x == x, lax.exp(x), x)
 
 
 @op("Expm1")
