@@ -36,7 +36,7 @@ def parameters(tf_op):
 
 
 def variables(tf_op):
-    result = inspect.signature(DECLARATIONS[tf_op].function).return_annotation
+    result = inspect.signature(DECLARATIONS[tf_op].function, eval_str=True).return_annotation
     return getattr(result, "_fields", ("var",))
 
 
@@ -60,7 +60,7 @@ def on_variables(tf, tf_op, arguments):
     handles = {name: variable.handle for name, variable in held.items()}
     getattr(tf.raw_ops, "Resource" + tf_op.removeprefix("Resource"))(**arguments | handles)
     values = [variable.read_value() for variable in held.values()]
-    result = inspect.signature(DECLARATIONS[tf_op].function).return_annotation
+    result = inspect.signature(DECLARATIONS[tf_op].function, eval_str=True).return_annotation
     return result(*values) if len(values) > 1 else values[0]
 
 

@@ -39,12 +39,12 @@ def divide(a: Any, b: Any) -> jax.Array:
 
 
 def nan_or(number: float, condition: Any, dtype: Any) -> jax.Array:
-    """NaN where `condition` holds, and elsewhere `number`, which is 1 or a zero.
+    """NaN where `condition` holds, and elsewhere `number`.
 
     The NaN is a quotient, because JAX 0.10 compiles the `exp` of a constant one to stale memory.
     """
     divisor = jnp.logical_not(condition).astype(jnp.float32)
-    return (number * divisor / divisor).astype(dtype)
+    return (number + -0.0 / divisor).astype(dtype)
 
 
 def round_half_away(value: jax.Array) -> jax.Array:

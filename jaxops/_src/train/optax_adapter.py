@@ -46,7 +46,7 @@ def as_optax(
     {'w': Array([-0.5], dtype=float32)}
     """
     optax = import_extra("optax", "optax")
-    signature = inspect.signature(rule)
+    signature = inspect.signature(rule, eval_str=True)
     names = list(signature.parameters)
     gradient = "delta" if "delta" in names else "grad"
     if names[:1] != ["var"] or gradient not in names:
