@@ -150,7 +150,8 @@ def test_size(entry):
     assert f"{entry.function.__name__}: the result has {needed} entries" in error.get()
     if entry.has_twin and entry.kind == "device":
         raw_arrays, raw_static = split_arrays(entry.arguments())
-        with pytest.raises(ValueError, match=f"call {entry.function.__name__} with size="):
+        refusal = pytest.raises(ValueError, match=f"call {entry.function.__name__} with size=")
+        with jax.enable_x64(True), refusal:  # Else `jit` cuts the ids, which is refused first.
             jax.jit(lambda arrays: entry.raw(**arrays, **raw_static))(raw_arrays)
 
 
