@@ -18,6 +18,7 @@ from jaxops._src.base import programs
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_traceback_in_locations_limit", 0)  # Lowering is quicker without them.
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=20
@@ -38,6 +39,7 @@ def pytest_configure(config):
 def pytest_collection_finish():
     # What the imports made stays to the end, and the collector would walk it again and again.
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
+import operator
 import re
 
 import jax
@@ -64,10 +65,15 @@ DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 @for_each(TRACEABLE)
 def test_jit(entry):
-    for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
-        with jax.enable_x64(x64):
-            function, arrays = traceable(entry, changes)
-            entry.assert_close(jax.jit(function)(arrays), function(arrays))
+    """One program for each mode serves all the variants."""
+    cases = list(in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]))
+    for mode in (False, True):
+        with jax.enable_x64(mode):
+            calls = [traceable(entry, changes) for changes, x64 in cases if x64 == mode]
+            functions, arguments = zip(*calls, strict=True)
+            program = jax.jit(lambda every, fs=functions: list(map(operator.call, fs, every)))
+            for got, (function, arrays) in zip(program(arguments), calls, strict=True):
+                entry.assert_close(got, function(arrays))
 
 
 @for_each(TRACEABLE)
@@ -107,8 +113,11 @@ def test_shard_map(entry):
         results, gradients = quick_jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
         return [element(results, index) for index in range(2)], gradients
 
-    got, want = results_and_gradients(on_each_device), results_and_gradients(in_turn)
-    assert_close(got, want, error_growth=entry.error_growth)
+    if entry.differentiable:
+        want = results_and_gradients(in_turn)
+    else:  # These eager calls are compiled already.
+        want = [function(shared | {name: shard}) for shard in shards], None
+    assert_close(results_and_gradients(on_each_device), want, error_growth=entry.error_growth)
 
 
 @for_each(TRACEABLE)

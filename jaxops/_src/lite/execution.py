@@ -76,8 +76,8 @@ def _result(node: Node, operands: list[Any], output: TensorInfo, runtime: str) -
             params = _params_of(output)
             return movement.concatenation(operands, params, axis=options["axis"], runtime=runtime)
         case "strided_slice" if not isinstance(x, QuantizedTensor):
-            ranges, shape = strided_index(x.shape, *others, **options)
-            return x[as_slices(ranges)].reshape(shape)
+            spans, shape = strided_index(x.shape, *others, **options)
+            return x[as_slices(spans)].reshape(shape)
         case "pad" | "transpose" | "strided_slice":
             return getattr(movement, builtin)(*operands, **options)
         case "shape":

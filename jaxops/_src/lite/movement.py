@@ -69,15 +69,13 @@ def strided_slice(
 ) -> QuantizedTensor:
     """`x[begin[0]:end[0]:strides[0], ...]`. The masks are TensorFlow's: a bit for each entry."""
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    ranges, shape = strided_index(layer.operand(x, "x").shape, begin, end, strides, *masks)
+    spans, shape = strided_index(layer.operand(x, "x").shape, begin, end, strides, *masks)
+    index = as_slices(spans)
     # An end that is left open lets the exported model take another batch size.
-    open_ends = sum(
-        (r.stop in (-1, size)) << axis
-        for axis, (r, size) in enumerate(zip(ranges, x.shape, strict=True))
-    )
-    bounds = ([getattr(r, name) for r in ranges] for name in ("start", "stop", "step"))
-    result = holding(x.values[as_slices(ranges)], x.params)
-    recorded(result, "strided_slice", x, *bounds, end_mask=open_ends)
+    open_ends = sum((index[axis].stop in (None, size)) << axis for axis, size in enumerate(x.shape))
+    bounds = zip(*((s.start, -1 if s.stop is None else s.stop, s.step) for s in index), strict=True)
+    result = holding(x.values[index], x.params)
+    recorded(result, "strided_slice", x, *map(list, bounds), end_mask=open_ends)
     return result if result.shape == shape else reshape(result, shape)
 
 
