@@ -36,6 +36,14 @@ def pytest_configure(config):
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is slow unless it says otherwise, so that the quick run stays quick."""
+    for item in items:
+        if not (isinstance(item, pytest.DoctestItem) or item.get_closest_marker("quick")):
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     # What the imports made stays to the end, and the collector would walk it again and again.
     gc.freeze()
@@ -74,5 +82,5 @@ _tests_run = itertools.count(1)
 
 def pytest_runtest_teardown():
     # Each compiled program holds memory mappings, of which a process may have only so many.
-    if next(_tests_run) % 20 == 0 and programs.mappings() > 2**14:
+    if next(_tests_run) % 20 == 0 and programs.mappings() > 28_000:
         jax.clear_caches()

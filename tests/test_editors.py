@@ -30,10 +30,12 @@ def stub():
     return HEAD + "".join(map(definition, jaxops.raw_ops.__all__))
 
 
+@pytest.mark.quick
 def test_the_stub_of_raw_ops_is_current():
     assert STUB.read_text("ascii") == stub(), "run: python -m tests.test_editors"
 
 
+@pytest.mark.quick
 def test_help_shows_the_names_of_types():
     for name, member in members("", jaxops):
         if inspect.isfunction(member):
@@ -41,10 +43,13 @@ def test_help_shows_the_names_of_types():
     assert "x: 'TensorLike'" in pydoc.render_doc(jaxops.multiply, renderer=pydoc.plaintext)
 
 
-@pytest.mark.slow
+def has_fixed_keywords(member):
+    return inspect.isfunction(member) and not inspect.getfullargspec(inspect.unwrap(member)).varkw
+
+
 def test_a_wrong_keyword_is_a_type_error(tmp_path):
     import_or_skip("mypy")
-    names = [name for name, member in members("", jaxops) if inspect.isfunction(member)]
+    names = [name for name, member in members("", jaxops) if has_fixed_keywords(member)]
     right = ["reduce_sum(input_tensor=[1], keepdims=True)", "raw_ops.Add(x=1, y=2)"]
     calls = [f"{name}(misspelt=1)" for name in names] + right
     program = tmp_path / "program.py"

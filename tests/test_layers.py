@@ -5,6 +5,10 @@ import graphlib
 import re
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.quick
+
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "jaxops" / "_src"
 

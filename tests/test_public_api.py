@@ -8,8 +8,11 @@ import types
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import jaxops
+
+pytestmark = pytest.mark.quick
 
 RECORD = Path(__file__).with_name("public_api.txt")
 

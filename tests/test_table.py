@@ -7,6 +7,8 @@ from jaxops._src.base.declaration import ALIASES, DECLARATIONS, kind_of, op
 from tests.table import ENTRIES
 from tests.table.entry import of_kind, split_arrays, transformed
 
+pytestmark = pytest.mark.quick
+
 
 def test_each_device_or_container_op_is_transformed_once_or_says_why_not():
     functions = [entry.function for entry in transformed(ENTRIES)]

@@ -15,6 +15,8 @@ from tests.checkpoint.files import (
 )
 from tests.support import tensorflow
 
+pytestmark = pytest.mark.quick
+
 BIG = np.arange(9000 * 20, dtype=np.float32).reshape(9000, 20)
 QUARTERS = {
     "9000 20 0,70:-": BIG[:70],

@@ -11,6 +11,8 @@ from tests.codecs.files import bmp, gif, gif_frame, noise, png, png_chunk, saved
 from tests.mutations import assert_decoded_or_refused, mutated
 from tests.support import assert_close, call_tensorflow
 
+pytestmark = pytest.mark.quick
+
 RGB = noise(11, 18, 3)
 FILES = {
     "JPEG": saved(RGB, "JPEG", optimize=True),

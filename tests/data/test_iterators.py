@@ -9,6 +9,8 @@ import pytest
 from jaxops import data, immutable_const, io, raw_ops
 from tests.support import assert_close, from_tensorflow, import_or_skip, tensorflow
 
+pytestmark = pytest.mark.quick
+
 WORDS = [b"a", b"\xff", b"c", b"d"]
 
 

@@ -1,6 +1,5 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
-import operator
 import re
 
 import jax
@@ -65,15 +64,26 @@ DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 @for_each(TRACEABLE)
 def test_jit(entry):
-    """One program for each mode serves all the variants."""
-    cases = list(in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]))
-    for mode in (False, True):
-        with jax.enable_x64(mode):
-            calls = [traceable(entry, changes) for changes, x64 in cases if x64 == mode]
-            functions, arguments = zip(*calls, strict=True)
-            program = jax.jit(lambda every, fs=functions: list(map(operator.call, fs, every)))
-            for got, (function, arrays) in zip(program(arguments), calls, strict=True):
+    """The eager call puts each variant through the optimizer, so one quick program serves them."""
+    variants = {False: [], True: []}
+    for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
+        with jax.enable_x64(x64):
+            function, arrays = traceable(entry, changes)
+            if changes is None or entry.exact:
+                entry.assert_close(jax.jit(function)(arrays), function(arrays))
+            else:
+                variants[x64].append((function, arrays))
+    for x64, calls in variants.items():
+        with jax.enable_x64(x64):
+            for got, (function, arrays) in zip(in_one_program(calls), calls, strict=True):
                 entry.assert_close(got, function(arrays))
+
+
+def in_one_program(calls):
+    def program(arguments):
+        return [function(arrays) for (function, _), arrays in zip(calls, arguments, strict=True)]
+
+    return quick_jit(program)([arrays for _, arrays in calls]) if calls else []
 
 
 @for_each(TRACEABLE)

@@ -28,6 +28,7 @@ from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 NOT_OPS = {ops.checks, ops.wide, ops.summary.read_events, ops.lite.load, ops.lite.export}
 
 
+@pytest.mark.quick
 def test_every_public_op_has_an_entry():
     namespaces = [getattr(ops, name) for name in ops.__all__ if name != "raw_ops"]
     modules = [ops, *(member for member in namespaces if isinstance(member, types.ModuleType))]
@@ -37,6 +38,7 @@ def test_every_public_op_has_an_entry():
     assert set(DECLARATIONS) == {entry.op for entry in ENTRIES if entry.has_twin}
 
 
+@pytest.mark.quick
 @for_each(entry for entry in ENTRIES if entry.has_twin)
 def test_twin_has_tensorflows_signature(entry):
     tf = tensorflow()
@@ -61,12 +63,12 @@ def test_twin_has_tensorflows_signature(entry):
 EAGER_IN_TENSORFLOW = of_kind(ENTRIES, "device", "host", "constant", "random")
 
 
+@pytest.mark.quick
 @for_each(EAGER_IN_TENSORFLOW)
 def test_matches_tensorflow(entry):
     assert_matches_tensorflow(entry, [(None, False)])
 
 
-@pytest.mark.slow
 @for_each(EAGER_IN_TENSORFLOW)
 def test_variants_match_tensorflow(entry):
     variants = [*entry.variants, *entry.on_host, *[entry.empty] * (not entry.empty_differs)]
@@ -93,6 +95,7 @@ def assert_matches_tensorflow(entry, cases):
         entry.assert_close(*(list(map(view, side)) for side in (got, want)))
 
 
+@pytest.mark.quick
 @for_each(ENTRIES)
 def test_refuses(entry):
     assert entry.refused
@@ -103,6 +106,7 @@ def test_refuses(entry):
             entry.raw(**arguments)
 
 
+@pytest.mark.quick
 @for_each(of_kind(ENTRIES, "host"))
 def test_a_host_op_refuses_tracers(entry):
     arrays, static = split_arrays(entry.arguments())
@@ -111,7 +115,6 @@ def test_a_host_op_refuses_tracers(entry):
             jax.jit(lambda x, name=name: entry.raw(**arrays | static | {name: x}))(jnp.ones(1))
 
 
-@pytest.mark.slow
 @for_each(entry for entry in ENTRIES if any(refusal.by_value for refusal in entry.refused))
 def test_checks_catch_traced_values(entry):
     def first_error(changes):
@@ -129,7 +132,6 @@ def test_checks_catch_traced_values(entry):
             assert re.search(refusal.message, first_error(refusal.changes))
 
 
-@pytest.mark.slow
 @for_each(entry for entry in ENTRIES if entry.takes_size)
 def test_size(entry):
     arrays, static = split_arrays(entry.function_arguments(entry.arguments()))
@@ -138,7 +140,7 @@ def test_size(entry):
         def function(arrays):
             return entry.function(**arrays, **static | dict(size=size))
 
-        return (jax.jit(function) if traced else function)(arrays)
+        return (quick_jit(function) if traced else function)(arrays)
 
     exact = call(None, traced=False)
     check = _check_sparse_size if _sparse_parts(exact) else _check_dense_size

@@ -10,6 +10,8 @@ from jax.experimental import checkify
 import jaxops as ops
 from tests.support import assert_close, tensorflow
 
+pytestmark = pytest.mark.quick
+
 
 def root_or_negative(x):
     low, high = ops.switch_cond(x, x > 0)

@@ -18,6 +18,8 @@ from jaxops._src.io import record_format, streams
 from tests.mutations import mutated
 from tests.support import tensorflow
 
+pytestmark = pytest.mark.quick
+
 RECORDS = [b"", b"a", *(np.random.default_rng(n).bytes(n) for n in (7, 7, 300, 2, 90))]
 COMPRESSIONS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
 FRAMED = b"".join(record_format.framed(record, google_crc32c.value) for record in RECORDS)

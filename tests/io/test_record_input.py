@@ -5,6 +5,8 @@ from jaxops import raw_ops
 from jaxops.random import record_input
 from tests.support import tensorflow
 
+pytestmark = pytest.mark.quick
+
 RECORDS = [b"%d%d" % (file, index) for file in range(4) for index in range(5)]
 
 

@@ -8,6 +8,8 @@ from tests.sparse.examples import HUGE, M
 from tests.support import assert_close, tensorflow
 from tests.table.entry import Data
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize("values", [[1.0, 2, 3], ["", "é", "x" * 300], np.ones(3, jnp.bfloat16)])
 def test_a_padded_tensor_goes_to_tensorflow_and_back(values):

@@ -8,6 +8,8 @@ import jaxops as ops
 from tests.mutations import assert_decoded_or_refused, mutated
 from tests.support import import_or_skip, tensorflow
 
+pytestmark = pytest.mark.quick
+
 
 def test_tensorflow_reads_what_is_written(tmp_path):
     path = tmp_path / "new folder" / "é.bin"

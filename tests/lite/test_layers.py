@@ -19,6 +19,13 @@ def assert_as_runtime(layer, *inputs, runtime):
     return data, want
 
 
+@pytest.mark.quick
+@pytest.mark.parametrize("name", cases.LAYERS)
+def test_a_layer_has_the_integers_of_xnnpack(name):
+    layer, inputs = cases.drawn(name, 0)
+    assert_as_runtime(layer, *inputs, runtime="xnnpack")
+
+
 @pytest.mark.parametrize("name", cases.LAYERS)
 def test_random_layers_have_the_runtimes_integers(name):
     for seed in range(4):

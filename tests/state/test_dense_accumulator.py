@@ -8,6 +8,7 @@ from tests.support import assert_close, tensorflow
 from tests.table.entry import Data
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("reduction_type", "shape"), [("MEAN", (2,)), ("SUM", None)])
 def test_follows_tensorflow(reduction_type, shape):
     tf, data = tensorflow(), Data(0)

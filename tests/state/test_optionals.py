@@ -1,11 +1,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from jaxops import data, raw_ops
 from tests.support import assert_close, from_tensorflow, tensorflow
 
 
+@pytest.mark.quick
 def test_follows_tensorflow():
     def results(raw):
         some = raw.OptionalFromValue(components=[np.float32([[1, 2]]), "é", 3])

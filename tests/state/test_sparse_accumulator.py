@@ -10,6 +10,7 @@ from jaxops.sparse import (
 from tests.support import tensorflow
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("reduction_type", ["MEAN", "SUM"])
 @pytest.mark.parametrize("shape", [(9, 2), (None, 2)])
 def test_follows_tensorflow(reduction_type, shape):

@@ -15,6 +15,7 @@ from tests.support import assert_close, call_tensorflow
 from tests.table.entry import Data
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("dtype", [np.float32, object])
 @pytest.mark.usefixtures("x64")
 def test_follows_tensorflow(dtype, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 import jaxops as ops
 from tests.support import assert_close
 
+pytestmark = pytest.mark.quick
+
 
 def test_a_variable_has_a_value_from_assign_until_it_is_destroyed(run):
     empty = ops.variable([None, 2], np.float32)

@@ -7,6 +7,8 @@ import jaxops as ops
 from tests.state.test_hash_table import contents
 from tests.support import tensorflow
 
+pytestmark = pytest.mark.quick
+
 COLUMNS = b" a \t 7 \t1e3\n\xff\t+8\t-.5\tmore\n\t-9000000000\tinf\n"
 
 

@@ -6,6 +6,8 @@ import pytest
 import jaxops as ops
 from tests.support import tensorflow
 
+pytestmark = pytest.mark.quick
+
 BUCKETS = 2**63 - 1
 HASHES = {
     "fast": lambda texts: ops.strings.to_hash_bucket_fast(texts, BUCKETS),

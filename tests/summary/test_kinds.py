@@ -14,6 +14,8 @@ from jaxops.summary import read_events
 from tests.summary.loading import logged
 from tests.support import import_or_skip, tensorflow
 
+pytestmark = pytest.mark.quick
+
 TAG = "größe / 学習 rate"
 
 

@@ -13,6 +13,7 @@ from tests.table.entry import Data
 STEPS = 100
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("tf_op", [r for r in optimizers.RULES if r.startswith("Resource")])
 def test_100_steps_follow_tensorflow(tf_op):
     tf, data = tensorflow(), Data(0)
