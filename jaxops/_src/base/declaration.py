@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_args, overload
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_args
 
 import jax
 
@@ -117,15 +117,15 @@ def version(
     return declare
 
 
-@overload
-def alias(function: Function, name: str, /) -> Function: ...
-@overload
-def alias(function: Callable[..., Any], name: str, /, **spellings: str) -> Any: ...
-def alias(function: Any, name: str, /, **spellings: str) -> Any:
-    """An op under another `name`, which its errors then use.
+def alias(function: Function, name: str, /) -> Function:
+    """An op under another `name`, which its errors then use."""
+    return respelled(function, name)
 
-    `spellings` maps further keywords, those of TensorFlow's Python API, to the function's own.
-    Annotate such an alias with a `Protocol` that takes both, so that editors know its signature.
+
+def respelled(function: Any, name: str, /, **spellings: str) -> Any:
+    """An `alias` that maps further keywords, those of TensorFlow's Python API, to its own.
+
+    Annotate it with a `Protocol` that takes both, so that editors know its signature.
     """
     aliased = entry_point(Caller(name, name), function.__wrapped__, spellings)
     also = "".join(f" `{theirs}` stands for `{ours}`." for theirs, ours in spellings.items())

@@ -15,7 +15,7 @@ from jax import lax
 
 from jaxops._src.base import raw, static
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import alias, kernel, op, outputs, version
+from jaxops._src.base.declaration import alias, kernel, op, outputs, respelled, version
 from jaxops._src.linalg import matrices
 from jaxops._src.linalg.matrices import adjoint, product, scaled_columns
 
@@ -89,7 +89,7 @@ class _Eigh(Protocol):
     ) -> Eig: ...
 
 
-eigh: _Eigh = alias(self_adjoint_eig, "eigh", tensor="input")
+eigh: _Eigh = respelled(self_adjoint_eig, "eigh", tensor="input")
 batch_self_adjoint_eig = alias(self_adjoint_eig, "batch_self_adjoint_eig")
 batch_svd = alias(svd, "batch_svd")
 

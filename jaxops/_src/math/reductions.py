@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, static, symbolic
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import alias, kernel, op
+from jaxops._src.base.declaration import kernel, op, respelled
 from jaxops._src.base.routes import Detour
 from jaxops._src.math.integers import integer_mean, integer_root
 
@@ -161,16 +161,16 @@ class _Search(Protocol):
 
 _SPELLINGS = {"input_tensor": "input", "keepdims": "keep_dims"}
 
-reduce_sum: _Reduction = alias(sum, "reduce_sum", **_SPELLINGS)
-reduce_prod: _Reduction = alias(prod, "reduce_prod", **_SPELLINGS)
-reduce_max: _Reduction = alias(max, "reduce_max", **_SPELLINGS)
-reduce_min: _Reduction = alias(min, "reduce_min", **_SPELLINGS)
-reduce_all: _Reduction = alias(all, "reduce_all", **_SPELLINGS)
-reduce_any: _Reduction = alias(any, "reduce_any", **_SPELLINGS)
-reduce_mean: _Reduction = alias(mean, "reduce_mean", **_SPELLINGS)
-reduce_euclidean_norm: _Reduction = alias(euclidean_norm, "reduce_euclidean_norm", **_SPELLINGS)
-argmax: _Search = alias(arg_max, "argmax", axis="dimension", output_type="dtype")
-argmin: _Search = alias(arg_min, "argmin", axis="dimension", output_type="dtype")
+reduce_sum: _Reduction = respelled(sum, "reduce_sum", **_SPELLINGS)
+reduce_prod: _Reduction = respelled(prod, "reduce_prod", **_SPELLINGS)
+reduce_max: _Reduction = respelled(max, "reduce_max", **_SPELLINGS)
+reduce_min: _Reduction = respelled(min, "reduce_min", **_SPELLINGS)
+reduce_all: _Reduction = respelled(all, "reduce_all", **_SPELLINGS)
+reduce_any: _Reduction = respelled(any, "reduce_any", **_SPELLINGS)
+reduce_mean: _Reduction = respelled(mean, "reduce_mean", **_SPELLINGS)
+reduce_euclidean_norm: _Reduction = respelled(euclidean_norm, "reduce_euclidean_norm", **_SPELLINGS)
+argmax: _Search = respelled(arg_max, "argmax", axis="dimension", output_type="dtype")
+argmin: _Search = respelled(arg_min, "argmin", axis="dimension", output_type="dtype")
 
 
 def _reduce(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
-from jaxops._src.base.declaration import alias
+from jaxops._src.base.declaration import respelled
 
 Others = ParamSpec("Others")
 Result = TypeVar("Result", covariant=True)
@@ -22,4 +22,4 @@ def variable_alias(
     function: Callable[Concatenate[Any, Others], Result], name: str, /, **spelling: str
 ) -> VariableOp[Others, Result]:
     """`alias`, typed to take the first argument under both names."""
-    return alias(function, name, **spelling)
+    return respelled(function, name, **spelling)
