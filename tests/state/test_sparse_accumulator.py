@@ -10,8 +10,7 @@ from jaxops.sparse import (
 from tests.support import tensorflow
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize("reduction_type", ["MEAN", "SUM"])
+@pytest.mark.parametrize("reduction_type", [pytest.param("MEAN", marks=pytest.mark.quick), "SUM"])
 @pytest.mark.parametrize("shape", [(9, 2), (None, 2)])
 def test_follows_tensorflow(reduction_type, shape):
     tf, rng = tensorflow(), np.random.default_rng(0)

@@ -31,8 +31,7 @@ def ported(raw, x):
     return results, a
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize("dtype", [np.float32, object])
+@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.quick), object])
 def test_follows_tensorflow(dtype):
     tf, x = tensorflow(), Data(0).values(8, dtype).reshape(4, 2)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:

@@ -88,8 +88,7 @@ def test_failure_sticks_and_shows():
     assert jax.jit(TensorList([2], int, capacity=1).extend)(items).failed
 
 
-@pytest.mark.quick
-@pytest.mark.parametrize("dtype", [np.float32, object])
+@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.quick), object])
 def test_elements_of_many_lengths_follow_tensorflow(dtype):
     """Whatever TensorFlow can do, with elements that are not set among the others."""
     tf, data = tensorflow(), Data(1)

@@ -13,8 +13,6 @@ from tests.stored import contents
 from tests.stored.contents import MATRIX, TENSORS
 from tests.support import assert_close, import_or_skip
 
-pytestmark = pytest.mark.quick
-
 FOLDER = Path(__file__).parent / "0.1.0"
 POSITIONS = json.loads((FOLDER / "positions.json").read_text())
 DENSE = [[0, 1, 0], [2, 0, 3]]

@@ -120,6 +120,8 @@ def _factors(dtype: DTypeLike | None, **operands: TensorLike) -> list[Tensor]:
 
 
 def _form(name: str, transpose: bool, adjoint: bool) -> str:
+    if transpose is False and adjoint is False:
+        return "plain"
     transpose = static.flag(transpose, f"transpose_{name}")
     adjoint = static.flag(adjoint, f"adjoint_{name}")
     if transpose and adjoint:

@@ -15,10 +15,12 @@ import numpy as np
 
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced
 
+_INT32 = np.dtype(np.int32)
+
 
 def refused(compute: Callable[..., Any], *values: Any, pattern: Any = None) -> None:
     """Raises if `compute(*values)` wraps around. It adds or multiplies along `pattern`."""
-    if values[0].dtype != np.int32 or jax.enable_x64.value:
+    if values[0].dtype != _INT32 or jax.enable_x64.value:
         return
     if is_traced(*values, *jax.tree.leaves(pattern)):
         return
