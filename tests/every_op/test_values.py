@@ -140,7 +140,7 @@ def test_size(entry):
         def function(arrays):
             return entry.function(**arrays, **static | dict(size=size))
 
-        return (quick_jit(function) if traced else function)(arrays)
+        return (jax.jit(function) if traced else function)(arrays)
 
     exact = call(None, traced=False)
     check = _check_sparse_size if _sparse_parts(exact) else _check_dense_size
