@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from jaxops._src.base.declaration import alias
+from jaxops._src.base.declaration import respelled
 
 
 def lowered_text(function):
@@ -73,7 +73,7 @@ def test_import_loads_nothing_beyond_jax():
 
 
 def test_an_alias_has_its_own_name_in_errors_and_further_keywords():
-    plus = alias(ops.math.add, "plus", left="x")
+    plus = respelled(ops.math.add, "plus", left="x")
     assert plus(left=1, y=2) == plus(1, 2) == 3
     with pytest.raises(TypeError, match="plus: got both left and x"):
         plus(left=1, x=1, y=2)
