@@ -56,10 +56,10 @@ def test_the_nan_of_a_fault_survives_an_exponential():
             ops.gather(table, ids[1], 1),
             ops.gather_nd(table, ids[1:, None]),
             ops.slice(table, ids, [2, 32]),
+            ops.clip_by_value(table, table[0, 0], -table[0, 0]),
             ops.sparse.SparseTensor(ids[None], table[0, :1], (2, 2)).to_dense(),
         ]
-        crossed = ops.exp(ops.clip_by_value(table, table[0, 0], -table[0, 0]))
-        return jnp.exp(ops.gather(table, ids)), [crossed, *map(jnp.exp, faulty)]
+        return ops.exp(ops.gather(table, ids)), list(map(ops.exp, faulty))
 
     rows, others = exponentials(jnp.ones((3, 64)), jnp.array([0, 99]))
     assert np.isfinite(rows[0]).all()

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxops._src.array.strided_index import Span, strided_index
-from jaxops._src.base import convert, dtypes, halves, ieee, indexing, raw, static, symbolic
+from jaxops._src.base import convert, dtypes, halves, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -153,9 +153,7 @@ def _slice(x: jax.Array, starts: jax.Array, *, sizes: tuple[int, ...]) -> jax.Ar
     starts, room = starts.astype(int), jnp.array(x.shape, int) - jnp.array(sizes, int)
     block = lax.dynamic_slice(x, list(starts), sizes, allow_negative_indices=False)
     is_inside = indexing.in_range(starts, room + 1).all()
-    if x.dtype in dtypes.INEXACT.dtypes:
-        return jnp.where(is_inside, block, ieee.nan_or(1.0, ~is_inside, x.dtype))
-    return jnp.where(is_inside, block, x.dtype.type(0))
+    return jnp.where(is_inside, block, x.dtype.type(dtypes.missing_value(x.dtype)))
 
 
 @kernel

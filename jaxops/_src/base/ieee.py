@@ -38,15 +38,6 @@ def divide(a: Any, b: Any) -> jax.Array:
     return rounded(a) / jnp.where((a < b) | (a >= b), b, jnp.nan)
 
 
-def nan_or(number: float, condition: Any, dtype: Any) -> jax.Array:
-    """NaN where `condition` holds, and elsewhere `number`.
-
-    The NaN is a quotient, because JAX 0.10 compiles the `exp` of a constant one to stale memory.
-    """
-    divisor = jnp.logical_not(condition).astype(jnp.float32)
-    return (number + -0.0 / divisor).astype(dtype)
-
-
 def round_half_away(value: jax.Array) -> jax.Array:
     return lax.round(value, lax.RoundingMethod.AWAY_FROM_ZERO)
 

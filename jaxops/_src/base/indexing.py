@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, halves, ieee, symbolic
+from jaxops._src.base import dtypes, halves, symbolic
 
 # With fewer updates than that, sorting them costs less than widening the whole array.
 _PLACES_FOR_EACH_UPDATE = 8
@@ -24,7 +23,7 @@ def read(array: jax.Array, index: Any, fill: Any = None) -> jax.Array:
         parts = _parts(index)
         shape = jnp.broadcast_shapes(*(part.shape for part in parts)) + array.shape[len(parts) :]
         return jnp.full(shape, fill, array.dtype)
-    return _filled(array, _parts(index), 0, fill)
+    return _gathered(array, index, mode="fill", fill_value=fill)
 
 
 def read_along(array: jax.Array, index: jax.Array, axis: int) -> jax.Array:
@@ -32,7 +31,7 @@ def read_along(array: jax.Array, index: jax.Array, axis: int) -> jax.Array:
     fill = array.dtype.type(dtypes.missing_value(array.dtype))
     if array.size == 0:
         return jnp.full(array.shape[:axis] + index.shape + array.shape[axis + 1 :], fill)
-    return _filled(array, (index,), axis, fill)
+    return _gathered(array, (*[slice(None)] * axis, index), mode="fill", fill_value=fill)
 
 
 def read_clamped(array: jax.Array, index: Any) -> jax.Array:
@@ -102,18 +101,6 @@ def unravel(positions: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 def _parts(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
-
-
-def _filled(array: jax.Array, index: tuple[Any, ...], axis: int, fill: Any) -> jax.Array:
-    found = _gathered(array, (*[slice(None)] * axis, *index), mode="fill", fill_value=fill)
-    if fill == fill or not index or jax.__version_info__ >= (0, 12):
-        return found
-    # The gather's own NaN is a constant: see `ieee.nan_or`.
-    parts = jnp.broadcast_arrays(*(jnp.asarray(part, int) for part in index))
-    inside = functools.reduce(jnp.logical_and, map(in_range, parts, array.shape[axis:]))
-    inside = jnp.expand_dims(inside, (*range(axis), *range(axis + inside.ndim, found.ndim)))
-    marked = jnp.where(inside, found, ieee.nan_or(1.0, ~inside, found.dtype))
-    return ieee.differentiated_as(found, marked)
 
 
 def _gathered(array: jax.Array, index: Any, **options: Any) -> jax.Array:

@@ -69,7 +69,7 @@ def spoiled_if(condition: Any, values: jax.Array) -> jax.Array:
     if values.dtype not in dtypes.INEXACT.dtypes:
         return values
     # Even a product with 1 would flush a subnormal number, and spoil a complex infinity.
-    spoiled = values * ieee.nan_or(1.0, condition, values.dtype)
+    spoiled = values * jnp.where(condition, jnp.nan, 1).astype(values.dtype)
     return jnp.where(condition, spoiled, values)
 
 
@@ -84,4 +84,4 @@ def nan_if(condition: Any, values: jax.Array) -> jax.Array:
     """`spoiled_if` for the values alone. Gradients pass unchanged."""
     if values.dtype not in dtypes.INEXACT.dtypes:
         return values
-    return values + ieee.nan_or(-0.0, condition, values.dtype)
+    return values + jnp.where(condition, jnp.nan, -0.0).astype(values.dtype)

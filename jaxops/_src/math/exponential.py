@@ -33,7 +33,7 @@ def exp(x: TensorLike) -> jax.Array:
 
 @with_derivatives(lambda dx, power, _: dx * power)
 def _exp(x: jax.Array) -> jax.Array:
-    # JAX 0.10 can lose a NaN here: see `ieee.nan_or`.
+    # JAX 0.10 compiles the `exp` of a constant NaN, as a fault gives, to a read of stale memory.
     return lax.exp(x) if jnp.iscomplexobj(x) else jnp.where(x == x, lax.exp(x), x)
 
 
