@@ -17,7 +17,7 @@ from jaxops._src.base import ieee, wide
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.tracing import is_traced
 from jaxops._src.lite import fixed_point
-from jaxops._src.quantization.double import Double
+from jaxops._src.math.double import Double
 
 
 class InFloat32(NamedTuple):
