@@ -34,15 +34,18 @@ def element(tree, index):
     return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
 
 
-def weighted_sum(outputs, total=lambda x: jnp.sum(x.real), power=1):
-    """A scalar that depends differently on each float among `outputs`."""
-    terms = []
+def weights_for(outputs):
+    """A different factor for each element of the float arrays `outputs`."""
     for number, output in enumerate(outputs):
         dtype = np.dtype(getattr(output.dtype, "name", output.dtype))
         angles = np.arange(np.prod(output.shape, dtype=int)).reshape(output.shape) + number
-        weights = np.exp(1j * angles) if dtype.kind == "c" else np.cos(angles)
-        terms.append(total(output**power * weights.astype(dtype)))
-    return sum(terms)
+        yield np.asarray(np.exp(1j * angles) if dtype.kind == "c" else np.cos(angles), dtype)
+
+
+def weighted_sum(outputs, total=lambda x: jnp.sum(x.real), power=1):
+    """A scalar that depends differently on each float among `outputs`."""
+    pairs = zip(outputs, weights_for(outputs), strict=True)
+    return sum(total(output**power * weights) for output, weights in pairs)
 
 
 def floats_of(tree):

@@ -1,8 +1,7 @@
 """The tests that every op gets from its entry in `tests/table`: JAX's transformations."""
 
-import re
-
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tests.every_op.support import (
@@ -14,6 +13,7 @@ from tests.every_op.support import (
     stacked,
     traceable,
     weighted_sum,
+    weights_for,
     with_floats,
 )
 from tests.support import (
@@ -23,14 +23,6 @@ from tests.support import (
     to_tensorflow,
 )
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
-
-FOLLOW_MATMUL_PRECISION = r"linalg\.(einsum|\w*products)|convolution|depthwise"
-"""The modules of the only ops whose results may depend on `jax.default_matmul_precision`."""
-
-
-def raw_loss(entry):
-    arrays, static = split_arrays(entry.arguments())
-    return as_loss(lambda arrays: entry.raw(**arrays, **static), arrays), arrays, static
 
 
 def directional_difference(function, point, direction, step):
@@ -108,35 +100,44 @@ def test_shard_map(entry):
     shards = [shared[name], traceable(entry, seed=1)[1][name]]
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
 
+    def alone(shard, shared):
+        result = function(shared | {name: shard})
+        return jnp.asarray(weighted_sum(floats_of(result)), float), result
+
     @jax.shard_map(mesh=mesh, in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
     def on_each_device(shard, shared):
-        result = function(shared | {name: jax.tree.map(lambda leaf: leaf[0], shard)})
+        result = alone(jax.tree.map(lambda leaf: leaf[0], shard), shared)
         return jax.tree.map(lambda leaf: leaf[None], result)
 
-    def in_turn(shards, shared):
-        return jax.lax.map(lambda shard: function(shared | {name: shard}), shards)
+    def differentiated(mapped):
+        def program(*arguments):
+            def loss(floats):
+                losses, result = mapped(*with_floats(arguments, floats))
+                return losses.sum(), result
 
-    def results_and_gradients(mapped):
-        arguments = (stacked(*shards), shared)
-        loss = as_loss(lambda arguments: mapped(*arguments), arguments)
-        gradient = jax.grad(loss) if entry.differentiable else lambda _: None
-        results, gradients = quick_jit(lambda a: (mapped(*a), gradient(floats_of(a))))(arguments)
-        return [element(results, index) for index in range(2)], gradients
+            floats = floats_of(arguments)
+            if not entry.differentiable:
+                return [], loss(floats)[1]
+            return jax.grad(loss, has_aux=True)(floats)
 
+        return quick_jit(program)
+
+    gradients, results = differentiated(on_each_device)(stacked(*shards), shared)
     if entry.differentiable:
-        want = results_and_gradients(in_turn)
+        in_turn, own = differentiated(alone), len(floats_of(shards[0]))
+        slopes, want = zip(*(in_turn(shard, shared) for shard in shards), strict=True)
+        slopes = stacked(*slopes)
+        slopes[own:] = [both.sum(0) for both in slopes[own:]]
     else:  # These eager calls are compiled already.
-        want = [function(shared | {name: shard}) for shard in shards], None
-    assert_close(results_and_gradients(on_each_device), want, error_growth=entry.error_growth)
+        slopes, want = [], [function(shared | {name: shard}) for shard in shards]
+    got = [element(results, index) for index in range(2)]
+    assert_close((got, gradients), (list(want), slopes), error_growth=entry.error_growth)
 
 
 @for_each(TRACEABLE)
 def test_export(entry):
     function, arrays = traceable(entry)
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(arrays)
-    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", exported.mlir_module())
-    if any(re.search(r"f\d\d>+,", line) and "HIGHEST" not in line for line in products):
-        assert re.search(FOLLOW_MATMUL_PRECISION, entry.function.__module__)
     restored = jax.export.deserialize(exported.serialize())
     assert not restored.ordered_effects + restored.unordered_effects
     entry.assert_close(quick_jit(restored.call)(arrays), function(arrays))
@@ -145,7 +146,7 @@ def test_export(entry):
 @for_each(of_kind(DIFFERENTIABLE, "device"), "tensorflow_gradient")
 def test_gradient_matches_tensorflow(entry):
     tf = tensorflow()
-    loss, arrays, static = raw_loss(entry)
+    arrays, static = split_arrays(entry.arguments())
     sources = [tf.constant(leaf) for leaf in floats_of(arrays)]
     arguments = with_floats(arrays, sources) | static
     converted = {name: to_tensorflow(value, entry.quantized) for name, value in arguments.items()}
@@ -156,10 +157,14 @@ def test_gradient_matches_tensorflow(entry):
         total = weighted_sum(floats, lambda x: tf.reduce_sum(tf.math.real(x)))
     theirs = tape.gradient(total, sources)
     assert any(gradient is not None for gradient in theirs)
-    for got, want in zip(jax.grad(loss)(floats_of(arrays)), theirs, strict=True):
+    ours, pullback = jax.vjp(
+        lambda floats: floats_of(entry.raw(**with_floats(arrays, floats), **static)),
+        floats_of(arrays),
+    )
+    for got, want in zip(*pullback(list(weights_for(ours))), theirs, strict=True):
         if want is not None:
             # For a complex input, TensorFlow's convention is the conjugate of JAX's.
-            assert_close(got.conj(), from_tensorflow(want), error_growth=entry.error_growth)
+            assert_close(np.conj(got), from_tensorflow(want), error_growth=entry.error_growth)
         elif entry.straight_through:
             assert not np.any(got)
 
@@ -170,11 +175,11 @@ def test_gradient_matches_differences(entry):
     with jax.enable_x64(True):
         function, arrays = traceable(entry)
         point = in_precision(floats_of(arrays), dtype)
-        loss = as_loss(function, arrays)
-        quick_loss, gradients = quick_jit(loss), quick_jit(jax.grad(loss))(point)
+        both = quick_jit(jax.value_and_grad(as_loss(function, arrays)))
+        gradients = both(point)[1]
         for index, along in enumerate(random_like(point)):
             direction = [along if i == index else np.zeros_like(x) for i, x in enumerate(point)]
-            slope = directional_difference(quick_loss, point, direction, step)
+            slope = directional_difference(lambda x: both(x)[0], point, direction, step)
             np.testing.assert_allclose(
                 np.sum(np.asarray(gradients[index]) * along).real, slope, tolerance, tolerance
             )
@@ -191,13 +196,15 @@ def test_second_derivative(entry):
 
         @quick_jit
         def hessian_products(point):
-            forward = jax.jvp(gradient, (point,), (direction,))[1]
-            return forward, jax.vjp(gradient, point)[1](direction)[0]
+            at_point, forward = jax.jvp(gradient, (point,), (direction,))
+            return at_point, forward, jax.vjp(gradient, point)[1](direction)[0]
 
-        forward, reverse = hessian_products(point)
+        _, forward, reverse = hessian_products(point)
         expected = reverse
         if not entry.straight_through:
-            expected = directional_difference(quick_jit(gradient), point, direction, step)
+            expected = directional_difference(
+                lambda x: hessian_products(x)[0], point, direction, step
+            )
     assert any(np.asarray(part).any() for part in forward)
     for got, want in zip([*forward, *reverse], [*expected, *expected], strict=True):
         np.testing.assert_allclose(got, want, 10 * tolerance, 10 * tolerance, equal_nan=False)

@@ -124,7 +124,7 @@ def test_checks_catch_traced_values(entry):
             return entry.function(**entry.traced_arguments(arrays | static))
 
         with ops.checks():
-            return quick_jit(checkify.checkify(call))(arrays)[0].get()
+            return quick_jit(lambda arrays: checkify.checkify(call)(arrays)[0])(arrays).get()
 
     assert first_error(None) is None
     for refusal in entry.refused:
