@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, symbolic
+from jaxops._src.base import dtypes, float_bits, symbolic
 from jaxops._src.base.indexing import min_at, read_clamped
 from jaxops._src.base.tracing import array_module
 from jaxops._src.base.varying import varying_like
@@ -41,8 +41,9 @@ def _words(rows: Any) -> Any:
     xp = array_module(rows)
     if rows.dtype in dtypes.COMPLEX.dtypes:
         rows = xp.concatenate([rows.real, rows.imag], axis=1)
-    bits = rows.view(f"u{rows.dtype.itemsize}")
-    if rows.dtype in dtypes.FLOAT.dtypes:
+    is_float = rows.dtype in dtypes.FLOAT.dtypes
+    bits = (float_bits.bits_of(rows) if is_float and xp is jnp else rows).view(f"u{rows.itemsize}")
+    if is_float:
         bits = xp.where(bits << 1 == 0, 0, bits)
     if bits.dtype.itemsize == 8:
         bits = xp.concatenate([bits >> 32, bits], axis=1)

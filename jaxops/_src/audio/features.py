@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, static, symbolic
+from jaxops._src.base import convert, dtypes, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -148,11 +148,12 @@ def _traced_mfcc(
 
 def _mel_weights(xp: Any, bins: Any, rate: Any, lower: Any, upper: Any, bands: int) -> Any:
     """The share of each frequency in each band. A band peaks where its neighbours end."""
-    step = rate / (2 * (len(bins) - 1))
+    divide = np.divide if xp is np else ieee.divide
+    step = divide(rate, 2 * (len(bins) - 1))
     mels, span = (xp.log1p((hertz - lower) / (700 + lower)) for hertz in (bins * step, upper))
     place = mels / span * (bands + 1)
     shares = 1 - abs(place[:, None] - xp.arange(1, bands + 1, dtype=bins.dtype)[None])
-    is_used = (bins >= xp.floor(1.5 + lower / step)) & (bins * step < upper)
+    is_used = (bins >= xp.floor(1.5 + divide(lower, step))) & (bins * step < upper)
     return xp.where(is_used[:, None] & (shares > 0), shares, 0)
 
 

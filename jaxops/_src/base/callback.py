@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._src.base.float_bits import bits_of
 from jaxops._src.base.shares import replicated
 from jaxops._src.base.tracing import is_traced
 
@@ -39,8 +40,12 @@ def call_on_host(function: Callable[..., None], *args: Any) -> None:
             offset += size * dtype.itemsize
         function(*jax.tree.unflatten(structure, [arrived[index] for index in range(len(arrived))]))
 
-    parts = [replicated(leaf).ravel().view(jnp.uint8) for leaf in traced.values()]
+    parts = [_bytes_of(replicated(leaf).ravel()) for leaf in traced.values()]
     _for_each_row(unpack_and_call, jnp.concatenate(parts) if parts else np.zeros(0, np.uint8))
+
+
+def _bytes_of(vector: jax.Array) -> jax.Array:
+    return (bits_of(vector) if vector.dtype == np.float64 else vector).view(jnp.uint8)
 
 
 def _for_each_row(function: Callable[[np.ndarray], None], packed: jax.Array | np.ndarray) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, host, static, strings
+from jaxops._src.base import convert, dtypes, float_bits, host, static, strings
 from jaxops._src.base.callback import call_on_host
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
@@ -105,7 +105,9 @@ def timestamp() -> np.ndarray | jax.Array:
     halves = jax.experimental.io_callback(
         lambda: np.array([time.time()]).view(np.uint32), jax.ShapeDtypeStruct((2,), np.uint32)
     )
-    return jax.lax.bitcast_convert_type(halves, np.float64)
+    return float_bits.from_bits(
+        jax.lax.bitcast_convert_type(halves, np.int64), np.dtype(np.float64)
+    )
 
 
 def _numbers(value: Any) -> Any:

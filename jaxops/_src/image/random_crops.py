@@ -158,8 +158,9 @@ def _crop_sizes(
     def columns(rows: jax.Array) -> jax.Array:
         return jnp.rint(rows * aspect)
 
-    shortest, tallest = (jnp.rint(jnp.sqrt(area / aspect)) for area in (least, most))
-    tallest = jnp.where(columns(tallest) > width, jnp.floor((width + 0.5) / aspect), tallest)
+    shortest, tallest = (jnp.rint(ieee.sqrt(ieee.divide(area, aspect))) for area in (least, most))
+    widest = jnp.floor(ieee.divide(width + 0.5, aspect))
+    tallest = jnp.where(columns(tallest) > width, widest, tallest)
     tallest = jnp.minimum(jnp.where(columns(tallest) > width, tallest - 1, tallest), height)
     shortest = jnp.minimum(shortest, tallest)
     rows = shortest + _below(height_key, tallest - shortest + 1)

@@ -26,7 +26,7 @@ class Dense:
         return _product(x, weights)
 
     def smooth(self, x: jax.Array, weights: jax.Array) -> jax.Array:
-        return x @ weights.T
+        return jnp.matmul(x, weights.T, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Convolution:
             rhs_dilation=self.window.dilations,
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
             feature_group_count=x.shape[3] // weights.shape[3],
+            precision="highest",
         )
 
     def _several_at_once(

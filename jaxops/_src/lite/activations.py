@@ -1,11 +1,13 @@
 """Softmax, logistic and tanh, whose output params LiteRT fixes.
 
-Each looks its 256 possible inputs up in a table. With concrete params a table of floats comes from
-NumPy, whose `exp` rounds as the runtime's does; XLA's may differ in the last bit.
+Each looks its 256 possible inputs up in a table. NumPy's `exp` rounds as the runtime's does, and
+XLA's may differ in the last bit. So logistic and tanh compare their inputs with the places where
+NumPy's curve steps up, and softmax takes its table from NumPy unless the params are traced.
 """
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -30,6 +32,8 @@ OUTPUT_PARAMS = {
 
 _STEPS = np.arange(-255, 256, dtype=np.int32)
 """Every distance between two int8 values."""
+
+_FLAT_FROM = 20
 
 _CURVE_BITS, _DIFFERENCE_BITS, _SUM_BITS = 4, 5, 12
 """The integer bits of the input of logistic and tanh, of that of `exp`, and of softmax's sum."""
@@ -73,13 +77,31 @@ def _curve(builtin: str, x: Any, runtime: Any) -> QuantizedTensor:
         rescale = InFixedPoint.of(scale, 1.0, 2.0 ** (_CURVE_BITS - 31))
         table = evaluated_if_concrete(_fixed_curve_table, rescale, builtin=builtin)
     else:
-        real = (scale * _STEPS.astype(np.float32)).clip(-20, 20)
-        curve = (
-            _in_float64("tanh", real) if builtin == "tanh" else 1 / (1 + _in_float64("exp", -real))
-        )
-        table = curve / output.scale
+        real = scale * _STEPS.astype(np.float32)
+        lowest, rises = _staircase(builtin)
+        table = lowest + (real[:, None] >= rises[None]).sum(1, np.int32)
     values = _looked_up(x, table, builtin=builtin)
     return recorded(holding(values, output), builtin, x)
+
+
+@functools.cache
+def _staircase(builtin: str) -> tuple[int, np.ndarray]:
+    """The curve's lowest count of output steps, and the least `float32` that gives each further."""
+
+    def steps(real: np.ndarray) -> np.ndarray:
+        is_tanh = builtin == "tanh"
+        curve = _in_float64("tanh", real) if is_tanh else 1 / (1 + _in_float64("exp", -real))
+        scaled = (curve / OUTPUT_PARAMS[builtin].scale).astype(np.float64)
+        return np.trunc(scaled + np.copysign(0.5, scaled))
+
+    lowest, highest = steps(np.float32([-_FLAT_FROM, _FLAT_FROM])).astype(int).tolist()
+    wanted = np.arange(lowest, highest) + 1
+    below, above = (np.full(wanted.shape, end, np.float32) for end in (-_FLAT_FROM, _FLAT_FROM))
+    while (np.nextafter(below, above) < above).any():
+        middle = (below + above) / 2
+        reaches = steps(middle) >= wanted
+        below, above = np.where(reaches, below, middle), np.where(reaches, middle, above)
+    return lowest, above
 
 
 def _in_float64(function: str, x: Any) -> Any:
@@ -89,8 +111,6 @@ def _in_float64(function: str, x: Any) -> Any:
 
 @kernel
 def _looked_up(x: QuantizedTensor, table: jax.Array, *, builtin: str) -> jax.Array:
-    if table.dtype == jnp.float32:
-        table = ieee.round_half_away(table)
     steps = jnp.take(table, layer.steps_of(x) + 255, mode="clip")
     # Far below 0, the derivative of `jnp.tanh` loses its digits.
     smooth = jax.nn.sigmoid if builtin == "logistic" else lambda x: 2 * jax.nn.sigmoid(2 * x) - 1

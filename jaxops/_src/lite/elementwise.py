@@ -138,7 +138,7 @@ def _sum_with_one_shift(
     a: QuantizedTensor, b: QuantizedTensor, ratios: jax.Array, sign: int
 ) -> jax.Array:
     shift = _HEADROOM + 1 - jnp.frexp(ratios.max())[1]
-    factors = jnp.rint(ratios * _power_of_two(shift)).astype(jnp.int32)
+    factors = jnp.rint(ratios * ieee.power_of_two(shift)).astype(jnp.int32)
     factors, shift = lax.optimization_barrier((factors, shift))
     total = layer.steps_of(a) * factors[0] + layer.steps_of(b) * (sign * factors[1])
     return (total + (1 << (shift - 1))) >> shift
@@ -226,7 +226,3 @@ def _float32_ratio(a: jax.Array, b: jax.Array, c: jax.Array) -> jax.Array:
 def _broadcast(*tensors: QuantizedTensor) -> list[QuantizedTensor]:
     shape = jnp.broadcast_shapes(*(x.shape for x in tensors))
     return [holding(jnp.broadcast_to(x.values, shape), x.params) for x in tensors]
-
-
-def _power_of_two(exponent: jax.Array) -> jax.Array:
-    return lax.bitcast_convert_type((exponent + 127) << 23, jnp.float32)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, ieee, static, symbolic
+from jaxops._src.base import convert, dtypes, float_bits, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -65,7 +65,8 @@ def _cast(x: jax.Array, *, dtype: np.dtype, truncate: bool) -> jax.Array:
             return _to_integer(x.astype(dtypes.accumulator(x.dtype)), dtype)
         if truncate and dtype in dtypes.INEXACT.dtypes:
             x = _truncated(x, dtype)
-    return x.astype(dtype)
+    is_half = dtype != dtypes.accumulator(dtype) and dtype in dtypes.FLOAT.dtypes
+    return ieee.narrowed(x, dtype) if is_half else x.astype(dtype)
 
 
 def _to_integer(x: jax.Array, dtype: np.dtype) -> jax.Array:
@@ -82,8 +83,8 @@ def _to_integer(x: jax.Array, dtype: np.dtype) -> jax.Array:
 def _truncated(x: jax.Array, dtype: np.dtype) -> jax.Array:
     """`x` without the digits that `dtype` lacks."""
     surplus = max(jnp.finfo(x.dtype).nmant - jnp.finfo(dtype).nmant, 0)
-    bits = lax.bitcast_convert_type(x, np.dtype(f"u{x.dtype.itemsize}"))
-    return ieee.with_gradient_of(x, lax.bitcast_convert_type(bits >> surplus << surplus, x.dtype))
+    bits = float_bits.bits_of(x) >> surplus << surplus
+    return ieee.with_gradient_of(x, float_bits.from_bits(bits, x.dtype))
 
 
 @op("Bitcast", dtype="type")

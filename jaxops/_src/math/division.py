@@ -71,7 +71,7 @@ def xdivy(x: TensorLike, y: TensorLike) -> jax.Array:
 @op("Reciprocal")
 def reciprocal(x: TensorLike) -> jax.Array:
     """`1 / x`, for a floating-point or complex `x`."""
-    return apply(jnp.reciprocal, dtypes.INEXACT, x=x)
+    return apply(_reciprocal, dtypes.INEXACT, x=x)
 
 
 @op("FloorDiv", int64=("x", "y"), symbolic=symbolic.computed(np.floor_divide))
@@ -135,6 +135,10 @@ def _quotient(x: jax.Array, y: jax.Array) -> jax.Array:
         return jnp.where(y == 0, 0, lax.div(x, y))
     # Times the reciprocal of a broadcast divisor, 49 / 49 would fall short of 1.
     return lax.div(x, y) if jnp.iscomplexobj(x) else ieee.divide(x, y)
+
+
+def _reciprocal(x: jax.Array) -> jax.Array:
+    return _quotient(jnp.ones_like(x), x)
 
 
 def _true_quotient(x: jax.Array, y: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ multipliers, and their last bits reach the result. With 64-bit types off, and on
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.base.wide import Wide
 
 _TOP_BIT = 62
+_BITS_IN_A_LAUNCH = 15
 _QUOTIENT_BITS = 58
 _EXPONENT_OF_ZERO = -(2**20)
 
@@ -106,7 +108,10 @@ class Double:
             lambda half: varying_like(jnp.broadcast_to(half, shape), *like),
             (wide.constant(0), self.mantissa),
         )
-        quotient = _sticky(*lax.fori_loop(0, _QUOTIENT_BITS, next_bit, start))
+        divided = functools.partial(lax.fori_loop, 0, _QUOTIENT_BITS, next_bit, start)
+        quotient = _sticky(
+            *lax.platform_dependent(cpu=divided, default=lambda: divided(unroll=_BITS_IN_A_LAUNCH))
+        )
         exponent = self.exponent - other.exponent - (_QUOTIENT_BITS - 1)
         return _normalized(self.negative ^ other.negative, quotient, exponent)._rounded_to(53)
 

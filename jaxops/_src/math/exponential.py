@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, ieee
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.math.division import quotient_unless_of_zero
@@ -16,7 +16,7 @@ from jaxops._src.math.elementwise import apply, widened, with_derivatives
 @op("Sqrt")
 def sqrt(x: TensorLike) -> jax.Array:
     """The square root, which is NaN for a negative real `x`. The gradient at 0 is infinite."""
-    return apply(lax.sqrt, dtypes.INEXACT, x=x)
+    return apply(ieee.sqrt, dtypes.INEXACT, x=x)
 
 
 @op("Rsqrt")

@@ -213,7 +213,7 @@ def _batch_norm(
         indexing.read_clamped(row, _steps(vector.output))
         for row, vector in zip(reals[1:], vectors, strict=True)
     )
-    scale = ieee.divide(1.0, ieee.rounded(jnp.sqrt(variance + epsilon)))
+    scale = ieee.divide(1.0, ieee.rounded(ieee.sqrt(variance + epsilon)))
     scale = ieee.multiply(scale, gamma) if scaled else scale
     offset = beta - ieee.multiply(mean, scale)
     limit = jnp.float32(_NORM_LIMIT)

@@ -127,7 +127,11 @@ def _nth_element(x: jax.Array, n: jax.Array, *, reverse: bool) -> jax.Array:
     index = jnp.asarray(x.shape[-1] - 1 - n if reverse else n)
     if x.dtype in dtypes.INTEGER.dtypes:
         return indexing.read_along(lax.sort(x, is_stable=False), index, x.ndim - 1)
-    ordered = _flipped(lax.sort(_flipped(_comparable(x)), is_stable=False))
+    ordered = lax.platform_dependent(
+        _comparable(x),
+        cpu=lambda keys: _flipped(lax.sort(_flipped(keys), is_stable=False)),
+        default=lambda keys: lax.sort(keys, is_stable=False),
+    )
     value = indexing.read_along(ordered, index, x.ndim - 1).astype(x.dtype)
     ties = x == value[..., None]
     count = jnp.maximum(ties.sum(-1), 1).astype(dtypes.accumulator(x.dtype))

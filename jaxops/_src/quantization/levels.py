@@ -80,7 +80,7 @@ def zero_levels(*operands: Quantized) -> list[jax.Array]:
 def product_range(a: Quantized, b: Quantized) -> tuple[jax.Array, jax.Array]:
     """The range of `int32` in which one step is the product of a step of `a` and one of `b`."""
     steps = (ieee.divide(high - low, 255.0) for low, high in map(ends_of, (a, b)))
-    high = ieee.multiply(*steps) * 2.0**31
+    high = ieee.flushed(ieee.multiply(*steps)) * 2.0**31
     return -high, high
 
 

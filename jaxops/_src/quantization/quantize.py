@@ -203,7 +203,7 @@ def levels_per_unit(width: jax.Array, dtype: Any) -> jax.Array:
         scale = ieee.divide(steps, width)
     else:
         scale = (Double.constant(steps) / Double.of_float32(width)).to_float32()
-    return jnp.where(width > 0, scale, 0)
+    return jnp.where(ieee.flushed(width) > 0, scale, 0)
 
 
 def _units_per_level(width: jax.Array, dtype: Any) -> jax.Array:

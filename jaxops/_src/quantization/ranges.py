@@ -75,7 +75,7 @@ def prepared(
     low: jax.Array, high: jax.Array, dtype: Any = np.float32
 ) -> tuple[jax.Array, jax.Array]:
     """The ends in `dtype`, or NaN where a traced range is the wrong way round."""
-    low, high = low.astype(dtype), high.astype(dtype)
+    low, high = (ieee.flushed(end.astype(dtype)) for end in (low, high))
     return jnp.where(low <= high, low, jnp.nan), jnp.where(low <= high, high, jnp.nan)
 
 

@@ -82,7 +82,7 @@ def _round_trip(
         low, high = lax.stop_gradient(ranges.prepared(ends[0], ends[1], x.dtype))
     low, high = (ranges.along(end, axis, x.ndim) for end in (low, high))
 
-    count = jnp.ldexp(jnp.ones((), x.dtype), num_bits - int(signed))
+    count = ieee.power_of_two(num_bits - int(signed)).astype(x.dtype)
     count = jnp.where((num_bits >= 1) & (num_bits <= 62 - signed), count, jnp.nan)
     first, last = (int(narrow_range) - count) * int(signed), count - 1
     low_scale, high_scale = ranges.side_scales(low, high, first, last)

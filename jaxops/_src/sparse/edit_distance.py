@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, programs, sizes, static
+from jaxops._src.base import convert, ieee, programs, sizes, static
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.running import running
@@ -96,7 +96,9 @@ def _edit_distance(a: SparseTensor, b: SparseTensor, *, normalize: bool) -> jax.
         edits = _edits(hypothesis, truth)
     distances = edits.astype(jnp.float32)
     if normalize:
-        distances = jnp.where(edits > 0, distances / truth.lengths.astype(jnp.float32), 0)
+        distances = jnp.where(
+            edits > 0, ieee.divide(distances, truth.lengths.astype(jnp.float32)), 0
+        )
     return sizes.spoiled_if(is_incomplete(a) | is_incomplete(b), distances).reshape(shape)
 
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, halves, programs, sizes
+from jaxops._src.base import convert, dtypes, halves, ieee, programs, sizes
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
@@ -127,7 +127,7 @@ def _at_entries(indices: jax.Array, stored: jax.Array, b: jax.Array) -> jax.Arra
 
 
 def _divide(x: jax.Array, y: jax.Array) -> jax.Array:
-    return lax.div(x, y) if x.dtype in dtypes.INTEGER.dtypes else x / y
+    return ieee.divide(x, y) if x.dtype in dtypes.FLOAT.dtypes else lax.div(x, y)
 
 
 @kernel

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, float_bits
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.tracing import evaluated_if_concrete
 from jaxops._src.base.wide import Wide, widened
@@ -56,6 +56,6 @@ def _words(numbers: Any) -> jax.Array:
 
 def _ordered_bits(floats: jax.Array) -> jax.Array:
     """Integers in the order of `floats`, where the two zeros are equal and NaN comes last."""
-    integer = np.dtype(f"i{floats.dtype.itemsize}")
-    bits, most = lax.bitcast_convert_type(floats, integer), np.iinfo(integer).max
+    bits = float_bits.bits_of(floats)
+    most = np.iinfo(bits.dtype).max
     return jnp.where(jnp.isnan(floats), most, jnp.where(bits < 0, -(bits & most), bits))
