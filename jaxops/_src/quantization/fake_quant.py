@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, static, symbolic
+from jaxops._src.base import convert, dtypes, forward_mode, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
@@ -19,6 +20,9 @@ from jaxops._src.base.shares import explicit_axes, spread_like
 from jaxops._src.base.varying import varying_like, varying_together
 
 _Variant = Literal["args", "vars", "per_channel"]
+
+_LARGEST_SUBNORMAL = np.nextafter(np.finfo(np.float32).tiny, np.float32(0))
+"""A CPU takes inputs up to this for 0, so they lie in a range that ends at 0. A GPU would not."""
 
 _SLAB_ELEMENTS = 2**16
 _SLABS_PER_STEP = 4
@@ -67,7 +71,7 @@ def fake_quant_with_min_max_vars(
     Values are clamped to it, and ties round up. The arithmetic is `float32` for every input type.
 
     The gradient passes to the inputs that lie inside the shifted range. That of the inputs below it
-    goes to `min`, and that of those above it to `max`. There is no forward mode.
+    goes to `min`, and that of those above it to `max`.
 
     Args:
         inputs: Floats of any shape.
@@ -197,7 +201,9 @@ class _Grid(NamedTuple):
     def of(
         cls, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, rank: int
     ) -> _Grid:
-        low, high = (lax.stop_gradient(end).astype(jnp.float32) for end in (low, high))
+        low, high = (
+            ieee.flushed(lax.stop_gradient(end).astype(jnp.float32)) for end in (low, high)
+        )
         first, last = jnp.float32(narrow_range), jnp.float32((1 << num_bits) - 1)
         valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)
         width = jnp.where(valid, jnp.where(low == high, 1, high - low), jnp.nan)
@@ -209,7 +215,10 @@ class _Grid(NamedTuple):
         steps_to_zero = jnp.floor(ieee.multiply(-start, inverse_step) + 0.5)
         # TensorFlow reads [0, 0] as a range that is not set yet, and lets the gradient through.
         unset = (low == 0) & (high == 0)
-        passes = jnp.where(unset, -jnp.inf, start), jnp.where(unset, jnp.inf, stop)
+        passes = (
+            jnp.where(unset, side * np.inf, jnp.where(end == 0, side * _LARGEST_SUBNORMAL, end))
+            for side, end in ((np.float32(-1), start), (np.float32(1), stop))
+        )
         # Without the barrier, XLA works all this out again for each element.
         fields = lax.optimization_barrier((start, stop, step, inverse_step, steps_to_zero, *passes))
         return cls(*(lax.broadcast_to_rank(field, rank) for field in fields))
@@ -234,7 +243,8 @@ def _fake_quant(
     narrow_range: bool,
     divides: bool,
 ) -> jax.Array:
-    return _differentiable(*varying_together(x, low, high), num_bits, narrow_range, divides)
+    operands = varying_together(x, low, high, jnp.asarray(num_bits))
+    return _differentiable(*operands, narrow_range=narrow_range, divides=divides)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))
@@ -257,7 +267,7 @@ def _to_grid(
 
 @_to_grid.defjvp
 def _to_grid_jvp(narrow_range: bool, divides: bool, primals: Any, tangents: Any) -> Any:
-    """Only second derivatives get here. Without it they would see a step function, and be zero."""
+    """Without it, forward mode and second derivatives would see a step function, and be zero."""
     x, low, high, num_bits = primals
     grid = _Grid.of(low, high, num_bits, narrow_range, x.ndim)
     masks = [mask(x.astype(jnp.float32)) for mask in (grid.inside, grid.below, grid.above)]
@@ -274,8 +284,9 @@ def _backward_rule(narrow_range: bool, _: bool, residuals: Any, g: jax.Array) ->
     return *_gradients(g, *residuals, narrow_range=narrow_range), None
 
 
-_differentiable = jax.custom_vjp(_to_grid.fun, nondiff_argnums=(4, 5))
-_differentiable.defvjp(_forward_rule, _backward_rule)
+_reverse = jax.custom_vjp(_to_grid.fun, nondiff_argnums=(4, 5))
+_reverse.defvjp(_forward_rule, _backward_rule)
+_differentiable = forward_mode.nonlinear(_reverse, _to_grid)
 
 
 @kernel

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, symbolic
+from jaxops._src.base import dtypes, forward_mode, symbolic
 from jaxops._src.base.chunks import Chunk, fold_chunks, last_axis_sums, on_cpu_if
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.sizes import gradient_spoiled_if, nan_if
@@ -42,7 +42,7 @@ def sparse_times_dense(
     `float32`.
     """
     operands = varying_together(rows, columns, weights, dense, is_faulty)
-    return _differentiable_product(*operands, num_rows, rows_ascend)
+    return _differentiable_product(*operands, num_rows=num_rows, rows_ascend=rows_ascend)
 
 
 def sparse_times_vector(
@@ -54,7 +54,7 @@ def sparse_times_vector(
     *,
     is_faulty: jax.Array,
 ) -> jax.Array:
-    """`sparse_times_dense` for a vector. It needs no custom rule, so it keeps forward mode."""
+    """`sparse_times_dense` for a vector. It needs no custom rule."""
     dtype = dtypes.accumulator(vector.dtype)
     vector = gradient_spoiled_if(is_faulty, vector.astype(dtype))
     terms = weights.astype(dtype) * read(vector, columns, 0)
@@ -65,7 +65,7 @@ def sampled_dots(
     rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array, *, rows_ascend: bool
 ) -> jax.Array:
     """`x[rows[e]] @ y[columns[e]]` for each entry `e`. 16-bit floats come as `float32`."""
-    return _differentiable_dots(*varying_together(rows, columns, x, y), rows_ascend)
+    return _differentiable_dots(*varying_together(rows, columns, x, y), rows_ascend=rows_ascend)
 
 
 def reads_outside(columns: jax.Array, num_columns: int, rows: jax.Array, num_rows: int) -> Any:
@@ -83,7 +83,7 @@ def _product(
     is_nan: Any = False,
 ) -> jax.Array:
     dtype = dtypes.accumulator(dense.dtype)
-    entries, length = symbolic.known(rows.shape[0]), _chunk_length(dense)
+    entries, length = symbolic.known(rows.shape[0]), chunk_length(dense.shape[1])
 
     def zeros() -> jax.Array:
         origin = nan_if(is_nan, jnp.zeros((), dtype))
@@ -139,7 +139,7 @@ def _add_by_blocks(
         targets = jnp.where(chunk.is_new(), chunk.of(block_rows), -1)
         return add_at(total, targets, functools.reduce(jnp.add, terms))
 
-    return fold_chunks(add_blocks, total, total=len(starts), length=_chunk_length(dense))
+    return fold_chunks(add_blocks, total, total=len(starts), length=chunk_length(dense.shape[1]))
 
 
 def _row_blocks(rows: jax.Array, num_rows: int) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -156,7 +156,7 @@ def _row_blocks(rows: jax.Array, num_rows: int) -> tuple[jax.Array, jax.Array, j
 
 def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     dtype = dtypes.accumulator(x.dtype)
-    length = _chunk_length(x)
+    length = chunk_length(x.shape[1])
 
     def terms(rows: jax.Array, columns: jax.Array) -> jax.Array:
         return read(x, rows, 0).astype(dtype) * read(y, columns, 0).astype(dtype)
@@ -176,10 +176,12 @@ def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Arra
     )
 
 
-def _chunk_length(dense: jax.Array) -> int:
-    return max(_CHUNK_ELEMENTS // max(symbolic.known(dense.shape[1]), 8), 8)
+def chunk_length(width: int) -> int:
+    """How many entries a CPU takes at a time."""
+    return max(_CHUNK_ELEMENTS // max(symbolic.known(width), 8), 8)
 
 
+@functools.partial(jax.jit, static_argnums=(5, 6))
 def _times_dense(*operands: Any) -> jax.Array:
     rows, columns, weights, dense, _, num_rows, rows_ascend = operands
     return _product(rows, columns, weights, dense, num_rows, rows_ascend)
@@ -196,10 +198,12 @@ def _product_backward(_: int, rows_ascend: bool, residuals: Any, g: jax.Array) -
     return None, None, by_weights.astype(weights.dtype), by_dense.astype(dense.dtype), None
 
 
-_differentiable_product = jax.custom_vjp(_times_dense, nondiff_argnums=(5, 6))
-_differentiable_product.defvjp(_product_forward, _product_backward)
+_reverse_product = jax.custom_vjp(_times_dense, nondiff_argnums=(5, 6))
+_reverse_product.defvjp(_product_forward, _product_backward)
+_differentiable_product = forward_mode.bilinear(_reverse_product, 2, 3)
 
 
+@functools.partial(jax.jit, static_argnums=4)
 def _dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array, _: bool) -> jax.Array:
     return _sampled_dots(rows, columns, x, y)
 
@@ -215,5 +219,6 @@ def _dots_backward(rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any
     return None, None, by_x.astype(x.dtype), by_y.astype(y.dtype)
 
 
-_differentiable_dots = jax.custom_vjp(_dots, nondiff_argnums=(4,))
-_differentiable_dots.defvjp(_dots_forward, _dots_backward)
+_reverse_dots = jax.custom_vjp(_dots, nondiff_argnums=(4,))
+_reverse_dots.defvjp(_dots_forward, _dots_backward)
+_differentiable_dots = forward_mode.bilinear(_reverse_dots, 2, 3)

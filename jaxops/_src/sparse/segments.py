@@ -32,7 +32,7 @@ def sparse_segment_sum(
 ) -> jax.Array:
     """Adds row `indices[i]` of `data` into row `segment_ids[i]` of the result, for each `i`.
 
-    The gathered rows are never all in memory. It is differentiable in `data`, in reverse mode only.
+    The gathered rows are never all in memory. It is differentiable in `data`.
 
     Args:
         data: A table of shape `(rows, ...)`.

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, programs, sizes
+from jaxops._src.base import dtypes, forward_mode, programs, sizes
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.varying import varying_together
@@ -22,7 +22,7 @@ from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, ope
 def sparse_softmax(a: Sparse) -> Sparse:
     """Softmax along the last axis. Implicit zeros take no part, so the pattern stays the same.
 
-    It is differentiable in the values, in reverse mode only.
+    It is differentiable in the values.
 
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [0.0, 0.0, -5.0], (2, 3))
     >>> ops.sparse.sparse_softmax(a).values
@@ -49,7 +49,7 @@ def _row_softmax(a: SparseTensor) -> jax.Array:
     # Lost values are NaN already, but JAX 0.10 can lose a NaN that is fused with an exponential.
     lost = is_incomplete(a)
     logits = sizes.gradient_spoiled_if(lost, a.values.astype(dtypes.accumulator(a.dtype)))
-    probabilities = _differentiable(*varying_together(logits, rows.numbers), rows.size)
+    probabilities = _differentiable(*varying_together(logits, rows.numbers), size=rows.size)
     return sizes.nan_if(lost, probabilities.astype(a.dtype))
 
 
@@ -72,5 +72,6 @@ def _backward_rule(size: int, residuals: Any, g: jax.Array) -> tuple[jax.Array, 
     return probabilities * (g - rows.spread(rows.sum(g * probabilities))), None
 
 
-_differentiable = jax.custom_vjp(_softmax, nondiff_argnums=(2,))
-_differentiable.defvjp(_forward_rule, _backward_rule)
+_reverse = jax.custom_vjp(_softmax, nondiff_argnums=(2,))
+_reverse.defvjp(_forward_rule, _backward_rule)
+_differentiable = forward_mode.nonlinear(_reverse, _softmax)
