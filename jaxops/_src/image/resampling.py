@@ -88,6 +88,13 @@ def weighted_sum(images: jax.Array, indices: Any, weights: Any, axis: int) -> ja
     return functools.reduce(operator.add, terms)
 
 
+def weighted_sum_at_once(images: jax.Array, indices: Any, weights: Any, axis: int) -> jax.Array:
+    """`weighted_sum` for many taps, in one gather that an accelerator fuses with the sum."""
+    others = [0, 3, 4] if axis == 1 else [0, 1, 4]
+    is_tap, weights = (jnp.expand_dims(x, others) for x in (indices < images.shape[axis], weights))
+    return (jnp.where(is_tap, pixels_at(images, indices, axis), 0) * weights).sum(axis)
+
+
 def along_both_axes(
     resample: Callable[[jax.Array, int], jax.Array], images: jax.Array, height: int, taps: float
 ) -> jax.Array:

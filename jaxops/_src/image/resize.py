@@ -163,9 +163,14 @@ def _filtered(images: jax.Array, *, grid: Grid, taps: Taps) -> jax.Array:
         def add_tap(total: jax.Array, tap: tuple[Any, Any]) -> tuple[jax.Array, None]:
             return total + resampling.weighted_sum(x, *tap, axis), None
 
-        first = resampling.weighted_sum(x, indices[:1], weights[:1], axis)
-        others = indices[1:, None], weights[1:, None]
-        return lax.scan(add_tap, first, others, unroll=_TAPS_AT_ONCE)[0]
+        def in_turn() -> jax.Array:
+            first = resampling.weighted_sum(x, indices[:1], weights[:1], axis)
+            others = indices[1:, None], weights[1:, None]
+            return lax.scan(add_tap, first, others, unroll=_TAPS_AT_ONCE)[0]
+
+        return lax.platform_dependent(
+            cpu=in_turn, default=lambda: resampling.weighted_sum_at_once(x, indices, weights, axis)
+        )
 
     most = max(len(indices) for indices, _ in tables.values())
     return resampling.along_both_axes(resample, images.astype(jnp.float32), grid.size[0], most)

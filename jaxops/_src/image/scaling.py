@@ -14,6 +14,7 @@ from jax import lax
 
 from jaxops._src.base import convert, dtypes, ieee, static
 from jaxops._src.base.checks import require
+from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.varying import varying_like
@@ -145,16 +146,18 @@ def _scale_and_translate(
             centers=lax.stop_gradient(centers), stretch=lax.stop_gradient(stretch)
         )
         # The loop's length depends on the scale, so it cannot be differentiated in reverse.
-        exact = _by_taps(lax.stop_gradient(x), fixed, axis)
+        by_taps = functools.partial(_by_taps, lax.stop_gradient(x), fixed, axis)
+        shrinks_by = -(-x.shape[axis] // size[axis - 1]) if antialias else 1
+        exact = on_cpu_if(shrinks_by > 1, cpu=lambda: by_taps(1), plain=lambda: by_taps(shrinks_by))
         return ieee.straight_through(_by_matrix(x, samples, axis), exact)
 
     return resampling.along_both_axes(resample, x, size[0], taps=math.inf)
 
 
-def _by_taps(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
-    """Reads only the pixels under the filter, in groups as wide as it is before it is stretched."""
+def _by_taps(x: jax.Array, samples: _Samples, axis: int, stretch: int) -> jax.Array:
+    """Reads only the pixels under the filter, in groups as wide as it would be at a `stretch`."""
     reach = ieee.multiply(samples.filter.radius, samples.stretch)
-    group = min(2 * math.ceil(samples.filter.radius) + 1, samples.length)
+    group = min(2 * math.ceil(samples.filter.radius * stretch) + 1, samples.length)
     width = jnp.minimum(2 * jnp.ceil(reach) + 1, samples.length).astype(jnp.int32)
     first = jnp.ceil(ieee.rounded(samples.centers - reach) - 0.5)
     first = jnp.clip(first, 0, samples.length - 1).astype(jnp.int32)[None]
@@ -167,7 +170,8 @@ def _by_taps(x: jax.Array, samples: _Samples, axis: int) -> jax.Array:
         done, total_weight = done + group, total_weight + weights.sum(0)
         # The last group scales the sum too, which spares a pass over it.
         factor = lax.optimization_barrier(jnp.where(done < width, 1, samples.factor(total_weight)))
-        total += resampling.weighted_sum(x, indices, weights, axis)
+        summed = resampling.weighted_sum if stretch == 1 else resampling.weighted_sum_at_once
+        total += summed(x, indices, weights, axis)
         return done, total * along(factor, axis), total_weight
 
     shape = (*x.shape[:axis], len(samples.centers), *x.shape[axis + 1 :])

@@ -12,6 +12,7 @@ from jax import lax
 
 from jaxops._src.base import convert, dtypes, ieee, indexing, raw, static
 from jaxops._src.base.checks import require
+from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced
@@ -21,6 +22,8 @@ from jaxops._src.image.greedy import Picks
 
 Extents = list[tuple[jax.Array, jax.Array]]
 """The low and high ends of boxes, along y and along x."""
+
+_BOXES_AT_ONCE = 128
 
 
 @outputs
@@ -231,7 +234,7 @@ def _iou(a: Extents, b: Extents) -> jax.Array:
     )
     area_a, area_b = (ieee.multiply(y[1] - y[0], x[1] - x[0]) for y, x in (a, b))
     shared = ieee.multiply(height, width)
-    return shared / jnp.where((area_a > 0) & (area_b > 0), area_a + area_b - shared, 1)
+    return ieee.divide(shared, jnp.where((area_a > 0) & (area_b > 0), area_a + area_b - shared, 1))
 
 
 def _pairwise_iou(rows: jax.Array, columns: jax.Array) -> jax.Array:
@@ -291,7 +294,14 @@ def _total_decay(kept: jax.Array, sigma: jax.Array) -> jax.Array:
             places < place, _decay(_extents(kept[place]), _extents(kept), sigma), 0
         ).sum()
 
-    return jnp.exp(lax.map(from_earlier, places, batch_size=128)) if len(kept) else kept[:, 0]
+    if not len(kept):
+        return kept[:, 0]
+    logarithms = on_cpu_if(
+        len(kept) > _BOXES_AT_ONCE,
+        cpu=lambda: lax.map(from_earlier, places, batch_size=_BOXES_AT_ONCE),
+        plain=lambda: jax.vmap(from_earlier)(places),
+    )
+    return jnp.exp(logarithms)
 
 
 @kernel

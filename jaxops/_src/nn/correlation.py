@@ -31,7 +31,7 @@ def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     if x.shape[-1] == filter.shape[-2]:
         return _ungrouped(x, filter, window)
     if x.dtype not in dtypes.FLOAT.dtypes:
-        return _group_by_group(x, filter, window)
+        return _grouped_products(x, filter, window)
     is_depthwise = filter.shape[-2] == 1 and math.prod(window.size[1:]) <= MOST_SLICES
     tuned = _depthwise if is_depthwise else _group_by_group
     return on_cpu_if(
@@ -70,6 +70,14 @@ def _ungrouped(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     if window.tap_count == 1 or x.dtype not in dtypes.FLOAT.dtypes:
         return window.patches(x, 0) @ lax.collapse(filter, 0, -1)
     return _native(x, filter, window)
+
+
+def _grouped_products(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
+    taps, inputs = window.stacked(x, 0), filter.shape[-2]
+    groups = x.shape[-1] // inputs
+    weights = filter.reshape(window.tap_count, inputs, groups, -1)
+    sums = jnp.einsum("...tgi,tigo->...go", taps.reshape(*taps.shape[:-1], groups, inputs), weights)
+    return lax.collapse(sums, -2)
 
 
 def _group_by_group(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxops._src.base import dtypes, indexing, symbolic
@@ -47,7 +48,18 @@ def first_largest(x: jax.Array, window: Window) -> jax.Array:
         takes = (position >= 0) & ((tap > best) | (found < 0))
         return jnp.where(takes, tap, best), jnp.where(takes, position, found)
 
-    return window.fold(step, (0, -1), (lax.stop_gradient(x), 0), window.positions())[1]
+    def at_once() -> jax.Array:
+        taps, positions = window.stacked(x, 0), window.stacked(*window.positions())
+        first = _first(positions, positions >= 0)
+        floor = x.dtype.type(-np.inf if x.dtype in dtypes.FLOAT.dtypes else lowest(x.dtype))
+        best = jnp.where(positions >= 0, larger(floor, taps), floor).max(-2, keepdims=True)
+        starts_with_nan = (positions == first[..., None, :]) & (taps != taps)
+        return _first(positions, (taps == best) | starts_with_nan)
+
+    x = lax.stop_gradient(x)
+    return window.by_taps(
+        lambda: window.fold(step, (0, -1), (x, 0), window.positions())[1], at_once
+    )
 
 
 def first_equal(x: jax.Array, targets: jax.Array, window: Window) -> jax.Array:
@@ -56,7 +68,12 @@ def first_equal(x: jax.Array, targets: jax.Array, window: Window) -> jax.Array:
     def step(found: Any, _: Any, tap: jax.Array, position: jax.Array) -> jax.Array:
         return jnp.where((found < 0) & (tap == targets), position, found)
 
-    return window.fold(step, -1, (lax.stop_gradient(x), 0), window.positions())
+    def at_once() -> jax.Array:
+        holds = window.stacked(x, 0) == targets[..., None, :]
+        return _first(window.stacked(*window.positions()), holds)
+
+    x = lax.stop_gradient(x)
+    return window.by_taps(lambda: window.fold(step, -1, (x, 0), window.positions()), at_once)
 
 
 def sum_of_ties(values: jax.Array, x: jax.Array, targets: jax.Array, window: Window) -> jax.Array:
@@ -68,7 +85,13 @@ def sum_of_ties(values: jax.Array, x: jax.Array, targets: jax.Array, window: Win
     def step(total: Any, _: Any, value: jax.Array, tap: jax.Array) -> jax.Array:
         return total + jnp.where(abs(tap - targets) < _TIE_IN_VOLUMES, value, 0)
 
-    return window.fold(step, 0, (values.astype(dtype), 0), (x, 0)).astype(values.dtype)
+    def at_once() -> jax.Array:
+        is_tie = abs(window.stacked(x, 0) - targets[..., None, :]) < _TIE_IN_VOLUMES
+        return jnp.where(is_tie, window.stacked(terms, 0), 0).sum(-2)
+
+    terms = values.astype(dtype)
+    sums = window.by_taps(lambda: window.fold(step, 0, (terms, 0), (x, 0)), at_once)
+    return sums.astype(values.dtype)
 
 
 def taken(x: jax.Array, positions: jax.Array) -> jax.Array:
@@ -91,6 +114,12 @@ def in_image(positions: jax.Array) -> jax.Array:
 def in_batch(indices: jax.Array, shape: Sizes) -> jax.Array:
     """Flat indices within each image, as flat indices into the batch of `shape`."""
     return indices + lax.broadcasted_iota(int, indices.shape, 0) * math.prod(shape[1:])
+
+
+def _first(positions: jax.Array, holds: jax.Array) -> jax.Array:
+    """Among stacked taps, the first position at which a condition `holds`, or -1."""
+    # Read as unsigned, the -1 of the padding comes last.
+    return jnp.where(holds, positions, -1).astype(jnp.uint32).min(-2).astype(jnp.int32)
 
 
 def _flat_indices(positions: jax.Array, shape: Sizes) -> jax.Array:

@@ -97,7 +97,18 @@ def _winners(x: jax.Array, filter: jax.Array, window: Window) -> _Winners:
     rows, columns = (np.maximum(starts, 0) for starts in window.starts())
     corners = np.add.outer(rows * x.shape[2], columns).astype(np.int32)[None, ..., None]
     start: list[Any] = [x.dtype.type(maxima.lowest(x.dtype)), corners, 0]
-    return window.fold(step, _Winners(*start), (x, 0), window.positions())
+
+    def at_once() -> _Winners:
+        positions = window.stacked(*window.positions())
+        sums = window.stacked(x, 0) + weights[None, None, None]
+        sums = jnp.where(positions >= 0, maxima.larger(start[0], sums), start[0])
+        best, taps = sums.max(-2), sums.argmax(-2).astype(jnp.int32)
+        found = jnp.take_along_axis(positions[..., 0], taps, -1, mode="clip")
+        return _Winners(best, jnp.where(best > start[0], found, corners), taps)
+
+    return window.by_taps(
+        lambda: window.fold(step, _Winners(*start), (x, 0), window.positions()), at_once
+    )
 
 
 @kernel

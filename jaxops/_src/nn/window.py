@@ -192,6 +192,16 @@ class Window(NamedTuple):
             carry = visit(number, carry)
         return carry
 
+    def by_taps(self, folded: Callable[[], Carry], at_once: Callable[[], Carry]) -> Carry:
+        """`folded()`, unless its `fold` would be a loop on an accelerator."""
+        if self.is_small():
+            return folded()
+        return lax.platform_dependent(cpu=folded, default=at_once)
+
+    def stacked(self, x: jax.Array, fill: Any) -> jax.Array:
+        """The taps, along a new axis before the channels."""
+        return self.patches(x, fill).reshape(x.shape[0], *self.output, self.tap_count, x.shape[-1])
+
     def reduced(self, x: jax.Array, start: Any, combine: Callable[..., jax.Array]) -> jax.Array:
         """XLA's own reduction of each window."""
         size, strides = (1, *self.size, 1), (1, *self.strides, 1)

@@ -8,6 +8,7 @@ those of the first `count` of `n` elements. A position or a row of -1 stands for
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,11 +16,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import pytrees
-from jaxops._src.base.indexing import read_clamped, set_at
+from jaxops._src.base import pytrees, symbolic
+from jaxops._src.base.indexing import max_at, read_clamped, set_at, without_overwritten
 from jaxops._src.base.varying import varying_like
 from jaxops._src.state.container import read_in_place
 from jaxops._src.state.ordinals import precedes
+
+_FEW = 16
 
 
 @pytrees.pytree
@@ -72,7 +75,10 @@ class Shuffle:
         lasts = size - 1 - turns
         pairs = jnp.stack([jax.random.randint(key, (n,), 0, lasts + 1), lasts], 1)
         pairs = jnp.where((turns < count)[:, None], pairs, -1)
-        rows = lax.scan(swap, varying_like(self.rows, pairs), pairs)[0]
+        start = varying_like(self.rows, pairs)
+        rows = _in_turn_if_few(
+            n, lambda: lax.scan(swap, start, pairs)[0], lambda: _swapped_at_once(start, *pairs.T)
+        )
         key_data = jnp.where(count > 0, jax.random.key_data(later), self.key_data)
         rows, taken = read_in_place(rows, pairs[:, 1])
         return Shuffle(rows, key_data, self.key_impl), jnp.where(turns < count, taken, -1)
@@ -108,7 +114,14 @@ class Heap:
         entries, free = read_in_place(self.entries, positions)
         arrivals = self.arrivals + jnp.arange(positions.size, dtype=np.uint32)
         new = jnp.column_stack([priorities.reshape(positions.size, 2), arrivals, free[:, -1]])
-        entries = lax.scan(push, varying_like(entries, new), (positions, new))[0]
+        start = varying_like(entries, new)
+
+        def at_once() -> jax.Array:
+            return _sorted_heap(set_at(start, positions, new), positions.max() + 1)
+
+        entries = _in_turn_if_few(
+            positions.size, lambda: lax.scan(push, start, (positions, new))[0], at_once
+        )
         heap = Heap(entries, self.arrivals + (positions >= 0).sum(dtype=np.uint32))
         return heap, jnp.where(positions >= 0, free[:, -1].astype(int), -1)
 
@@ -121,9 +134,50 @@ class Heap:
 
         turns = jnp.arange(n)
         lasts = jnp.where(turns < count, size - 1 - turns, -1)
-        entries = lax.scan(pop, varying_like(self.entries, lasts), lasts)[0]
+        start = varying_like(self.entries, lasts)
+
+        def at_once() -> jax.Array:
+            places = jnp.arange(len(start))
+            sources = jnp.where(places < size - count, places + count, size - 1 - places)
+            return read_clamped(
+                _sorted_heap(start, size), jnp.where(places < size, sources, places)
+            )
+
+        entries = _in_turn_if_few(n, lambda: lax.scan(pop, start, lasts)[0], at_once)
         entries, taken = read_in_place(entries, lasts)
         return Heap(entries, self.arrivals), jnp.where(lasts >= 0, taken[:, -1].astype(int), -1)
+
+
+def _in_turn_if_few(
+    count: int, in_turn: Callable[[], jax.Array], at_once: Callable[[], jax.Array]
+) -> jax.Array:
+    """A CPU always moves elements in turn. On an accelerator each step would be a launch."""
+    if symbolic.known(count) <= _FEW:
+        return in_turn()
+    return lax.platform_dependent(cpu=in_turn, default=at_once)
+
+
+def _swapped_at_once(rows: jax.Array, picks: jax.Array, lasts: jax.Array) -> jax.Array:
+    """`rows` after swapping each pick with its last place in turn. Those places count down by 1."""
+    turns, nobody = jnp.arange(len(picks)), jnp.full(len(picks), -1, int)
+    # What a last place holds came from the last place of the latest turn that picked it, and so on.
+    pickers = max_at(nobody, jnp.where(picks < lasts, lasts[0] - picks, -1), turns)
+    origins = jnp.where(pickers < 0, turns, pickers)
+    origins = lax.fori_loop(0, len(picks).bit_length(), lambda _, x: read_clamped(x, x), origins)
+    given = read_clamped(rows, read_clamped(lasts, origins))
+    ordered, order = lax.sort((picks, turns), num_keys=1)
+    before = set_at(nobody, order[1:], jnp.where(ordered[1:] == ordered[:-1], order[:-1], -1))
+    taken = jnp.where(before < 0, read_clamped(rows, picks), read_clamped(given, before))
+    return set_at(set_at(rows, without_overwritten((picks,)), given), lasts, taken)
+
+
+def _sorted_heap(entries: jax.Array, size: jax.Array) -> jax.Array:
+    """The first `size` entries in ascending order, which makes them a heap."""
+    is_free = jnp.arange(len(entries)) >= size
+    keys = is_free, *jnp.where(is_free[:, None], 0, entries).T
+    return read_clamped(
+        entries, lax.sort((*keys, jnp.arange(len(entries))), num_keys=len(keys))[-1]
+    )
 
 
 def _least_descendants(entries: jax.Array, size: jax.Array) -> jax.Array:

@@ -5,60 +5,116 @@ The rows are read once and written once, so the cost does not depend on the tabl
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import ieee
+from jaxops._src.base import dtypes, symbolic
+from jaxops._src.base.forward_mode import pushed_forward, with_only
 from jaxops._src.base.indexing import in_range, read, read_clamped, set_at
-from jaxops._src.base.varying import varying_like, varying_together
+from jaxops._src.base.varying import varying_together
 
 Rows = tuple[jax.Array, ...]
-Change = Callable[[Rows, jax.Array], Rows]
-"""From rows of each table and as many operands, the new rows. It acts element by element."""
+Change = Callable[..., Rows]
+"""From rows of each table, as many operands and any settings, the new rows, element by element."""
 
 _ELEMENTS_PER_STEP = 1024
 
 
-def changed_in_turn(change: Change, tables: Rows, ids: jax.Array, operands: jax.Array) -> Rows:
+def changed_in_turn(
+    change: Change, tables: Rows, ids: jax.Array, operands: jax.Array, *settings: jax.Array
+) -> Rows:
     """`tables` after `change` has run on the rows `ids`. An id out of range changes nothing."""
     if 0 in (tables[0].size, ids.size):
         return tables
     ids = jnp.where(in_range(ids.astype(int), tables[0].shape[0]), ids.astype(int), -1)
     ids, order = lax.sort((ids, jnp.arange(ids.size)), num_keys=1)
     is_first = jnp.append(True, ids[1:] != ids[:-1]) | (ids < 0)
-    *rows, operands, is_first = varying_together(
-        *(read_clamped(table, ids) for table in tables), read_clamped(operands, order), is_first
-    )
-    # Only a loop of fixed length has a reverse derivative; compiled code drops it otherwise.
-    arguments = change, tuple(rows), operands, is_first
-    results = map(ieee.straight_through, _one_by_one(*arguments), _in_waves(*arguments))
+    places = jnp.arange(ids.size)
+    turns = places - lax.cummax(jnp.where(is_first, places, 0))
+    stored = [read_clamped(table, ids) for table in tables]
+    arrays = varying_together(turns, *stored, read_clamped(operands, order), *settings)
+    results = _changed(change, len(tables), *arrays)
     last_ids = jnp.where(jnp.append(is_first[1:], True), ids, -1)
     return tuple(set_at(table, last_ids, new) for table, new in zip(tables, results, strict=True))
 
 
-def _one_by_one(change: Change, rows: Rows, operands: jax.Array, is_first: jax.Array) -> Rows:
-    def step(before: Rows, entry: Any) -> tuple[Rows, Rows]:
-        stored, operand, is_first = entry
-        after = change(
-            jax.tree.map(lambda *two: jnp.where(is_first, *two), stored, before), operand
-        )
-        return after, after
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _changed(change: Change, count: int, turns: jax.Array, *arrays: jax.Array) -> Rows:
+    """Each entry's rows after its own change. `turns` counts the entries of its id before it.
 
-    start = change(tuple(part[0] for part in rows), operands[0])
-    return lax.scan(step, start, (rows, operands, is_first))[1]
+    `arrays` are the entries' rows in each of `count` tables, their operands, and the settings.
+    """
+    rows, (operands, *settings) = arrays[:count], arrays[count:]
+    given = (lambda rows, operands: change(rows, operands, *settings)), rows, operands, turns
+    return lax.platform_dependent(cpu=lambda: _in_waves(*given), default=lambda: _in_step(*given))
 
 
-def _in_waves(change: Change, rows: Rows, operands: jax.Array, is_first: jax.Array) -> Rows:
+@functools.partial(_changed.defjvp, symbolic_zeros=True)
+def _changed_jvp(change: Change, count: int, primals: Any, tangents: Any) -> tuple[Rows, Rows]:
+    """A loop whose length is traced has no reverse mode, but the tangents need no such loop."""
+    turns, *arrays = primals
+    results = _changed(change, count, *primals)
+    is_first = _along_rows(turns == 0, results[0])
+
+    def before(stored: Sequence[jax.Array]) -> Rows:
+        pairs = zip(stored, results, strict=True)
+        return tuple(jnp.where(is_first, old, jnp.roll(new, 1, 0)) for old, new in pairs)
+
+    def alone(*arrays: jax.Array) -> Rows:
+        return change(before(arrays[:count]), *arrays[count:])
+
+    def slopes_by(table: int) -> jax.Array:
+        moved, chosen = with_only((table,), lambda *rows: change(rows, *arrays[count:]), start)
+        return jnp.stack(jax.jvp(moved, (chosen,), ([jnp.ones_like(chosen[0])],))[1], -1)
+
+    start, dtype = before(arrays[:count]), dtypes.accumulator(results[0].dtype)
+    own = jnp.stack(pushed_forward(alone, arrays, tangents[1:]), -1).astype(dtype)
+    slopes = jnp.stack([slopes_by(table) for table in range(count)], -1).astype(dtype)
+    return results, jnp.unstack(_carried(slopes, own, turns).astype(results[0].dtype), axis=-1)
+
+
+def _carried(slopes: jax.Array, own: jax.Array, turns: jax.Array) -> jax.Array:
+    """Solves `t[i] = own[i] + slopes[i] @ t[i - 1]` within each id. Each step doubles the reach."""
+
+    def double(state: Any, reach: jax.Array) -> tuple[Any, None]:
+        def earlier(x: jax.Array) -> jax.Array:
+            return read(x, jnp.where(turns >= reach, jnp.arange(turns.size) - reach, -1), 0)
+
+        slopes, total = state
+        slopes = jnp.where(_along_rows(turns >= reach, slopes), slopes, 0)
+        total += (slopes * earlier(total)[..., None, :]).sum(-1)
+        return ((slopes[..., None] * earlier(slopes)[..., None, :, :]).sum(-2), total), None
+
+    steps = (symbolic.known(turns.size) or 2**31 - 1).bit_length()
+    return lax.scan(double, tuple(varying_together(slopes, own)), 1 << jnp.arange(steps))[0][1]
+
+
+def _along_rows(vector: jax.Array, array: jax.Array) -> jax.Array:
+    return jnp.expand_dims(vector, range(1, array.ndim))
+
+
+def _in_step(change: Change, rows: Rows, operands: jax.Array, turns: jax.Array) -> Rows:
+    """Each entry goes through all changes of its id up to its own, and all entries at once."""
+    firsts = jnp.arange(turns.size) - turns
+
+    def step(turn: jax.Array, rows: Rows) -> Rows:
+        is_due = _along_rows(turn <= turns, rows[0])
+        after = change(rows, read_clamped(operands, firsts + turn))
+        return tuple(jnp.where(is_due, new, old) for new, old in zip(after, rows, strict=True))
+
+    return lax.fori_loop(0 * turns[0], turns.max() + 1, step, rows)
+
+
+def _in_waves(change: Change, rows: Rows, operands: jax.Array, turns: jax.Array) -> Rows:
     """All first changes at once, then all second ones a few at a time, and so on."""
-    count = is_first.size
-    places = jnp.arange(count)
-    turns = places - lax.cummax(jnp.where(is_first, places, 0))
-    turns, queue = lax.sort((turns, places), num_keys=1, is_stable=False)
+    count = turns.size
+    turns, queue = lax.sort((turns, jnp.arange(count)), num_keys=1, is_stable=False)
     length = jax.core.min_dim(count, max(8, _ELEMENTS_PER_STEP // math.prod(rows[0].shape[1:])))
 
     def step(state: tuple[Rows, jax.Array]) -> tuple[Rows, jax.Array]:
@@ -72,5 +128,5 @@ def _in_waves(change: Change, rows: Rows, operands: jax.Array, is_first: jax.Arr
         rows = tuple(set_at(part, entries, new) for part, new in zip(rows, after, strict=True))
         return rows, done + is_due.sum(dtype=int)
 
-    start = change(rows, operands), varying_like(is_first.sum(dtype=int), operands)
+    start = change(rows, operands), (turns == 0).sum(dtype=int)
     return lax.while_loop(lambda state: state[1] < count, step, start)[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import jax
@@ -71,10 +70,12 @@ def _run(
 ) -> Rows:
     dtype, wide = grad.dtype, dtypes.accumulator(grad.dtype)
     grad, *values = varying_together(grad, *(number.astype(wide) for number in numbers.values()))
-    compute = functools.partial(formula.compute, **dict(zip(numbers, values, strict=True)))
 
-    def change(parts: Rows, grad: jax.Array) -> Rows:
-        new = compute(*(part.astype(wide) for part in (*parts, grad)), **dict(flags))
+    def change(parts: Rows, grad: jax.Array, *values: jax.Array) -> Rows:
+        settings = dict(zip(numbers, values, strict=True)) | dict(flags)
+        new = formula.compute(*(part.astype(wide) for part in (*parts, grad)), **settings)
         return tuple(part.astype(dtype) for part in new)
 
-    return change(variables, grad) if ids is None else changed_in_turn(change, variables, ids, grad)
+    if ids is None:
+        return change(variables, grad, *values)
+    return changed_in_turn(change, variables, ids, grad, *values)
