@@ -39,18 +39,25 @@ def programs(sharding: RowSharding) -> Iterator[tuple[str, Any]]:
     yield "`sparse_softmax(a)`", jax.jit(ops.sparse.sparse_softmax).lower(a)
     yield "`a @ x`", jax.jit(lambda a, x: a @ x).lower(a, x)
     yield "both, with gradients", jax.jit(jax.grad(loss, (0, 1))).lower(a.values, x, a)
+    sampled = jax.jit(lambda a, x, y: ops.sparse.sampled_matmul(a, x, y.T))
+    yield "`sampled_matmul`", sampled.lower(a, x, x)
+    squares = jax.grad(lambda a, x, y: (sampled(a, x, y).values ** 2).sum(), (1, 2))
+    yield "the same, with gradients", jax.jit(squares).lower(a, x, x)
     yield "`gather`", jax.jit(sharding.gather).lower(table, ids)
     donating = jax.jit(update, donate_argnums=(0, 1))
     yield "`update` by Adagrad", donating.lower(table, table, ids, spread(BATCH, WIDTH))
 
 
 def traffic(text: str, count: int) -> float:
-    """The bytes that a device receives if each collective goes round a ring. Elements have four."""
+    """The bytes that a device receives if each collective goes round a ring. Elements have four.
+
+    A permutation is one of the `count` steps of a ring of our own.
+    """
     shares = {"all-gather": 1 - 1 / count, "all-reduce": 2 - 2 / count, "reduce-scatter": count - 1}
     return sum(
-        4 * math.prod(map(int, re.findall(r"\d+", shape))) * shares[kind]
+        4 * math.prod(map(int, re.findall(r"\d+", shape))) * shares.get(kind, count)
         for result, kind in re.findall(
-            r"= (.*) (all-[a-z-]+|reduce-scatter|collective-\S+)\(", text
+            r"= (.*) (all-gather|all-reduce|reduce-scatter|collective-permute)\(", text
         )
         for shape in re.findall(r"\[([\d,]*)]", result)
     )

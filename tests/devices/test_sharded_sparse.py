@@ -74,6 +74,36 @@ def test_entries_never_travel_and_a_device_holds_a_quarter_of_them():
     assert held[1] < 0.27 * held[0]
 
 
+@on_both_axis_types
+def test_a_long_run_of_rows_takes_several_rounds_in_every_mode(axis_type):
+    """The first three devices get one row each, and the last one all the others."""
+    d, sharding = Data(0), row_sharding(axis_type)
+    dense = d.normal(40, 36) * ((np.arange(40) < 3)[:, None] | np.eye(40, 36, -3, bool))
+    a, x, y = SparseTensor.from_dense(dense), d.normal(2, 36, 3), d.normal(40, 3)
+
+    def derivatives(a, x, y):
+        def product(x, y):
+            return a.with_values(sampled_matmul(a, y, x[0].T).values * a.values) @ x
+
+        gradient = jax.grad(lambda x, y: (product(x, y) ** 2).sum() / 100, (0, 1))
+        return jax.jvp(product, (x, y), (x, y)), jax.jvp(gradient, (x, y), (x, y))
+
+    with jax.set_mesh(sharding.mesh):
+        got = jax.jit(derivatives)(sharding.partition(a), x, y)
+    assert_close(got, jax.jit(derivatives)(a, x, y), error_growth=4)
+
+
+def test_no_device_receives_more_than_a_block_of_the_dense_side():
+    sharding = row_sharding()
+    a = sharding.partition(skewed(64, 64))
+    x = jax.device_put(jnp.ones((64, 8)), sharding.named)
+
+    def loss(x, a):
+        return (sampled_matmul(a, x, x.T) @ x).var()
+
+    assert largest_message(jax.jit(jax.grad(loss)).lower(x, a).compile()) == x.size / 4
+
+
 def test_a_block_serves_a_shard_map_of_ones_own():
     a, sharding = skewed(24), row_sharding()
     sharded = sharding.partition(a)

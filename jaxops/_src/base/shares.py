@@ -38,6 +38,11 @@ def require_even(rows: NamedSharding, table: Any, name: str) -> None:
         )
 
 
+def placed(rows: NamedSharding, arrays: Any) -> Any:
+    """`arrays`, spread by rows if that is part of their type, as it is on an `Explicit` axis."""
+    return jax.sharding.reshard(arrays, rows) if rows.spec[0] in rows.mesh.explicit_axes else arrays
+
+
 def first_row(rows: NamedSharding, share: jax.Array) -> jax.Array:
     return lax.axis_index(rows.spec[0]).astype(int) * len(share)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -14,9 +15,14 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, programs, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.sparse import overflow, products, triples
+from jaxops._src.sparse import overflow, products, ring, triples
 from jaxops._src.sparse.groups import flat_index
-from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse, sharded_operand
+from jaxops._src.sparse.sharding import (
+    ShardedSparseTensor,
+    Sparse,
+    has_lost_entries,
+    sharded_operand,
+)
 from jaxops._src.sparse.tensor import (
     SparseTensor,
     assemble,
@@ -41,7 +47,7 @@ def sparse_tensor_dense_matmul(
 ) -> jax.Array:
     """`a @ b`, for a sparse `a` and a dense `b` of the same dtype.
 
-    It is differentiable in `b` and in the values of `a`. Only a vector `b` has forward mode.
+    It is differentiable in `b` and in the values of `a`.
 
     Args:
         a: Shape `(..., m, k)`.
@@ -55,17 +61,18 @@ def sparse_tensor_dense_matmul(
     """
     adjoint_a, adjoint_b = static.flag(adjoint_a, "adjoint_a"), static.flag(adjoint_b, "adjoint_b")
     if isinstance(a, ShardedSparseTensor):
-        dense = convert.matching(dtypes.NUMBER, a=a.values, b=b)[1]
-        return _sharded_matmul(
-            sharded_operand(a, "a"), dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b
-        )
-    dense = _dense_operand(a, b)
+        dense = convert.matching(dtypes.NUMBER, a=sharded_operand(a, "a").values, b=b)[1]
+        convert.require_min_rank(dense, "b", 1)
+    else:
+        dense = _dense_operand(a, b)
     left, right = a.dense_shape, dense.shape
     if left[-2 if adjoint_a else -1] != right[-1 if adjoint_b or len(right) == 1 else -2]:
         raise ValueError(
             f"cannot multiply a of shape {left}{' (adjoint)' * adjoint_a} "
             f"by b of shape {right}{' (adjoint)' * adjoint_b}"
         )
+    if isinstance(a, ShardedSparseTensor):
+        return _sharded_matmul(a, dense, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
     built = [1 if adjoint_a else 0] if len(left) == 2 >= len(right) else []
     roomy = with_room(a, dense, width=_width(right, -1 if adjoint_b else -2), built=built)
     product = _product(adjoint_a, adjoint_b)
@@ -94,7 +101,7 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
 def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
     """`x @ y` at the entries of `pattern` only, whose own values are not used.
 
-    It is differentiable in `x` and `y`, in reverse mode only.
+    It is differentiable in `x` and `y`.
 
     Args:
         pattern: Shape `(..., m, n)`.
@@ -107,8 +114,9 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
     """
     left, right = convert.matching(dtypes.NUMBER, x=x, y=y)
     if isinstance(pattern, ShardedSparseTensor):
-        return _sharded_sampled(sharded_operand(pattern, "pattern"), left, right)
-    operand(pattern, "pattern", None, min_rank=2)
+        sharded_operand(pattern, "pattern")
+    else:
+        operand(pattern, "pattern", None, min_rank=2)
     convert.require_min_rank(left, "x", 2)
     convert.require_min_rank(right, "y", 2)
     batch: tuple[int, ...] = convert.broadcast_shape(
@@ -122,6 +130,8 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
             f"x of shape {left.shape} times y of shape {right.shape} "
             f"must have the shape of pattern, {pattern.shape}"
         )
+    if isinstance(pattern, ShardedSparseTensor):
+        return _sharded_sampled(pattern, left, right)
     places = with_room(holding(pattern, is_stored(pattern)), left, right, width=left.shape[-1])
     overflow.refused(functools.partial(_sampled, places), left, right, pattern=places)
     values = programs.trimmed(_sampled(places, left, right), pattern.capacity)
@@ -165,15 +175,20 @@ def _float32_product(a: jax.Array, b: jax.Array) -> jax.Array:
 def _sharded_matmul(
     a: ShardedSparseTensor, b: jax.Array, *, adjoint_a: bool, adjoint_b: bool
 ) -> jax.Array:
-    product = functools.partial(
-        sparse_tensor_dense_matmul, adjoint_a=adjoint_a, adjoint_b=adjoint_b
-    )
-    return a.sum_blocks(product, b)
+    summed = -1 if adjoint_b or b.ndim == 1 else -2
+    lost, spread = has_lost_entries(a), ring.Spread(a.shape, a.sharding.named)
+    values = sizes.spoiled_if(lost, a.values.conj() if adjoint_a else a.values)
+    dense = sizes.gradient_spoiled_if(lost, jnp.moveaxis(b.conj() if adjoint_b else b, summed, 0))
+    result = ring.product(a.indices, values, dense, spread, transposed=adjoint_a)
+    return sizes.nan_if(lost, jnp.moveaxis(result, 0, -2) if b.ndim > 1 else result)
 
 
 @kernel
 def _sharded_sampled(a: ShardedSparseTensor, x: jax.Array, y: jax.Array) -> ShardedSparseTensor:
-    return a.map_blocks(sampled_matmul, x, y)
+    lost, spread = has_lost_entries(a), ring.Spread(a.shape, a.sharding.named)
+    x, y = (sizes.gradient_spoiled_if(lost, side) for side in (x, y.T))
+    dots = ring.sampled_dots(a.indices, x, y, spread)
+    return dataclasses.replace(a, values=sizes.nan_if(lost, dots))
 
 
 @kernel

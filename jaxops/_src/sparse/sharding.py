@@ -214,6 +214,10 @@ def sharded_operand(a: ShardedSparseTensor, name: str) -> ShardedSparseTensor:
     return a
 
 
+def has_lost_entries(a: ShardedSparseTensor) -> jax.Array:
+    return (a.nnz > len(a.values) // len(a.nnz)).any()
+
+
 def _balanced_bounds(rows: np.ndarray, count: int) -> np.ndarray:
     """Cuts ascending `rows` into `count` runs, at the row boundaries nearest to equal shares."""
     if not len(rows):
