@@ -37,7 +37,8 @@ if TYPE_CHECKING:
     )
     from jaxops._core import *  # noqa: F403
 else:
-    _NAMESPACES = [each.name for each in pkgutil.iter_modules(__path__) if each.name[0] != "_"]
+    _NAMESPACES = {each.name for each in pkgutil.iter_modules(__path__) if each.name[0] != "_"}
+    _NAMESPACES.remove("check")  # a command
     _LOADED = ["Padded", "Wide", "checks", "wide", "with_name", "with_sub_scope"]
 
     def __getattr__(name: str) -> object:
