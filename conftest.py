@@ -5,6 +5,8 @@ import os
 # TensorFlow's plain CPU kernels are the reference.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Several workers share a GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import hypothesis
 import jax
@@ -14,6 +16,7 @@ import pytest
 
 import jaxops
 from jaxops._src.base import programs
+from tests import accelerator
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -28,8 +31,16 @@ hypothesis.settings.load_profile("quick")
 pytest.register_assert_rewrite("tests.support", "tests.table")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--accelerator", action="store_true", help="make the CPU act as a GPU or TPU")
+
+
 def pytest_configure(config):
-    """Compilation is nearly all the cost, so the workers and later runs share their programs."""
+    if config.getoption("accelerator"):
+        accelerator.install()
+    if jax.default_backend() != "cpu":
+        jax.config.update("jax_default_matmul_precision", "highest")
+    # Compilation is nearly all the cost, so the workers and later runs share their programs.
     if not jax.config.jax_compilation_cache_dir and hasattr(config, "cache"):
         jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("jax")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -37,9 +48,12 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A test is slow unless it says otherwise, so that the quick run stays quick."""
+    is_cpu = jax.default_backend() == "cpu" and not config.getoption("accelerator")
     for item in items:
+        if item.get_closest_marker("cpu_form") and not is_cpu:
+            item.add_marker(pytest.mark.skip(reason="it is about the CPU's form"))
         if not (isinstance(item, pytest.DoctestItem) or item.get_closest_marker("quick")):
             item.add_marker("slow")
 

@@ -109,7 +109,9 @@ def is_sparse(value):
 
 
 def temporary_mib(function, *args):
-    return jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes / 2**20
+    with jax.default_device(jax.devices("cpu")[0]):
+        compiled = jax.jit(function).lower(*args).compile()
+    return compiled.memory_analysis().temp_size_in_bytes / 2**20
 
 
 def _trimmed(value):

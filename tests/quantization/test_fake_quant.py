@@ -114,6 +114,7 @@ def test_range_gradients_of_a_large_input_count_each_value_once(shape):
         np.testing.assert_array_equal(by_max, (x > 127).sum(axes))
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize("shape", [(), (2048,)])
 def test_the_backward_pass_holds_no_copy_of_the_input(shape):
     def both_passes(x, low, high, g):
