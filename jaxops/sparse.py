@@ -1,6 +1,8 @@
 """Sparse tensors that compile and differentiate."""
 
 from jaxops._src.io.sparse_serialization import deserialize_sparse
+from jaxops._src.sparse.aggregation import aggregate
+from jaxops._src.sparse.builders import diags, eye
 from jaxops._src.sparse.conversion import sparse_reorder, sparse_to_dense
 from jaxops._src.sparse.cross import sparse_cross
 from jaxops._src.sparse.embedding import embedding_lookup_sparse
@@ -10,7 +12,9 @@ from jaxops._src.sparse.empty_rows import (
     sparse_fill_empty_rows,
     sparse_fill_empty_rows_grad,
 )
+from jaxops._src.sparse.gradients import grad, value_and_grad
 from jaxops._src.sparse.matmul import sampled_matmul, sparse_matmul, sparse_tensor_dense_matmul
+from jaxops._src.sparse.planning import PlannedMatrix, plan
 from jaxops._src.sparse.reductions import (
     sparse_reduce_max,
     sparse_reduce_max_sparse,
@@ -34,11 +38,13 @@ from jaxops._src.sparse.sets import (
     sparse_to_sparse_set_operation,
 )
 from jaxops._src.sparse.shaping import (
+    block_diag,
     sparse_concat,
     sparse_reshape,
     sparse_slice,
     sparse_slice_grad,
     sparse_split,
+    stack,
 )
 from jaxops._src.sparse.sharding import RowSharding, ShardedSparseTensor
 from jaxops._src.sparse.softmax import sparse_softmax
@@ -56,6 +62,7 @@ from jaxops._src.sparse.with_dense import (
     sparse_dense_cwise_mul,
     sparse_tensor_dense_add,
 )
+from jaxops._src.sparse.with_sparse import matmul
 from jaxops._src.state.sparse_accumulator import (
     TakenGradient,
     sparse_accumulator_apply_gradient,
@@ -77,6 +84,7 @@ __all__ = [
     "AddedTensors",
     "FillGradients",
     "FilledRows",
+    "PlannedMatrix",
     "RowSharding",
     "ShardedSparseTensor",
     "SparseTensor",
@@ -84,10 +92,17 @@ __all__ = [
     "TakenTensors",
     "add_many_sparse_to_tensors_map",
     "add_sparse_to_tensors_map",
+    "aggregate",
+    "block_diag",
     "dense_to_dense_set_operation",
     "dense_to_sparse_set_operation",
     "deserialize_sparse",
+    "diags",
     "embedding_lookup_sparse",
+    "eye",
+    "grad",
+    "matmul",
+    "plan",
     "sampled_matmul",
     "set_size",
     "sparse_accumulator_apply_gradient",
@@ -127,5 +142,7 @@ __all__ = [
     "sparse_tensor_dense_matmul",
     "sparse_to_dense",
     "sparse_to_sparse_set_operation",
+    "stack",
     "take_many_sparse_from_tensors_map",
+    "value_and_grad",
 ]

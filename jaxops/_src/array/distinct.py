@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from jaxops._src.array.repeats import first_equal
 from jaxops._src.array.selection import known_values, padded_rows, taken
-from jaxops._src.base import convert, dtypes, raw, sizes, static
+from jaxops._src.base import convert, dtypes, halves, raw, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.indexing import add_at, read_clamped
@@ -46,10 +46,15 @@ class ListDiff(NamedTuple):
     idx: jax.Array
 
 
-@version("Unique", axis=raw.fixed(None), dtype="out_idx")
-@op("UniqueV2", strings=("x",), dtype="out_idx")
+@version("Unique", axis=raw.fixed(None), dtype="out_idx", fill_value=raw.fixed(None))
+@op("UniqueV2", strings=("x", "fill_value"), dtype="out_idx", fill_value=raw.fixed(None))
 def unique(
-    x: TensorLike, axis: int | None = None, *, dtype: DTypeLike = np.int32, size: int | None = None
+    x: TensorLike,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike = np.int32,
+    size: int | None = None,
+    fill_value: TensorLike | None = None,
 ) -> Unique | Padded:
     """The distinct elements or slices, in the order in which they first occur.
 
@@ -61,26 +66,32 @@ def unique(
         axis: The static axis whose slices are compared. Without one, `x` must be a vector.
         dtype: The type of `idx`, `int32` or `int64`.
         size: The length to pad `y` to along `axis`. A traced `x` needs it.
+        fill_value: What pads `y`: a scalar or a slice, by default 0. Among ids, 0 is a real one.
 
     >>> ops.unique([7, 2, 7, 5])
     Unique(y=Array([7, 2, 5], dtype=int32), idx=Array([0, 1, 0, 2], dtype=int32))
-    >>> jax.jit(lambda x: ops.unique(x, size=3))(jnp.array([7, 2, 7])).value.y
-    Array([7, 2, 0], dtype=int32)
+    >>> jax.jit(lambda x: ops.unique(x, size=3, fill_value=-1))(jnp.array([7, 2, 7])).value.y
+    Array([ 7,  2, -1], dtype=int32)
     """
-    return _unique(x, axis, dtype, size, with_counts=False)
+    return _unique(x, axis, dtype, size, fill_value, with_counts=False)
 
 
-@version("UniqueWithCounts", axis=raw.fixed(None), dtype="out_idx")
-@op("UniqueWithCountsV2", strings=("x",), dtype="out_idx")
+@version("UniqueWithCounts", axis=raw.fixed(None), dtype="out_idx", fill_value=raw.fixed(None))
+@op("UniqueWithCountsV2", strings=("x", "fill_value"), dtype="out_idx", fill_value=raw.fixed(None))
 def unique_with_counts(
-    x: TensorLike, axis: int | None = None, *, dtype: DTypeLike = np.int32, size: int | None = None
+    x: TensorLike,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike = np.int32,
+    size: int | None = None,
+    fill_value: TensorLike | None = None,
 ) -> UniqueWithCounts | Padded:
     """`unique`, and how often each distinct element or slice occurs.
 
     >>> ops.unique_with_counts(["b", "a", "b"]).count
     Array([2, 1], dtype=int32)
     """
-    return _unique(x, axis, dtype, size, with_counts=True)
+    return _unique(x, axis, dtype, size, fill_value, with_counts=True)
 
 
 @op("ListDiff", strings=("x", "y"), dtype="out_idx")
@@ -110,7 +121,7 @@ def _index_dtype(dtype: Any) -> np.dtype:
     return dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX))
 
 
-def _unique(x: Any, axis: Any, dtype: Any, size: Any, *, with_counts: bool) -> Any:
+def _unique(x: Any, axis: Any, dtype: Any, size: Any, fill: Any, *, with_counts: bool) -> Any:
     if isinstance(axis, type | np.dtype | str):
         raise TypeError("the second argument is the axis; pass the type of idx as dtype=")
     # TensorFlow gives the axis as a list of one or none.
@@ -120,10 +131,15 @@ def _unique(x: Any, axis: Any, dtype: Any, size: Any, *, with_counts: bool) -> A
     x = convert.tensor(x, "x", rank=None if axes else 1)
     axis = static.axis(axes[0], "axis", x.ndim) if axes else 0
     dtype, size = _index_dtype(dtype), sizes.optional_size(size)
+    if fill is not None:
+        if size is None:
+            raise ValueError("fill_value pads the result, and so needs size=")
+        fill, row = convert.matching(dtypes.ANY, x=x, fill_value=fill)[1], np.delete(x.shape, axis)
+        convert.require_shape(fill, "fill_value", row.tolist() if fill.ndim else ())
     if size is None:
         return _exact_unique(known_values(x), axis, dtype, with_counts)
     result = evaluated_if_concrete(
-        _padded_unique, x, axis=axis, dtype=dtype, size=size, with_counts=with_counts
+        _padded_unique, x, fill, axis=axis, dtype=dtype, size=size, with_counts=with_counts
     )
     sizes.require_room(result.count, size)
     return result
@@ -150,13 +166,22 @@ def _exact_unique(
 
 @kernel
 def _padded_unique(
-    x: jax.Array, *, axis: int, dtype: np.dtype, size: int, with_counts: bool
+    x: jax.Array,
+    fill: jax.Array | None,
+    *,
+    axis: int,
+    dtype: np.dtype,
+    size: int,
+    with_counts: bool,
 ) -> Padded:
     firsts = _first_slices(x, axis)
     is_first = firsts == jnp.arange(firsts.size)
     ranks, count = running(is_first.astype(int), exclusive=True), is_first.sum(dtype=int)
     idx = (read_clamped(ranks, firsts) if firsts.size else firsts).astype(dtype)
     slices = padded_rows(jnp.moveaxis(x, axis, 0), true_positions(is_first, size), count)
+    if fill is not None:
+        is_real = jnp.expand_dims(jnp.arange(size) < count, range(1, x.ndim))
+        slices = jnp.where(is_real, slices, halves.broadcast_to(fill, slices.shape))
     result = Unique(jnp.moveaxis(slices, 0, axis), idx)
     if with_counts:
         return Padded(UniqueWithCounts(*result, add_at(jnp.zeros(size, dtype), idx, 1)), count)

@@ -128,7 +128,8 @@ def _padded_parts(
     rows: jax.Array, places: jax.Array, lengths: jax.Array, *, size: int
 ) -> list[Padded]:
     # One scatter reads the rows in order, and is twice as fast as a gather for each partition.
-    dealt = set_at(jnp.zeros((len(lengths) * size, *rows.shape[1:]), rows.dtype), places, rows)
+    zeros = jnp.zeros((len(lengths) * size, *rows.shape[1:]), rows.dtype)
+    dealt = set_at(zeros, places, rows, unique=True)
     parts = zip(jnp.split(dealt, len(lengths)), lengths, strict=True)
     return [Padded(sizes.spoiled_if(length > size, part), length) for part, length in parts]
 

@@ -21,10 +21,10 @@ Function: TypeAlias = Callable[..., jax.Array]
 Places: TypeAlias = tuple[int, ...]
 
 
-def bilinear(function: Function, first: int, second: int) -> Function:
-    """A `custom_vjp` that is linear in two of its operands, with every mode of differentiation.
+def bilinear(function: Function, first: Sequence[int], second: Sequence[int]) -> Function:
+    """A `custom_vjp` that is linear in two groups of operands, with every mode of derivative.
 
-    The operands are arrays, of which only those two are floats. Keywords are static.
+    The operands are arrays, of which only those in the groups are floats. Keywords are static.
     """
 
     def adapted(*operands: jax.Array, **options: Any) -> jax.Array:
@@ -34,7 +34,7 @@ def bilinear(function: Function, first: int, second: int) -> Function:
         def pull(cotangent: jax.Array, operands: Sequence[Any], places: Places) -> Any:
             return jax.vjp(*with_only(places, apply, operands))[1](cotangent)[0]
 
-        return _Linear(apply, pull, ((first,), (second,)))(*operands)
+        return _Linear(apply, pull, (tuple(first), tuple(second)))(*operands)
 
     return adapted
 
@@ -54,6 +54,17 @@ def nonlinear(function: Function, bare: Function) -> Function:
         return both(*operands)
 
     return adapted
+
+
+def transposable(function: Function, x: jax.Array, *others: jax.Array) -> jax.Array:
+    """`function(x, *others)`, which is linear in `x` in a way that JAX cannot transpose."""
+
+    def pull(cotangent: jax.Array, operands: Sequence[Any], places: Places) -> Any:
+        if places != (0,):
+            raise TypeError("linear_transpose: the op is linear only in its first operand")
+        return jax.vjp(*with_only(places, function, operands))[1](cotangent)[0]
+
+    return _Linear(function, pull, groups=())(x, *others)
 
 
 def with_only(places: Places, function: Any, operands: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -130,7 +141,8 @@ def _differentiate(operands: Any, tangents: Any, *, linear: _Linear, jaxpr: Any)
         others = _replaced(others, group, [ad.Zero(jax.typeof(operands[place])) for place in group])
     if _moving(others):
         terms.append(pushed_forward(linear.apply, operands, others))
-    return bind(*operands), functools.reduce(jnp.add, terms)
+    result = bind(*operands)
+    return result, functools.reduce(jnp.add, terms or [jnp.zeros_like(result)])
 
 
 def _transpose(cotangent: Any, *operands: Any, **params: Any) -> list[Any]:

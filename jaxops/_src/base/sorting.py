@@ -28,10 +28,15 @@ def order_on_host(columns: Sequence[np.ndarray], sizes: Sequence[int]) -> np.nda
     # Sorting plain integers is ten times as fast as a stable `argsort`.
     keys = np.zeros(count, np.int64)
     for column, size in zip(columns, sizes, strict=True):
-        keys = keys * (size + 1) + column
+        keys *= size + 1
+        keys += column
     if (keys[:-1] <= keys[1:]).all():
         return np.arange(count)
-    return np.sort(keys << position_bits | np.arange(count)) & (2**position_bits - 1)
+    keys <<= position_bits
+    keys |= np.arange(count)
+    keys.sort()
+    keys &= 2**position_bits - 1
+    return keys
 
 
 def order_on_device(columns: Sequence[jax.Array], sizes: Sequence[int]) -> jax.Array:

@@ -22,7 +22,7 @@ def arithmetic(ops: Any, d: Data) -> Iterator[Case]:
     x, y = d.normal(2**14), d.uniform(0.1, 3, 2**14)
     yield Case("divide", m.divide, (x, y), np.divide, exact=True)
     yield Case("divide by a number", lambda x: m.divide(x, 7.0), (x,), lambda x: x / 7, exact=True)
-    yield Case("divide in float16", m.divide, np.float16([x, y]), np.divide, exact=True)
+    yield Case("divide in float16", m.divide, (np.float16(x), np.float16(y)), np.divide, exact=True)
     yield Case("floor_div", m.floor_div, (3 * n, n), np.floor_divide, exact=True)
     yield Case("floor_mod", m.floor_mod, (x, y), np.mod, exact=True)
     yield Case("reciprocal", m.reciprocal, (y,), np.reciprocal, exact=True)

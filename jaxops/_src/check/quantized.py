@@ -68,9 +68,9 @@ def quantization(ops: Any, d: Data) -> Iterator[Case]:
 
 def lite(ops: Any, d: Data) -> Iterator[Case]:
     params, tensor = ops.lite.QuantizationParams, ops.lite.QuantizedTensor
-    scale, fine, coarse = np.float32([0.0371, 0.0043, 0.21])
+    scale, fine, coarse = map(np.float32, (0.0371, 0.0043, 0.21))
     x, weights = d.integers(-128, 128, 2, 12, 12, 8), d.integers(-127, 128, 16, 3, 3, 8)
-    x, weights, bias = np.float32(x), np.float32(weights), d.integers(-999, 999, 16)
+    x, weights, bias = x.astype(np.float32), weights.astype(np.float32), d.integers(-999, 999, 16)
 
     def given(values: Any) -> Any:
         return tensor(values, params(scale, 3))
@@ -100,7 +100,7 @@ def lite(ops: Any, d: Data) -> Iterator[Case]:
         "fully_connected",
         weighted(ops.lite.fully_connected),
         (x.reshape(-1, 72), weights.reshape(16, 72)),
-        lambda x, weights: rescaled(np.int64(x - 3) @ np.int64(weights).T),
+        lambda x, weights: rescaled((x - 3).astype(int) @ weights.astype(int).T),
         exact=True,
     )
     convolution = weighted(ops.lite.conv_2d, padding="VALID")

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import chunks, dtypes, ieee, indexing
+from jaxops._src.base import chunks, dtypes, forward_mode, ieee, indexing
 from jaxops._src.base.declaration import kernel
 from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.image.resize import interpolated
@@ -47,7 +47,8 @@ def crops(
     image, boxes, fill = (x.astype(jnp.float32) for x in (image, boxes, fill))
     if image.size == 0:
         return jnp.full((boxes.shape[0], *size, image.shape[3]), jnp.nan, jnp.float32)
-    return _crops(*varying_together(image, boxes, box_ind, fill), size, method)
+    operands = varying_together(image, boxes, box_ind, fill)
+    return forward_mode.transposable(lambda *arrays: _crops(*arrays, size, method), *operands)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4, 5))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, ieee
+from jaxops._src.base import dtypes, forward_mode, ieee
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.image import resampling
@@ -139,7 +139,9 @@ def bilinear(images: jax.Array, *, grid: Grid, dtype: np.dtype = dtypes.FLOAT32)
     x = images.astype(dtype)
     if x.shape[1:3] == grid.size:
         return x
-    return resampling.along_both_axes(resample, x, grid.size[0], taps=2)
+    return forward_mode.transposable(
+        lambda x: resampling.along_both_axes(resample, x, grid.size[0], taps=2), x
+    )
 
 
 @kernel

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, static
+from jaxops._src.base import convert, dtypes, forward_mode, ieee, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.varying import varying_like
+from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.image import resampling
 from jaxops._src.image.resampling import along
 
@@ -125,6 +125,19 @@ class _Samples(NamedTuple):
 
 @kernel
 def _scale_and_translate(
+    images: jax.Array,
+    scale: jax.Array,
+    translation: jax.Array,
+    *,
+    size: tuple[int, int],
+    filter: _Filter,
+    antialias: bool,
+) -> jax.Array:
+    resampled = functools.partial(_resampled, size=size, filter=filter, antialias=antialias)
+    return forward_mode.transposable(resampled, *varying_together(images, scale, translation))
+
+
+def _resampled(
     images: jax.Array,
     scale: jax.Array,
     translation: jax.Array,

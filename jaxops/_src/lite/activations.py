@@ -94,7 +94,7 @@ def _staircase(builtin: str) -> tuple[int, np.ndarray]:
         scaled = (curve / OUTPUT_PARAMS[builtin].scale).astype(np.float64)
         return np.trunc(scaled + np.copysign(0.5, scaled))
 
-    lowest, highest = steps(np.float32([-_FLAT_FROM, _FLAT_FROM])).astype(int).tolist()
+    lowest, highest = steps(np.array([-_FLAT_FROM, _FLAT_FROM], np.float32)).astype(int).tolist()
     wanted = np.arange(lowest, highest) + 1
     below, above = (np.full(wanted.shape, end, np.float32) for end in (-_FLAT_FROM, _FLAT_FROM))
     while (np.nextafter(below, above) < above).any():

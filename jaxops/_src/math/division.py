@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, symbolic
+from jaxops._src.base import convert, dtypes, forward_mode, ieee, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, op, version
@@ -134,7 +134,7 @@ def _quotient(x: jax.Array, y: jax.Array) -> jax.Array:
     if _is_integer(x):
         return jnp.where(y == 0, 0, lax.div(x, y))
     # Times the reciprocal of a broadcast divisor, 49 / 49 would fall short of 1.
-    return lax.div(x, y) if jnp.iscomplexobj(x) else ieee.divide(x, y)
+    return lax.div(x, y) if jnp.iscomplexobj(x) else forward_mode.transposable(ieee.divide, x, y)
 
 
 def _reciprocal(x: jax.Array) -> jax.Array:

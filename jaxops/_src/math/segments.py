@@ -16,7 +16,7 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.indexing import add_at, in_range, max_at, min_at, multiply_at, read, set_at
 from jaxops._src.base.routes import routed
-from jaxops._src.base.tracing import on_host
+from jaxops._src.base.tracing import is_traced, on_host
 from jaxops._src.math.elementwise import with_derivatives, without_slope_if
 from jaxops._src.math.integers import integer_mean
 
@@ -135,6 +135,21 @@ def unsorted_segment_sum(data: TensorLike, segment_ids: TensorLike, num_segments
     return _unsorted("sum", data, segment_ids, num_segments)
 
 
+@op()
+def unsorted_segment_mean(
+    data: TensorLike, segment_ids: TensorLike, num_segments: int
+) -> jax.Array:
+    """The mean of each segment's floats, with the arguments of `unsorted_segment_sum`.
+
+    An empty segment gives zeros.
+
+    >>> ops.math.unsorted_segment_mean([1.0, 10.0, 4.0], [2, 0, 2], 3)
+    Array([10. ,  0. ,  2.5], dtype=float32)
+    """
+    floats = convert.tensor(data, "data", dtypes.INEXACT)
+    return _unsorted("mean", floats, segment_ids, num_segments)
+
+
 @op("UnsortedSegmentProd", int64=("data",))
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: int
@@ -179,6 +194,7 @@ def _sorted(
     if num_segments is None:
         num_segments = ids.size and max(sizes.known_count(on_host(ids)[-1], "num_segments") + 1, 0)
     size = static.integer(num_segments, "num_segments", 0)
+    _refuse_padding(ids, size)
     require_in_range("segment id", ids, size)
     return _reduced(x, ids, reduction=reduction, size=size, zero_if_empty=zero_if_empty)
 
@@ -186,9 +202,19 @@ def _sorted(
 def _unsorted(reduction: _Reduction, data: Any, segment_ids: Any, num_segments: Any) -> jax.Array:
     x, ids = _operands(reduction, data, segment_ids, id_rank=None)
     size = static.integer(num_segments, "num_segments", 0)
+    _refuse_padding(ids, size)
     message = "segment id {} is out of range for {} segments"
     require(lambda ids, size: ids < size, message, ids, size)
     return _reduced(x, ids, reduction=reduction, size=size, zero_if_empty=False)
+
+
+def _refuse_padding(ids: Tensor, size: int) -> None:
+    """The padding of a sparse tensor comes last, and its index is the size of the axis."""
+    if not is_traced(ids) and ids.ndim == 1 and np.asarray(ids)[-1:].tolist() == [size]:
+        raise ValueError(
+            f"segment id {size} is out of range for {size} segments; if it is the padding of a "
+            "SparseTensor a, use a.trim(), or for unsorted ids jnp.where(a.mask, ids, -1)"
+        )
 
 
 def _operands(

@@ -16,8 +16,9 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.sparse import triples
+from jaxops._src.sparse.faults import is_incomplete, is_stored
 from jaxops._src.sparse.layout import run_starts
-from jaxops._src.sparse.tensor import SparseTensor, is_incomplete, is_stored, operand
+from jaxops._src.sparse.tensor import SparseTensor, operand
 
 
 @outputs

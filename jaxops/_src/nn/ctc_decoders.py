@@ -19,9 +19,24 @@ from jaxops._src.nn.beam_search import best_paths
 from jaxops._src.nn.ctc import is_within, logits_and_lengths
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.layout import from_columns, longest_row, padded_where
-from jaxops._src.sparse.tensor import SparseTensor, sized
+from jaxops._src.sparse.tensor import SparseTensor, registered, sized
 
 _RAW_OUTPUTS = (*triples.names("decoded"), "log_probability")
+
+
+@registered
+class GreedyLabels(SparseTensor):
+    """TensorFlow's users write `decoded[0]` for the whole tensor, and not for its first row."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> SparseTensor:
+        if isinstance(key, int | np.integer):
+            raise TypeError(
+                "ctc_greedy_decoder: decoded is the SparseTensor itself, and not a list of one; "
+                f"the labels of one example are decoded[{key}, :]"
+            )
+        return super().__getitem__(key)
 
 
 @outputs
@@ -84,7 +99,9 @@ def ctc_greedy_decoder(
     classes, merge = logits.shape[2], static.flag(merge_repeated, "merge_repeated")
     blank = convert.bounded_integer(blank_index, "blank_index", -classes, classes - 1)
     labels, scores = evaluated_if_concrete(_greedy, logits, frames, blank, merge=merge)
-    return GreedyDecoding(_as_sparse(labels, sizes.optional_size(size)), scores)
+    decoded = object.__new__(GreedyLabels)
+    decoded.__setstate__(_as_sparse(labels, sizes.optional_size(size)).__getstate__())
+    return GreedyDecoding(decoded, scores)
 
 
 @op(

@@ -16,16 +16,10 @@ from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
 from jaxops._src.base.running import running
 from jaxops._src.base.varying import varying_like
 from jaxops._src.sparse import triples
+from jaxops._src.sparse.faults import is_incomplete, is_stored
 from jaxops._src.sparse.groups import flat_index
 from jaxops._src.sparse.layout import Shape, padded_where
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    assemble,
-    is_incomplete,
-    is_stored,
-    operand,
-    with_room,
-)
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, with_room
 
 _WORD = 32
 

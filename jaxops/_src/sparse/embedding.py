@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import NamedSharding
 
 from jaxops._src.base import convert, dtypes, programs, shares, sizes, static
 from jaxops._src.base.checks import require
@@ -16,17 +15,11 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.tracing import is_traced, on_host
-from jaxops._src.sparse import entries, products
+from jaxops._src.sparse import entries, extremes, products
+from jaxops._src.sparse.faults import is_incomplete, is_stored
 from jaxops._src.sparse.groups import Groups, flat_index
 from jaxops._src.sparse.sharding import RowSharding
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    as_ids,
-    is_incomplete,
-    is_stored,
-    operand,
-    with_room,
-)
+from jaxops._src.sparse.tensor import SparseTensor, as_ids, holding, operand, with_room
 
 
 @op()
@@ -42,8 +35,8 @@ def embedding_lookup_sparse(
     """Combines the rows of a table that the last axis of `ids` names: an embedding bag.
 
     The result has the shape `ids.dense_shape[:-1] + params.shape[1:]`. An empty bag gives zeros,
-    and so does one whose divisor is 0. It is differentiable in `params` and `weights`, in reverse
-    mode only. The gathered rows are never all in memory.
+    and so does one whose divisor is 0. It is differentiable in `params` and `weights`.
+    The gathered rows are never all in memory.
 
     Args:
         params: The table, of floats.
@@ -51,7 +44,8 @@ def embedding_lookup_sparse(
             gradient too.
         weights: A sparse tensor with the pattern of `ids`, or just its values. By default 1.
         combiner: `"sum"` is the weighted sum. `"mean"` divides it by the sum of the weights, and
-            `"sqrtn"` by the root of the sum of their squares.
+            `"sqrtn"` by the root of the sum of their squares. `"max"` is the greatest weighted row
+            in each column, whose gradient ties share evenly.
         max_norm: Each row with a greater L2 norm is first scaled down to this one.
         sharding: How the table's rows are spread over devices. Each then combines its own, and
             only the bags travel.
@@ -64,7 +58,7 @@ def embedding_lookup_sparse(
     table = convert.tensor(params, "params", dtypes.FLOAT)
     convert.require_min_rank(table, "params", 1)
     ids = operand(as_ids(ids), "ids", dtypes.INTEGER, min_rank=1)
-    combiner = static.choice(combiner, "combiner", ("sum", "mean", "sqrtn"))
+    combiner = static.choice(combiner, "combiner", ("sum", "mean", "sqrtn", "max"))
     require(
         lambda id, stored: in_range(id.astype(dtypes.index_dtype()), table.shape[0]) | ~stored,
         f"id {{}} is out of range for a table of {table.shape[0]} rows",
@@ -84,7 +78,7 @@ def embedding_lookup_sparse(
     if not isinstance(sharding, RowSharding):
         raise TypeError(f"sharding must be a RowSharding, got {type(sharding).__name__}")
     shares.require_even(sharding.named, table, "params")
-    return _sharded_lookup(table, ids, factors, max_norm, combiner=combiner, rows=sharding.named)
+    return _sharded_lookup(table, ids, factors, max_norm, combiner=combiner, sharding=sharding)
 
 
 def _weights(weights: Any, ids: SparseTensor, dtype: Any) -> Tensor:
@@ -109,8 +103,15 @@ def _sharded_lookup(
     max_norm: Any,
     *,
     combiner: str,
-    rows: NamedSharding,
+    sharding: RowSharding,
 ) -> jax.Array:
+    rows = sharding.named
+    if combiner == "max":  # A maximum is no sum over devices, so the rows themselves travel.
+        found = jnp.where(is_stored(ids), ids.values, 0)
+        gathered = shares.replicated(sharding.gather(table, found))
+        numbers = holding(ids, jnp.arange(ids.capacity))
+        return _lookup(gathered, numbers, weights, max_norm, combiner="max", total=ids.capacity)
+
     def own_terms(share: jax.Array, *rest: Any) -> jax.Array:
         first = shares.first_row(rows, share)
         return _lookup(share, *rest, first, combiner=combiner, total=table.shape[0])
@@ -141,10 +142,15 @@ def _lookup(
         looked_up = jnp.where(is_stored(ids), rows, -1)
         squares = products.sampled_dots(looked_up, looked_up, flat, flat, rows_ascend=False)
         factors *= _shrinkage(squares, max_norm.astype(dtype))
-    sums = products.sparse_times_dense(
-        bags.numbers, rows, factors, flat, bags.size, is_faulty=is_bad.any(), rows_ascend=True
-    )
-    if combiner != "sum":
+    if combiner == "max":
+        pattern = extremes.Pattern(bags.numbers, rows, None, (bags.size, total))
+        dense = sizes.gradient_spoiled_if(is_bad.any(), flat.astype(dtype))
+        sums = extremes.extreme(pattern, factors, dense, is_max=True)
+    else:
+        sums = products.sparse_times_dense(
+            bags.numbers, rows, factors, flat, bags.size, is_faulty=is_bad.any(), rows_ascend=True
+        )
+    if combiner in ("mean", "sqrtn"):
         totals = bags.sum(weights if combiner == "mean" else weights * weights)[:, None]
         safe = jnp.where(totals == 0, 1, totals)
         sums = jnp.where(totals == 0, 0, sums / (safe if combiner == "mean" else jnp.sqrt(safe)))

@@ -138,7 +138,8 @@ def _filled_values(
 
 @kernel
 def _fill_gradients(positions: jax.Array, g: jax.Array) -> FillGradients:
-    by_default = set_at(g.astype(dtypes.accumulator(g.dtype)), positions, 0).sum()
+    is_filled = set_at(jnp.ones(g.shape, bool), positions, False)
+    by_default = jnp.where(is_filled, g, 0).sum(dtype=dtypes.accumulator(g.dtype))
     return FillGradients(
         jnp.where(positions == -1, 0, read(g, positions)), by_default.astype(g.dtype)
     )

@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxops._src.base import symbolic
 from jaxops._src.base.indexing import add_at, in_range, max_at, read
-from jaxops._src.sparse.layout import run_starts
-from jaxops._src.sparse.tensor import SparseTensor, is_stored
+from jaxops._src.sparse.faults import is_stored
+from jaxops._src.sparse.layout import run_starts, sorted_layout
+from jaxops._src.sparse.tensor import SparseTensor
 
 _LANES = 4
 
@@ -32,6 +33,17 @@ class Groups(NamedTuple):
         runs = jnp.cumsum(run_starts(a.indices[:, :-1]), dtype=int) - 1
         count = jax.core.min_dim(a.capacity, math.prod(a.shape[:-1]))
         return cls(jnp.where(is_stored(a), runs, count), count)
+
+    @classmethod
+    def along(cls, a: SparseTensor, axis: int) -> Groups:
+        """Groups the entries that differ only in their index along `axis`."""
+        if axis == a.ndim - 1:
+            return cls.of_rows(a)
+        others = [other for other in range(a.ndim) if other != axis]
+        shape = tuple(a.shape[other] for other in others)
+        if not symbolic.exceeds(math.prod(shape), a.capacity):
+            return cls(*flat_index(a, others))
+        return cls(sorted_layout(a.indices[:, others], shape).positions, a.capacity)
 
     def sum(self, values: jax.Array) -> jax.Array:
         return self._scattered(add_at, values, 0).sum(1, values.dtype)

@@ -132,13 +132,17 @@ def _sorted_on_host(
     indices: np.ndarray, where: np.ndarray, *, shape: Shape, sort_axes: int, keep_repeats: bool
 ) -> Layout:
     positions = np.full(len(indices), -1, dtypes.index_dtype())
-    order = np.flatnonzero(is_inside(indices, shape) & where)
-    if sort_axes:
-        columns = [column.take(order) for column in indices.T[:sort_axes]]
-        order = order.take(sorting.order_on_host(columns, shape[:sort_axes]))
+    is_kept = is_inside(indices, shape) & where
+    if sort_axes and is_kept.all():
+        order = sorting.order_on_host(list(indices.T[:sort_axes]), shape[:sort_axes])
+    else:
+        order = np.flatnonzero(is_kept)
+        if sort_axes:
+            columns = [column.take(order) for column in indices.T[:sort_axes]]
+            order = order.take(sorting.order_on_host(columns, shape[:sort_axes]))
     ordered = indices.take(order, axis=0)
     is_first = np.ones(len(order), bool) if keep_repeats else run_starts(ordered)
-    positions[order] = np.cumsum(is_first) - 1
+    positions[order] = np.cumsum(is_first, dtype=positions.dtype) - 1
     unique = ordered if is_first.all() else ordered.compress(is_first, axis=0)
     return Layout(unique, positions, len(unique))
 

@@ -16,6 +16,7 @@ from jaxops._src.base import convert, dtypes, programs, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.sparse import overflow, products, ring, triples
+from jaxops._src.sparse.faults import is_incomplete, is_stored
 from jaxops._src.sparse.groups import flat_index
 from jaxops._src.sparse.sharding import (
     ShardedSparseTensor,
@@ -23,15 +24,7 @@ from jaxops._src.sparse.sharding import (
     has_lost_entries,
     sharded_operand,
 )
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    assemble,
-    holding,
-    is_incomplete,
-    is_stored,
-    operand,
-    with_room,
-)
+from jaxops._src.sparse.tensor import SparseTensor, assemble, holding, operand, with_room
 from jaxops._src.sparse.with_dense import dense_operand
 
 _MATMUL_TYPES = dtypes.kind("float32 or bfloat16", np.float32, jnp.bfloat16)
@@ -146,6 +139,8 @@ def sparse_matmul(
 
     TensorFlow's op of this name skips zeros, and this one does not: for a sparse operand, use `@`.
     """
+    if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
+        raise TypeError("this op is for dense matrices; multiply a SparseTensor with @")
     left = convert.tensor(a, "a", _MATMUL_TYPES, rank=2)
     right = convert.tensor(b, "b", _MATMUL_TYPES, rank=2)
     left = left.T if static.flag(transpose_a, "transpose_a") else left

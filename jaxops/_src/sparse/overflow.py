@@ -31,7 +31,11 @@ def refused(compute: Callable[..., Any], *values: Any, pattern: Any = None) -> N
     # The two differ by a multiple of 2**32, and by far less for rounding.
     exact, rough = (np.asarray(evaluated_if_concrete(compute, *x)) for x in (values, floats))
     if (wraps := abs(rough - exact) >= 2**31).any():
-        raise ValueError(
-            f"the result holds about {rough[wraps][0]:.4g}, which does not fit int32; "
-            "64-bit values need jax_enable_x64"
-        )
+        raise error_for(rough[wraps][0])
+
+
+def error_for(value: float) -> ValueError:
+    return ValueError(
+        f"the result holds about {value:.4g}, which does not fit int32; "
+        "64-bit values need jax_enable_x64"
+    )

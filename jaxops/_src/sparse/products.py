@@ -8,6 +8,7 @@ kernel holds an `entries x width` array.
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,7 +22,7 @@ from jaxops._src.base.sizes import gradient_spoiled_if, nan_if
 from jaxops._src.base.varying import varying_like, varying_together
 
 _CHUNK_ELEMENTS = 2**18
-_BLOCK_ENTRIES = 8
+BLOCK_ENTRIES = 8
 _LEAST_CHUNKS_FOR_BLOCKS = 16
 
 
@@ -100,7 +101,7 @@ def _product(
         return fold_chunks(add_entries, zeros(), total=entries, length=length)
 
     def in_chunks() -> jax.Array:
-        has_long_rows = 0 < symbolic.known(num_rows) <= entries // _BLOCK_ENTRIES and dense.size > 0
+        has_long_rows = 0 < symbolic.known(num_rows) <= entries // BLOCK_ENTRIES and dense.size > 0
         if not (rows_ascend and has_long_rows and entries >= _LEAST_CHUNKS_FOR_BLOCKS * length):
             return by_entries()
         total = _add_by_blocks(zeros(), rows, columns, weights, dense)
@@ -122,10 +123,10 @@ def _add_by_blocks(
     The result is right if the rows ascend and it holds no NaN. A block's unused slots get weight 0,
     which is much faster than a mask, but turns an infinity in `dense` into NaN.
     """
-    block_rows, starts, stops = _row_blocks(rows, len(total))
+    block_rows, starts, stops = row_blocks(rows, len(total))
 
     def add_blocks(total: jax.Array, chunk: Chunk) -> jax.Array:
-        members = chunk.of(starts)[None] + jnp.arange(_BLOCK_ENTRIES)[:, None]
+        members = chunk.of(starts)[None] + jnp.arange(BLOCK_ENTRIES)[:, None]
         sources, factors = read_clamped(columns, members), read_clamped(weights, members)
         counts = in_range(sources, dense.shape[0]) | jnp.isnan(factors)
         used = (members < chunk.of(stops)[None]) & counts
@@ -142,38 +143,41 @@ def _add_by_blocks(
     return fold_chunks(add_blocks, total, total=len(starts), length=chunk_length(dense.shape[1]))
 
 
-def _row_blocks(rows: jax.Array, num_rows: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+def row_blocks(rows: jax.Array, num_rows: int) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Cuts ascending rows into blocks. Gives each one's row, first entry, and its row's end."""
     bounds = jnp.searchsorted(rows, jnp.arange(num_rows + 1, dtype=rows.dtype)).astype(int)
-    blocks_in_row = -(-jnp.diff(bounds) // _BLOCK_ENTRIES)
+    blocks_in_row = -(-jnp.diff(bounds) // BLOCK_ENTRIES)
     blocks_so_far = jnp.cumsum(blocks_in_row)
-    most_blocks = len(rows) // _BLOCK_ENTRIES + num_rows
+    most_blocks = len(rows) // BLOCK_ENTRIES + num_rows
     block_rows = jnp.cumsum(add_at(jnp.zeros(most_blocks, int), blocks_so_far, 1))
-    origins = bounds[:-1] - (blocks_so_far - blocks_in_row) * _BLOCK_ENTRIES
-    starts = read(origins, block_rows, 0) + jnp.arange(most_blocks) * _BLOCK_ENTRIES
+    origins = bounds[:-1] - (blocks_so_far - blocks_in_row) * BLOCK_ENTRIES
+    starts = read(origins, block_rows, 0) + jnp.arange(most_blocks) * BLOCK_ENTRIES
     return block_rows, starts, read(bounds[1:], block_rows, 0)
 
 
 def _sampled_dots(rows: jax.Array, columns: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     dtype = dtypes.accumulator(x.dtype)
-    length = chunk_length(x.shape[1])
 
     def terms(rows: jax.Array, columns: jax.Array) -> jax.Array:
         return read(x, rows, 0).astype(dtype) * read(y, columns, 0).astype(dtype)
 
-    def write_dots(dots: jax.Array, chunk: Chunk) -> jax.Array:
-        part = last_axis_sums(terms(chunk.of(rows), chunk.of(columns)))
-        return lax.dynamic_update_slice(dots, part, [chunk.start], allow_negative_indices=False)
+    return sums_by_entry(terms, x, rows, columns)
+
+
+def sums_by_entry(terms: Callable[..., jax.Array], like: jax.Array, *vectors: Any) -> jax.Array:
+    """`terms(*vectors).sum(1)`, where each entry has a row of terms like those of `like`."""
+    dtype, length = dtypes.accumulator(like.dtype), chunk_length(like.shape[1])
+    count = symbolic.known(vectors[0].shape[0])
+
+    def write_sums(sums: jax.Array, chunk: Chunk) -> jax.Array:
+        part = last_axis_sums(terms(*map(chunk.of, vectors)))
+        return lax.dynamic_update_slice(sums, part, [chunk.start], allow_negative_indices=False)
 
     def in_chunks() -> jax.Array:
-        zeros = varying_like(jnp.zeros(len(rows), dtype), rows, x, y)
-        return fold_chunks(write_dots, zeros, total=len(rows), length=length)
+        zeros = varying_like(jnp.zeros(count, dtype), like, *vectors)
+        return fold_chunks(write_sums, zeros, total=count, length=length)
 
-    return on_cpu_if(
-        symbolic.known(rows.shape[0]) > length,
-        cpu=in_chunks,
-        plain=lambda: terms(rows, columns).sum(1, dtype),
-    )
+    return on_cpu_if(count > length, cpu=in_chunks, plain=lambda: terms(*vectors).sum(1, dtype))
 
 
 def chunk_length(width: int) -> int:
@@ -200,7 +204,7 @@ def _product_backward(_: int, rows_ascend: bool, residuals: Any, g: jax.Array) -
 
 _reverse_product = jax.custom_vjp(_times_dense, nondiff_argnums=(5, 6))
 _reverse_product.defvjp(_product_forward, _product_backward)
-_differentiable_product = forward_mode.bilinear(_reverse_product, 2, 3)
+_differentiable_product = forward_mode.bilinear(_reverse_product, [2], [3])
 
 
 @functools.partial(jax.jit, static_argnums=4)
@@ -221,4 +225,4 @@ def _dots_backward(rows_ascend: bool, residuals: Any, g: jax.Array) -> tuple[Any
 
 _reverse_dots = jax.custom_vjp(_dots, nondiff_argnums=(4,))
 _reverse_dots.defvjp(_dots_forward, _dots_backward)
-_differentiable_dots = forward_mode.bilinear(_reverse_dots, 2, 3)
+_differentiable_dots = forward_mode.bilinear(_reverse_dots, [2], [3])

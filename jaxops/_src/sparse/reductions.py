@@ -13,18 +13,10 @@ from jaxops._src.base import dtypes, programs, raw, sizes, static
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module, on_host
 from jaxops._src.sparse import overflow, triples
+from jaxops._src.sparse.faults import is_incomplete, is_stored
 from jaxops._src.sparse.groups import Groups, flat_index
 from jaxops._src.sparse.layout import Layout, Shape, sorted_layout
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    holding,
-    is_incomplete,
-    is_stored,
-    laid_out,
-    operand,
-    sized,
-    with_room,
-)
+from jaxops._src.sparse.tensor import SparseTensor, holding, laid_out, operand, sized, with_room
 
 Axes = int | Sequence[int] | None
 

@@ -193,9 +193,11 @@ def _own_dots(indices: jax.Array, x: jax.Array, y: jax.Array, spread: Spread) ->
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
-def _times_dense(*operands: Any) -> jax.Array:
-    *arrays, spread, transposed = operands
-    return shares.mapped(spread.rows, lambda own: _own_product(*own, spread, transposed), arrays)
+def _times_dense(
+    indices: jax.Array, values: jax.Array, dense: jax.Array, spread: Spread, transposed: bool
+) -> jax.Array:
+    own = functools.partial(_own_product, spread=spread, transposed=transposed)
+    return shares.mapped(spread.rows, lambda arrays: own(*arrays), (indices, values, dense))
 
 
 def _product_backward(spread: Spread, transposed: bool, residuals: Any, g: jax.Array) -> Any:
@@ -205,9 +207,9 @@ def _product_backward(spread: Spread, transposed: bool, residuals: Any, g: jax.A
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _at_entries(*operands: Any) -> jax.Array:
-    *arrays, spread = operands
-    return shares.mapped(spread.rows, lambda own: _own_dots(*own, spread), arrays)
+def _at_entries(indices: jax.Array, x: jax.Array, y: jax.Array, spread: Spread) -> jax.Array:
+    own = functools.partial(_own_dots, spread=spread)
+    return shares.mapped(spread.rows, lambda arrays: own(*arrays), (indices, x, y))
 
 
 def _dots_backward(spread: Spread, residuals: Any, g: jax.Array) -> Any:
@@ -218,8 +220,8 @@ def _dots_backward(spread: Spread, residuals: Any, g: jax.Array) -> Any:
 
 _reverse_product = jax.custom_vjp(_times_dense, nondiff_argnums=(3, 4))
 _reverse_product.defvjp(lambda *given: (_times_dense(*given), given[:3]), _product_backward)
-_product = forward_mode.bilinear(_reverse_product, 1, 2)
+_product = forward_mode.bilinear(_reverse_product, [1], [2])
 
 _reverse_dots = jax.custom_vjp(_at_entries, nondiff_argnums=(3,))
 _reverse_dots.defvjp(lambda *given: (_at_entries(*given), given[:3]), _dots_backward)
-_dots = forward_mode.bilinear(_reverse_dots, 1, 2)
+_dots = forward_mode.bilinear(_reverse_dots, [1], [2])

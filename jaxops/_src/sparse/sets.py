@@ -19,6 +19,7 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.sparse import triples
+from jaxops._src.sparse.faults import is_stored
 from jaxops._src.sparse.layout import (
     Layout,
     Shape,
@@ -28,7 +29,7 @@ from jaxops._src.sparse.layout import (
     run_starts,
     sorted_layout,
 )
-from jaxops._src.sparse.tensor import SparseTensor, as_ids, is_stored, operand, sized
+from jaxops._src.sparse.tensor import SparseTensor, as_ids, operand, sized
 
 _DIGIT_BITS = 16
 

@@ -18,9 +18,10 @@ from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import read
 from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
+from jaxops._src.sparse.faults import is_stored
 from jaxops._src.sparse.layout import Shape, from_columns, is_inside, padded_where, sorted_layout
 from jaxops._src.sparse.merging import places_in
-from jaxops._src.sparse.tensor import SparseTensor, assemble, is_stored, laid_out, operand
+from jaxops._src.sparse.tensor import SparseTensor, assemble, laid_out, operand
 
 _OUTPUT = triples.names("output")
 _LOOSE = raw.keywords("indices", "values", "shape", build=triples.unordered)
@@ -40,25 +41,71 @@ def sparse_concat(inputs: Sequence[SparseTensor], concat_dim: int) -> SparseTens
     Array([[0, 2, 0, 2],
            [3, 0, 3, 0]], dtype=int32)
     """
-    if not isinstance(inputs, list | tuple) or not inputs:
-        raise TypeError(f"inputs must be a list of one or more SparseTensors, got {inputs!r}")
-    named = {f"inputs[{i}]": operand(a, f"inputs[{i}]", None) for i, a in enumerate(inputs)}
-    convert.require_same_dtype(**named)
+    _require_list(inputs, "inputs")
     axis = static.axis(concat_dim, "concat_dim", inputs[0].ndim)
     if len({(a.ndim, _replaced(a.shape, axis, 0)) for a in inputs}) > 1:
         raise ValueError(f"shapes may differ only in axis {axis}, got {[a.shape for a in inputs]}")
     *offsets, length = itertools.accumulate((a.shape[axis] for a in inputs), initial=0)
     shape = static.shape(_replaced(inputs[0].shape, axis, length), "the joined shape")
 
-    xp = array_module(*(a.indices for a in inputs))
-    shifts = np.array(
-        [[_replaced((0,) * len(shape), axis, n)] for n in offsets], dtypes.index_dtype()
+    shifts = [_replaced((0,) * len(shape), axis, offset) for offset in offsets]
+    return _together(inputs, shifts, shape, sort_axes=axis)
+
+
+@op(strings=("tensors",))
+def stack(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
+    """Joins sparse tensors of one shape along a new axis, as `np.stack` does.
+
+    >>> a = SparseTensor([[1]], [2], [3])
+    >>> ops.sparse.stack([a, -a]).to_dense()
+    Array([[ 0,  2,  0],
+           [ 0, -2,  0]], dtype=int32)
+    """
+    convert.require_same_shape(**_require_list(tensors, "tensors"))
+    axis = static.axis(axis, "axis", tensors[0].ndim + 1)
+    shape = (*tensors[0].shape[:axis], 1, *tensors[0].shape[axis:])
+    return sparse_concat([sparse_reshape(a, shape) for a in tensors], axis)
+
+
+@op(strings=("matrices",))
+def block_diag(matrices: Sequence[SparseTensor]) -> SparseTensor:
+    """The matrix with `matrices` along its diagonal: several graphs as one.
+
+    >>> a = SparseTensor([[0, 1]], [2], (1, 2))
+    >>> ops.sparse.block_diag([a, -a]).to_dense()
+    Array([[ 0,  2,  0,  0],
+           [ 0,  0,  0, -2]], dtype=int32)
+    """
+    for name, a in _require_list(matrices, "matrices").items():
+        if a.ndim != 2:
+            raise ValueError(f"{name} must be a matrix, got shape {a.shape}")
+    heights, widths = zip(*(a.shape for a in matrices), strict=True)
+    ends = (itertools.accumulate(lengths, initial=0) for lengths in (heights, widths))
+    *corners, shape = zip(*ends, strict=True)
+    return _together(matrices, corners, static.shape(shape, "the joined shape"), sort_axes=0)
+
+
+def _require_list(tensors: Any, name: str) -> dict[str, SparseTensor]:
+    if not isinstance(tensors, list | tuple) or not tensors:
+        raise TypeError(f"{name} must be a list of one or more SparseTensors, got {tensors!r}")
+    named = {f"{name}[{i}]": operand(a, f"{name}[{i}]", None) for i, a in enumerate(tensors)}
+    convert.require_same_dtype(**named)
+    return named
+
+
+def _together(
+    tensors: Sequence[SparseTensor], corners: Sequence[Shape], shape: Shape, *, sort_axes: int
+) -> SparseTensor:
+    """One tensor that holds each of `tensors` from its corner on."""
+    xp, shifts = (
+        array_module(*(a.indices for a in tensors)),
+        np.array(corners, dtypes.index_dtype()),
     )
-    indices = xp.concatenate([on_host(a.indices) + n for a, n in zip(inputs, shifts, strict=True)])
-    stored = xp.concatenate([is_stored(a) for a in inputs])
-    layout = sorted_layout(indices, shape, sort_axes=axis, keep_repeats=True, where=stored)
-    values = jax.tree.map(_concatenated, *(a.values for a in inputs))
-    return laid_out(layout, values, shape, len(indices), *inputs)
+    moved = (on_host(a.indices) + shift[None] for a, shift in zip(tensors, shifts, strict=True))
+    indices, stored = xp.concatenate(list(moved)), xp.concatenate([is_stored(a) for a in tensors])
+    layout = sorted_layout(indices, shape, sort_axes=sort_axes, keep_repeats=True, where=stored)
+    values = jax.tree.map(_concatenated, *(a.values for a in tensors))
+    return laid_out(layout, values, shape, len(indices), *tensors)
 
 
 @op(

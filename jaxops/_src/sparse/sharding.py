@@ -20,8 +20,9 @@ from jaxops._src.base.flax_states import register_with_flax
 from jaxops._src.base.indexing import in_range, read
 from jaxops._src.base.pytrees import STATIC
 from jaxops._src.base.tracing import is_traced
+from jaxops._src.sparse.faults import require_complete
 from jaxops._src.sparse.layout import Shape
-from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, require_complete
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
 
 
 @dataclasses.dataclass(frozen=True)

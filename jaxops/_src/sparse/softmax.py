@@ -8,31 +8,34 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import dtypes, forward_mode, programs, sizes
+from jaxops._src.base import dtypes, forward_mode, programs, raw, sizes, static
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import in_range
 from jaxops._src.base.varying import varying_together
 from jaxops._src.sparse import triples
+from jaxops._src.sparse.faults import is_incomplete
 from jaxops._src.sparse.groups import Groups
 from jaxops._src.sparse.sharding import ShardedSparseTensor, Sparse, sharded_operand
-from jaxops._src.sparse.tensor import SparseTensor, assemble, is_incomplete, operand, with_room
+from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, with_room
 
 
-@op("SparseSoftmax", a=triples.with_repeats("sp"), returns=triples.VALUES)
-def sparse_softmax(a: Sparse) -> Sparse:
-    """Softmax along the last axis. Implicit zeros take no part, so the pattern stays the same.
+@op("SparseSoftmax", a=triples.with_repeats("sp"), axis=raw.fixed(-1), returns=triples.VALUES)
+def sparse_softmax(a: Sparse, axis: int = -1) -> Sparse:
+    """Softmax along `axis`. Implicit zeros take no part, so the pattern stays the same.
 
-    It is differentiable in the values.
+    It is differentiable in the values. A sharded matrix takes only its last axis.
 
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [0.0, 0.0, -5.0], (2, 3))
     >>> ops.sparse.sparse_softmax(a).values
     Array([0.5, 0.5, 1. ], dtype=float32)
     """
     if isinstance(a, ShardedSparseTensor):
+        if static.axis(axis, "axis", 2) == 0:
+            raise ValueError("the columns of a sharded matrix lie on several devices; use axis=-1")
         return _on_each_device(sharded_operand(a, "a"))
     operand(a, "a", dtypes.FLOAT, min_rank=2)
     roomy = with_room(a, widen=range(a.ndim))
-    values = _row_softmax(roomy)
+    values = _along(roomy, axis=static.axis(axis, "axis", a.ndim))
     return assemble(
         a.indices, values if roomy is a else programs.trimmed(values, a.capacity), a.nnz, a.shape
     )
@@ -44,8 +47,8 @@ def _on_each_device(a: ShardedSparseTensor) -> ShardedSparseTensor:
 
 
 @kernel
-def _row_softmax(a: SparseTensor) -> jax.Array:
-    rows = Groups.of_rows(a)
+def _along(a: SparseTensor, *, axis: int) -> jax.Array:
+    rows = Groups.along(a, axis)
     # Lost values are NaN already, but JAX 0.10 can lose a NaN that is fused with an exponential.
     lost = is_incomplete(a)
     logits = sizes.gradient_spoiled_if(lost, a.values.astype(dtypes.accumulator(a.dtype)))

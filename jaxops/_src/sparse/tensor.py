@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import math
-import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
@@ -20,12 +19,23 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.flax_states import register_with_flax
 from jaxops._src.base.running import true_positions
-from jaxops._src.base.tracing import array_module, as_jax, is_traced, on_host, shown
+from jaxops._src.base.tracing import as_jax, is_traced, on_host, shown
 from jaxops._src.base.wide import Wide
 from jaxops._src.sparse import entries
+from jaxops._src.sparse.faults import (
+    any_lost,
+    flagged_if,
+    holds_entry,
+    is_stored,
+    require_complete,
+    spoiled_if_lost,
+    zeroed,
+)
 from jaxops._src.sparse.layout import Layout, Shape, padded_where, sorted_layout
 
 _LEAVES = ("indices", "values", "nnz")
+
+Tensors = TypeVar("Tensors", bound="SparseTensor")
 
 
 class SparseTensor:
@@ -171,6 +181,17 @@ class SparseTensor:
         """The type of the values."""
         return self.values.dtype
 
+    @property
+    def mask(self) -> jax.Array:
+        """For each place in `values`, true for an entry and false for padding.
+
+        >>> SparseTensor([[0], [2]], [5, 0], [3]).pad_to(3).mask
+        Array([ True,  True, False], dtype=bool)
+        """
+        return as_jax(
+            is_stored(self) if self.values.ndim == 1 else jax.vmap(lambda a: a.mask)(self)
+        )
+
     @op(strings=("self",))
     def to_dense(self) -> Any:
         """As a dense array."""
@@ -268,15 +289,39 @@ class SparseTensor:
         """The tensor with its axes in reverse order."""
         return self.transpose()
 
-    if TYPE_CHECKING:  # `operators.py` defines them.
+    if TYPE_CHECKING:  # They stand on the ops, so `operators.py` adds them.
 
-        def __matmul__(self, dense: TensorLike) -> jax.Array: ...
+        def take(self, rows: TensorLike, axis: int = 0, *, size: int | None = None) -> SparseTensor:
+            """The slices `rows` along `axis`, as in `np.take`. They may be traced."""
+
+        def map_values(self, function: Callable[[jax.Array], Any]) -> SparseTensor:
+            """The same pattern, with an elementwise `function` of the values."""
+
+        def sum(
+            self, axis: int | Sequence[int] | None = None, *, keepdims: bool = False
+        ) -> jax.Array:
+            """The sums along `axis`, as a dense array."""
+
+        def diagonal(self, offset: int = 0) -> jax.Array:
+            """A diagonal of a matrix, as a dense vector."""
+
+        def conj(self) -> SparseTensor:
+            """The same pattern, with the complex conjugates of the values."""
+
+        @overload
+        def __matmul__(self, other: SparseTensor) -> SparseTensor: ...
+        @overload
+        def __matmul__(self, other: TensorLike) -> jax.Array: ...
+        def __matmul__(self, other: Any) -> Any: ...
         def __rmatmul__(self, dense: TensorLike) -> jax.Array: ...
+        def __getitem__(self, key: Any) -> SparseTensor: ...
+        def __abs__(self) -> SparseTensor: ...
+        def __pow__(self, p: TensorLike) -> SparseTensor: ...
         def __add__(self, other: Any) -> Any: ...
         def __radd__(self, other: Any) -> Any: ...
         def __sub__(self, other: Any) -> Any: ...
         def __rsub__(self, dense: TensorLike) -> jax.Array: ...
-        def __mul__(self, dense: TensorLike) -> SparseTensor: ...
+        def __mul__(self, other: SparseTensor | TensorLike) -> SparseTensor: ...
         def __rmul__(self, dense: TensorLike) -> SparseTensor: ...
         def __truediv__(self, dense: TensorLike) -> SparseTensor: ...
         def __neg__(self) -> SparseTensor: ...
@@ -284,9 +329,27 @@ class SparseTensor:
     def __repr__(self) -> str:
         if not isinstance(self.values, jax.Array | np.ndarray | Wide) or self.values.ndim != 1:
             return f"SparseTensor(dense_shape={self.shape}, values={self.values!r})"
+        if getattr(self.nnz, "dtype", None) == jax.dtypes.float0:
+            return (
+                f"SparseTensor(cotangent {self.dtype}{list(self.shape)}, capacity={self.capacity})"
+            )
         nnz = shown(self.nnz)
         dtype = "bytes" if self.dtype == object else self.dtype
         return f"SparseTensor({dtype}{list(self.shape)}, nnz={nnz}, capacity={self.capacity})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, SparseTensor | jax.Array | np.ndarray | np.generic | Number):
+            return NotImplemented
+        raise TypeError(
+            "== and != are not defined for a SparseTensor; compare the results of to_dense(), "
+            "or the indices and the values after trim()"
+        )
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        """`a[i, j]` is a tensor too, and is true as that element is."""
+        return bool(self.ndim or self.to_dense())
 
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         raise TypeError("got a SparseTensor where a dense array is needed; call to_dense() on it")
@@ -311,25 +374,32 @@ _set_indices, _set_values, _set_nnz, _set_shape, _set_is_checked = (
 )
 
 
-def _unflatten(shape: Shape, leaves: Any) -> SparseTensor:
-    tensor = object.__new__(SparseTensor)
+def _unflatten(shape: Shape, leaves: Any, cls: type[SparseTensor] = SparseTensor) -> Any:
+    tensor = object.__new__(cls)
     tensor.__setstate__((*leaves, shape))
     return tensor
 
 
-jax.tree_util.register_pytree_with_keys(
-    SparseTensor,
-    lambda a: ([(jax.tree_util.GetAttrKey(name), getattr(a, name)) for name in _LEAVES], a.shape),
-    _unflatten,
-    lambda a: ((a.indices, a.values, a.nnz), a.dense_shape),
-)
-jax.export.register_pytree_node_serialization(
-    SparseTensor,
-    serialized_name="jaxops.SparseTensor",
-    serialize_auxdata=lambda shape: json.dumps(shape).encode(),
-    deserialize_auxdata=lambda data: tuple(json.loads(data)),
-)
-register_with_flax(SparseTensor, _LEAVES, ["dense_shape"])
+def registered(cls: type[Tensors]) -> type[Tensors]:
+    """Makes a pytree of the type or of a subclass, which `jax.export` and Flax can store."""
+    keys = list(map(jax.tree_util.GetAttrKey, _LEAVES))
+    jax.tree_util.register_pytree_with_keys(
+        cls,
+        lambda a: (list(zip(keys, (a.indices, a.values, a.nnz), strict=True)), a.dense_shape),
+        lambda shape, leaves: _unflatten(shape, leaves, cls),
+        lambda a: ((a.indices, a.values, a.nnz), a.dense_shape),
+    )
+    jax.export.register_pytree_node_serialization(
+        cls,
+        serialized_name=f"jaxops.{cls.__name__}",
+        serialize_auxdata=lambda shape: json.dumps(shape).encode(),
+        deserialize_auxdata=lambda data: tuple(json.loads(data)),
+    )
+    register_with_flax(cls, _LEAVES, ["dense_shape"])
+    return cls
+
+
+registered(SparseTensor)
 
 
 def operand(
@@ -353,19 +423,6 @@ def operand(
     if len(a.dense_shape) < min_rank:
         convert.require_min_rank(a, name, min_rank)
     return a
-
-
-def require_complete(nnz: Any, capacity: int, name: str) -> None:
-    """Refuses a concrete tensor that lost entries under an earlier trace."""
-    if is_traced(nnz):
-        return
-    counts = np.asarray(nnz)
-    if (most := counts.max(initial=0) if counts.ndim else counts.item()) > capacity:
-        raise ValueError(
-            f"{name} has lost entries (nnz {most} exceeds capacity {capacity}): the traced call "
-            "that made it had too small a size=, or an index out of range. Give that call more "
-            "room or valid indices; ops.checks() finds it"
-        )
 
 
 def with_room(
@@ -457,34 +514,6 @@ def laid_out(
     return fitted(layout.indices, values, layout.count, shape, size, lost)
 
 
-def is_stored(a: SparseTensor) -> Any:
-    """Which of the `capacity` places hold an entry, and not padding."""
-    return _is_stored(on_host(a.indices), a.shape, a.nnz)
-
-
-def is_incomplete(a: SparseTensor) -> Any:
-    """Whether entries were lost under a trace."""
-    return on_host(a.nnz) > a.capacity
-
-
-def any_lost(*operands: SparseTensor) -> Any:
-    """Whether one of an op's operands has lost entries. `operand` has refused a concrete one."""
-    flags = (is_incomplete(a) for a in operands if is_traced(a.nnz))
-    return functools.reduce(operator.or_, flags, False)
-
-
-def spoiled_if_lost(a: SparseTensor, values: Any) -> Any:
-    """`values`, as NaN if the operand `a` has lost entries, which only a traced one can have."""
-    return sizes.spoiled_if(is_incomplete(a), values) if is_traced(a.nnz) else values
-
-
-def zeroed(condition: Any, values: Any) -> Any:
-    if not is_traced(condition) and not condition.any():
-        return values
-    xp = array_module(condition, *jax.tree.leaves(values))
-    return jax.tree.map(lambda part: xp.where(condition, np.zeros((), part.dtype), part), values)
-
-
 def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any, Shape]:
     shape = static.shape(dense_shape, "dense_shape")
     rows = entries.index_rows(indices, "indices", len(shape))
@@ -494,7 +523,7 @@ def loose_entries(indices: Any, values: Any, dense_shape: Any) -> tuple[Any, Any
 @strings.through_codes("values")
 def _from_canonical(indices: Any, values: Any, dense_shape: Any) -> SparseTensor:
     rows, data, shape = loose_entries(indices, values, dense_shape)
-    return assemble(rows, data, _is_stored(on_host(rows), shape, rows.shape[0]).sum(), shape)
+    return assemble(rows, data, holds_entry(on_host(rows), shape, rows.shape[0]).sum(), shape)
 
 
 def _from_loose(indices: Any, values: Any, dense_shape: Any) -> tuple[SparseTensor, Any]:
@@ -517,21 +546,6 @@ def _sorted_entries(
     sums = jax.tree.map(lambda part: layout.summed(part, lost=is_faulty), data)
     nnz = flagged_if(is_faulty, layout.count, layout.indices.shape[0])
     return assemble(layout.indices, sums, nnz, shape), layout.positions
-
-
-def flagged_if(lost: Any, count: Any, capacity: int) -> Any:
-    """`count` as an `nnz`, which exceeds the capacity where entries were `lost`."""
-    if not is_traced(lost) and not lost:
-        return count
-    xp = array_module(lost, count)
-    return xp.where(lost, xp.maximum(count, capacity + 1), count).astype(dtypes.index_dtype())
-
-
-def _is_stored(indices: Any, shape: Shape, nnz: Any) -> Any:
-    if shape:
-        return indices[:, 0] < shape[0]
-    # At rank 0 every index is the same empty one.
-    return array_module(nnz).arange(indices.shape[0]) < array_module(nnz).minimum(on_host(nnz), 1)
 
 
 def _from_traced_dense(dense: jax.Array, mask: jax.Array, size: int | None) -> SparseTensor:

@@ -10,8 +10,9 @@ import numpy as np
 from jaxops._src.base import dtypes, raw, sizes, strings
 from jaxops._src.base.tracing import as_jax, is_traced, on_host
 from jaxops._src.sparse import entries
+from jaxops._src.sparse.faults import flagged_if
 from jaxops._src.sparse.layout import is_inside, sorted_layout
-from jaxops._src.sparse.tensor import SparseTensor, assemble, flagged_if, laid_out, loose_entries
+from jaxops._src.sparse.tensor import SparseTensor, assemble, laid_out, loose_entries
 
 
 def names(prefix: str) -> tuple[str, str, str]:

@@ -16,17 +16,10 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import read
 from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
+from jaxops._src.sparse.faults import any_lost, is_stored
 from jaxops._src.sparse.layout import Layout, sorted_layout
 from jaxops._src.sparse.merging import merged_layout, places_in
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    any_lost,
-    fitted,
-    is_stored,
-    laid_out,
-    operand,
-    sized,
-)
+from jaxops._src.sparse.tensor import SparseTensor, fitted, laid_out, operand, sized
 
 _OPERANDS: dict[str, Any] = {"a": triples.canonical("a"), "b": triples.canonical("b")}
 

@@ -10,22 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, halves, ieee, programs, sizes
+from jaxops._src.base import convert, dtypes, forward_mode, halves, ieee, programs, sizes
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, read
 from jaxops._src.base.tracing import evaluated_if_concrete, on_host
 from jaxops._src.sparse import overflow, triples
-from jaxops._src.sparse.tensor import (
-    SparseTensor,
-    assemble,
-    holding,
-    is_incomplete,
-    is_stored,
-    operand,
-    with_room,
-)
+from jaxops._src.sparse.faults import is_incomplete, is_stored
+from jaxops._src.sparse.tensor import SparseTensor, assemble, holding, operand, with_room
 
 _ENTRY_WISE: dict[str, Any] = {"a": triples.as_given("sp"), "b": "dense", "returns": triples.VALUES}
 
@@ -127,7 +120,8 @@ def _at_entries(indices: jax.Array, stored: jax.Array, b: jax.Array) -> jax.Arra
 
 
 def _divide(x: jax.Array, y: jax.Array) -> jax.Array:
-    return ieee.divide(x, y) if x.dtype in dtypes.FLOAT.dtypes else lax.div(x, y)
+    is_float = x.dtype in dtypes.FLOAT.dtypes
+    return forward_mode.transposable(ieee.divide, x, y) if is_float else lax.div(x, y)
 
 
 @kernel

@@ -19,7 +19,7 @@ from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import add_at, read, set_at
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host, shown
-from jaxops._src.sparse import tensor, triples
+from jaxops._src.sparse import faults, tensor, triples
 from jaxops._src.sparse.layout import Shape, from_columns, sorted_layout
 from jaxops._src.sparse.tensor import SparseTensor
 from jaxops._src.state import container
@@ -223,9 +223,9 @@ def _appended(
     """Stores `count` tensors of the shape `extents`, for which `a` may have more room."""
     turns = jnp.arange(a.shape[0] if is_batch else 1)
     succeeds = (store.count + count <= store.capacity) & (store.nnz + a.nnz <= len(store.slots))
-    succeeds &= ~tensor.is_incomplete(a)
+    succeeds &= ~faults.is_incomplete(a)
     free = jnp.where(succeeds & (turns < count), true_positions(~store.is_taken, len(turns)), -1)
-    places = jnp.where(succeeds & tensor.is_stored(a), store.nnz + jnp.arange(a.capacity), -1)
+    places = jnp.where(succeeds & faults.is_stored(a), store.nnz + jnp.arange(a.capacity), -1)
     added = container.changed(
         store,
         succeeds,
