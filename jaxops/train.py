@@ -48,6 +48,7 @@ from jaxops._src.train.dense_rules import (
 )
 from jaxops._src.train.gradients import prevent_gradient, tile_grad
 from jaxops._src.train.optax_adapter import RuleState, as_optax
+from jaxops._src.train.row_optimizers import RowOptimizer, by_rows
 from jaxops._src.train.sdca import sdca_shrink_l1
 from jaxops._src.train.slots import (
     Accumulated,
@@ -89,6 +90,7 @@ __all__ = [
     "DualAveragingVariables",
     "FtrlVariables",
     "RMSPropVariables",
+    "RowOptimizer",
     "RuleState",
     "SignVariables",
     "TakenAverage",
@@ -111,6 +113,7 @@ __all__ = [
     "apply_proximal_gradient_descent",
     "apply_rmsprop",
     "as_optax",
+    "by_rows",
     "conditional_accumulator",
     "generate_vocab_remapping",
     "load_checkpoint",

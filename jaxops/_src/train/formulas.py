@@ -1,6 +1,8 @@
 """Each optimizer's step, element by element, for its dense and its sparse op alike.
 
 A formula takes the variables, the gradient and then keywords, and returns the new variables.
+Those with a sparse op pass each slot through `kept(new, old)`, which may leave some rows as they
+were. What follows then reads the slot as it is stored, so that XLA can update it in place.
 """
 
 from __future__ import annotations
@@ -27,6 +29,13 @@ def _formula(
     return lambda compute: Formula(compute, kind, check)
 
 
+Keep = Callable[[Array, Array], Array]
+
+
+def _new(new: Array, _old: Array) -> Array:
+    return new
+
+
 def _check_penalties(*, lr: Any, multiply_linear_by_lr: bool = False, **others: Any) -> None:
     if not multiply_linear_by_lr:
         require(lambda lr: lr > 0, "lr must be positive, got {}", lr)
@@ -44,35 +53,64 @@ def gradient_descent(var: Array, grad: Array, *, alpha: Array) -> tuple[Array, .
 
 @_formula()
 def momentum(
-    var: Array, accum: Array, grad: Array, *, lr: Array, momentum: Array, use_nesterov: bool
+    var: Array,
+    accum: Array,
+    grad: Array,
+    *,
+    lr: Array,
+    momentum: Array,
+    use_nesterov: bool,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
-    accum = accum * momentum + grad
+    accum = kept(accum * momentum + grad, accum)
     return var - lr * (grad + accum * momentum if use_nesterov else accum), accum
 
 
 @_formula()
 def keras_momentum(
-    var: Array, accum: Array, grad: Array, *, lr: Array, momentum: Array, use_nesterov: bool
+    var: Array,
+    accum: Array,
+    grad: Array,
+    *,
+    lr: Array,
+    momentum: Array,
+    use_nesterov: bool,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
-    accum = accum * momentum - grad * lr
+    accum = kept(accum * momentum - grad * lr, accum)
     return var + (accum * momentum - grad * lr if use_nesterov else accum), accum
 
 
 @_formula()
 def adagrad(
-    var: Array, accum: Array, grad: Array, *, lr: Array, epsilon: Array, update_slots: bool
+    var: Array,
+    accum: Array,
+    grad: Array,
+    *,
+    lr: Array,
+    epsilon: Array,
+    update_slots: bool,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
-    accum = accum + grad**2 if update_slots else accum
+    accum = kept(accum + grad**2, accum) if update_slots else accum
     return var - grad * lr / (_root(accum) + epsilon), accum
 
 
 @_formula()
 def adadelta(
-    var: Array, accum: Array, steps: Array, grad: Array, *, lr: Array, rho: Array, epsilon: Array
+    var: Array,
+    accum: Array,
+    steps: Array,
+    grad: Array,
+    *,
+    lr: Array,
+    rho: Array,
+    epsilon: Array,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
-    accum = accum * rho + grad**2 * (1 - rho)
+    accum = kept(accum * rho + grad**2 * (1 - rho), accum)
     step = _root(steps + epsilon) / _root(accum + epsilon) * grad
-    return var - step * lr, accum, steps * rho + step**2 * (1 - rho)
+    return var - step * lr, accum, kept(steps * rho + step**2 * (1 - rho), steps)
 
 
 @_formula()
@@ -102,19 +140,27 @@ def adam_with_amsgrad(
 
 @_formula()
 def rmsprop(
-    var: Array, ms: Array, mom: Array, grad: Array, *, rho: Array, **rest: Array
+    var: Array, ms: Array, mom: Array, grad: Array, *, rho: Array, kept: Keep = _new, **rest: Array
 ) -> tuple[Array, ...]:
-    ms = _toward(grad**2, ms, rho)
-    mom = _scaled_momentum(mom, grad, ms, **rest)
+    ms = kept(_toward(grad**2, ms, rho), ms)
+    mom = kept(_scaled_momentum(mom, grad, ms, **rest), mom)
     return var - mom, ms, mom
 
 
 @_formula()
 def centered_rmsprop(
-    var: Array, mg: Array, ms: Array, mom: Array, grad: Array, *, rho: Array, **rest: Array
+    var: Array,
+    mg: Array,
+    ms: Array,
+    mom: Array,
+    grad: Array,
+    *,
+    rho: Array,
+    kept: Keep = _new,
+    **rest: Array,
 ) -> tuple[Array, ...]:
-    mg, ms = _toward(grad, mg, rho), _toward(grad**2, ms, rho)
-    mom = _scaled_momentum(mom, grad, ms - mg**2, **rest)
+    mg, ms = kept(_toward(grad, mg, rho), mg), kept(_toward(grad**2, ms, rho), ms)
+    mom = kept(_scaled_momentum(mom, grad, ms - mg**2, **rest), mom)
     return var - mom, mg, ms, mom
 
 
@@ -143,9 +189,9 @@ def proximal_gradient_descent(
 
 @_formula(dtypes.FLOAT, _check_penalties)
 def proximal_adagrad(
-    var: Array, accum: Array, grad: Array, *, lr: Array, l1: Array, l2: Array
+    var: Array, accum: Array, grad: Array, *, lr: Array, l1: Array, l2: Array, kept: Keep = _new
 ) -> tuple[Array, ...]:
-    accum = accum + grad**2
+    accum = kept(accum + grad**2, accum)
     (var,) = proximal_gradient_descent.compute(var, grad, alpha=lr / _root(accum), l1=l1, l2=l2)
     return var, accum
 
@@ -161,8 +207,9 @@ def adagrad_da(
     l1: Array,
     l2: Array,
     global_step: Array,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
-    total, squares = total + grad, squares + grad**2
+    total, squares = kept(total + grad, total), kept(squares + grad**2, squares)
     pull = shrunk(total, global_step * jnp.maximum(l1, 0))
     return -lr * pull / (l2 * global_step * lr + _root(squares)), total, squares
 
@@ -180,11 +227,13 @@ def ftrl(
     l2_shrinkage: Array,
     lr_power: Array,
     multiply_linear_by_lr: bool,
+    kept: Keep = _new,
 ) -> tuple[Array, ...]:
     scale, divisor = (lr, 1) if multiply_linear_by_lr else (1, lr)
-    grown = accum + grad**2
+    grown = kept(accum + grad**2, accum)
     before, after = _power(accum, -lr_power), _power(grown, -lr_power)
-    linear += (grad + 2 * l2_shrinkage * var) * scale - (after - before) / divisor * var
+    change = (grad + 2 * l2_shrinkage * var) * scale - (after - before) / divisor * var
+    linear = kept(linear + change, linear)
     pull = shrunk(-linear, l1 * scale)
     curvature = after / divisor + 2 * l2 * scale
     return pull / jnp.where((pull == 0) & (curvature == 0), 1, curvature), grown, linear

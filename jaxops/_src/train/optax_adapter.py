@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxops._src.base import dtypes
 from jaxops._src.base.declaration import op, outputs
 from jaxops._src.base.extras import import_extra
+from jaxops._src.train.steps import TOUCHED_ROWS
 
 _FROM_THE_STEP = ("beta1_power", "beta2_power", "global_step")
 
@@ -69,8 +70,7 @@ def as_optax(
 
         def on_leaf(grad: jax.Array, *variables: jax.Array) -> list[jax.Array]:
             given = _at_step(settings, state.step, supplied, dtypes.accumulator(grad.dtype))
-            if "indices" in names:
-                return _on_touched_rows(rule, variables, grad, given)
+            given |= {"indices": TOUCHED_ROWS} if "indices" in names else {}
             return jax.tree.leaves(rule(*variables, **{gradient: grad}, **given))
 
         new = jax.tree.map(on_leaf, grads, params, *(state.slots[name] for name in slot_names))
@@ -102,15 +102,3 @@ def _at_step(
         for beta in ("beta1", "beta2"):
             given[f"{beta}_power"] = jnp.asarray(given[beta], dtype) ** (step + 1).astype(dtype)
     return given | ({"global_step": step + 1} if "global_step" in supplied else {})
-
-
-def _on_touched_rows(
-    rule: Callable[..., Any], variables: tuple[jax.Array, ...], grad: jax.Array, given: Any
-) -> list[jax.Array]:
-    rows = jnp.atleast_1d(grad)
-    is_touched = (rows != 0).any(tuple(range(1, rows.ndim)), keepdims=True)
-    new = rule(*map(jnp.atleast_1d, variables), grad=rows, indices=jnp.arange(len(rows)), **given)
-    pairs = zip(jax.tree.leaves(new), variables, strict=True)
-    return [
-        jnp.where(is_touched, part, jnp.atleast_1d(old)).reshape(old.shape) for part, old in pairs
-    ]

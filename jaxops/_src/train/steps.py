@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.checks import require_in_range
@@ -13,6 +15,9 @@ from jaxops._src.base.declaration import kernel
 from jaxops._src.base.varying import varying_together
 from jaxops._src.state.rows import Rows, changed_in_turn
 from jaxops._src.train.formulas import Formula
+
+TOUCHED_ROWS: Any = object()
+"""As `indices`, for a whole gradient: its rows that are not all zeros. It needs no scatter."""
 
 _FLAGS = ("multiply_linear_by_lr", "update_slots", "use_nesterov")
 
@@ -23,8 +28,25 @@ def step(formula: Formula, variables: Any, grad: Any, **settings: Any) -> Any:
 
 
 def step_rows(formula: Formula, variables: Any, grad: Any, indices: Any, **settings: Any) -> Any:
+    if indices is TOUCHED_ROWS:
+        return _step(_on_touched_rows(formula), variables, grad, None, settings)
     ids = convert.tensor(indices, "indices", dtypes.INTEGER, rank=1)
     return _step(formula, variables, grad, ids, settings)
+
+
+@functools.cache
+def _on_touched_rows(formula: Formula) -> Formula:
+    def compute(*arrays: Any, **settings: Any) -> Rows:
+        var, *slots, grad = arrays
+        is_touched = (grad != 0).any(tuple(range(1, grad.ndim)), keepdims=True)
+
+        def kept(new: jax.Array, old: jax.Array) -> jax.Array:
+            return jnp.where(is_touched, new, old)
+
+        moved, *slots = formula.compute(*arrays, **settings, **{"kept": kept} if slots else {})
+        return kept(moved, var), *slots
+
+    return formula._replace(compute=compute)
 
 
 def _step(
