@@ -21,7 +21,7 @@ from jaxops.quantization import (
     fake_quant_with_min_max_vars_per_channel,
     quantize,
 )
-from jaxops.sparse import RowSharding, ShardedSparseTensor, SparseTensor
+from jaxops.sparse import PlannedMatrix, RowSharding, ShardedSparseTensor, SparseTensor
 
 HIDDEN = 64
 DROPOUT = 0.5
@@ -29,7 +29,7 @@ WEIGHT_DECAY = 5e-4
 LEARNING_RATE = 0.01
 RANGE_PULL = 1e-3
 
-Matrix = SparseTensor | ShardedSparseTensor
+Matrix = SparseTensor | PlannedMatrix | ShardedSparseTensor
 Rounding = Callable[[str, jax.Array], jax.Array]
 
 
@@ -197,6 +197,8 @@ def main() -> None:
     if sharding:
         inputs = Inputs(*map(sharding.partition, inputs))
         print(f"adjacency entries on each device: {inputs.adjacency.nnz}")
+    else:
+        inputs = Inputs(*map(ops.sparse.plan, inputs))
     with logging_to(options.logdir) as writer:
         params = train(graph, inputs, writer, options.steps, options.seed)
     networks = {
