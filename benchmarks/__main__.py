@@ -16,6 +16,7 @@ ENVIRONMENT = {
 GROUPS = (
     "quantization",
     "sparse",
+    "graphs",
     "sparse_ops",
     "dense",
     "indexing",

@@ -104,9 +104,8 @@ def require_agreement(workload: str, sides: list[Side]) -> None:
 
 def report_workloads(workloads: Mapping[str, Workload], keyword: str) -> None:
     for name, workload in workloads.items():
-        if keyword not in name:
+        if keyword not in name or not (sides := list(workload())):
             continue
-        sides = list(workload())
         require_agreement(name, sides)
         seconds = median_seconds({side.name: side.run for side in sides})
         cells = {

@@ -27,13 +27,15 @@ SHAPE = (SIZE, SIZE)
 
 
 @functools.cache
-def power_law_matrix(seed: int = 0, entries: int = ENTRIES) -> scipy.sparse.csr_array:
+def power_law_matrix(
+    seed: int = 0, entries: int = ENTRIES, size: int = SIZE
+) -> scipy.sparse.csr_array:
     rng = np.random.default_rng(seed)
-    weights = rng.permutation(np.arange(1, SIZE + 1) ** -0.8)
-    rows = rng.choice(SIZE, entries * 11 // 10, p=weights / weights.sum())
-    places = rng.choice(np.unique(rows * SIZE + rng.integers(SIZE, size=len(rows))), entries, False)
+    weights = rng.permutation(np.arange(1, size + 1) ** -0.8)
+    rows = rng.choice(size, entries * 11 // 10, p=weights / weights.sum())
+    places = rng.choice(np.unique(rows * size + rng.integers(size, size=len(rows))), entries, False)
     values = rng.standard_normal(entries, np.float32)
-    return scipy.sparse.csr_array((values, np.divmod(places, SIZE)), SHAPE)
+    return scipy.sparse.csr_array((values, np.divmod(places, size)), (size, size))
 
 
 def triple(a: SparseTensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -57,7 +59,7 @@ def normal(*shape: int) -> np.ndarray:
 def torch_csr(matrix: scipy.sparse.csr_array) -> Any:
     with warnings.catch_warnings(action="ignore"):
         return torch.sparse_csr_tensor(
-            *map(torch.tensor, (matrix.indptr, matrix.indices, matrix.data)), SHAPE
+            *map(torch.tensor, (matrix.indptr, matrix.indices, matrix.data)), matrix.shape
         )
 
 

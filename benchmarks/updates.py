@@ -68,9 +68,24 @@ def both_sizes() -> Iterator[Side]:
     yield next(adagrad(10**5))._replace(name="jaxops on 100,000 rows")
 
 
+def adam_by_rows() -> Iterator[Side]:
+    if not optax:
+        return
+    rows, grad = train.by_rows(optax.adam(RATE)), normal(BATCH, WIDTH)
+
+    def ours(state: Any, grad: jax.Array, ids: jax.Array) -> Any:
+        return rows.apply(*state, ids, grad)
+
+    for name, count in {"jaxops": 2_000_000, "jaxops on 20,000 rows": 20_000}.items():
+        ids = np.random.default_rng(0).choice(count, BATCH, replace=False).astype(np.int32)
+        table = jnp.zeros((count, WIDTH))
+        yield stepping(name, ours, (table, rows.init(table)), grad, ids)
+
+
 WORKLOADS = {
     "Adagrad, 4096 of 100,000 rows of 16": functools.partial(adagrad, 10**5),
     "Adagrad, 4096 of 10 million rows": functools.partial(adagrad, 10**7),
     "the same, with power-law repeats": functools.partial(adagrad, 10**7, skewed=True),
     "Adagrad on 10 million rows, in turns with the small table": both_sizes,
+    "`by_rows(adam)`, 4096 of 2 million rows of 16": adam_by_rows,
 }
