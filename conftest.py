@@ -16,8 +16,9 @@ import pytest
 
 import jaxops
 from jaxops._src.base import programs
-from tests import accelerator
+from tests import accelerator, compiler
 
+compiler.set_effort(is_full=True)
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -89,6 +90,12 @@ def run(request):
     return lambda function, *args: (jax.jit(function) if request.param == "jit" else function)(
         *args
     )
+
+
+def pytest_runtest_setup(item):
+    as_accelerator = item.config.getoption("accelerator")
+    is_cpu = jax.default_backend() == "cpu"
+    compiler.set_effort(not is_cpu or compiler.needs_full_effort(item, as_accelerator))
 
 
 _tests_run = itertools.count(1)

@@ -66,6 +66,7 @@ def test_the_form_for_accelerators_leaves_one_update_for_each_place():
     assert indexing.without_overwritten((rows, columns))[0].tolist() == [[-1, 0], [1, 1]]
 
 
+@pytest.mark.cpu_form
 def test_a_donated_array_is_updated_in_place():
     update = jax.jit(ops.tensor_scatter_update, donate_argnums=0)
     compiled = update.lower(

@@ -17,7 +17,7 @@ def test_the_first_lengths_stay_and_all_later_ones_come_to_a_few():
 
 
 def test_nothing_is_rounded_under_a_trace_or_across_devices():
-    mesh = jax.make_mesh((2,), ("rows",))
+    mesh = jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu"))
     spread = jax.device_put(np.ones(6), jax.NamedSharding(mesh, jax.P("rows")))
     with exact_lengths(0):
         assert jax.eval_shape(lambda: jnp.ones(programs.rounded(6))).shape == (6,)
@@ -25,7 +25,7 @@ def test_nothing_is_rounded_under_a_trace_or_across_devices():
 
 
 def test_a_result_stays_on_the_device_of_its_operand():
-    x = jax.device_put(np.ones(6), jax.devices()[1])
+    x = jax.device_put(np.ones(6), jax.devices("cpu")[1])
     with exact_lengths(0):
         y = programs.by_rows(jnp.negative, x)
     assert (y.tolist(), y.devices()) == ([-1] * 6, x.devices())

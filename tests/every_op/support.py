@@ -7,17 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
+from tests.compiler import QUICKEST
 from tests.support import is_inexact
 from tests.table import ENTRIES
 from tests.table.entry import split_arrays, transformed
 
 TRACEABLE = transformed(ENTRIES)
 
-# These options take the most time off a compilation. They serve the tests of what JAX makes of an
-# op, since `test_jit` and the eager calls already show what the whole compiler does to it.
-UNOPTIMIZED = {"xla_backend_optimization_level": 0}
-_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-quick_jit = functools.partial(jax.jit, compiler_options=UNOPTIMIZED | _OLD_EMITTERS)
+# For the tests of what JAX makes of an op, since `test_jit` and the eager calls already show what
+# the whole compiler does to it.
+quick_jit = functools.partial(jax.jit, compiler_options=QUICKEST)
 
 
 def traceable(entry, changes=None, seed=0):

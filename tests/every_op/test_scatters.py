@@ -5,9 +5,9 @@ import itertools
 import jax
 import numpy as np
 
+from tests.compiler import UNOPTIMIZED
 from tests.every_op.support import (
     TRACEABLE,
-    UNOPTIMIZED,
     element,
     jaxprs_in,
     quick_jit,

@@ -186,25 +186,31 @@ def test_gradient_matches_differences(entry):
 
 
 @for_each(DIFFERENTIABLE)
-def test_second_derivative(entry):
+def test_forward_mode_and_second_derivative(entry):
     dtype, step, tolerance = differences_for(entry)
     with jax.enable_x64(True):
         function, arrays = traceable(entry)
         point = in_precision(floats_of(arrays), dtype)
         direction = random_like(point)
-        gradient = jax.jit(jax.grad(as_loss(function, arrays, power=2)))
+        loss = as_loss(function, arrays, power=2)
+        gradient = jax.jit(jax.grad(loss))
 
         @quick_jit
         def hessian_products(point):
             at_point, forward = jax.jvp(gradient, (point,), (direction,))
-            return at_point, forward, jax.vjp(gradient, point)[1](direction)[0]
+            slope = jax.jvp(loss, (point,), (direction,))[1]
+            return at_point, slope, forward, jax.vjp(gradient, point)[1](direction)[0]
 
-        _, forward, reverse = hessian_products(point)
+        at_point, slope, forward, reverse = hessian_products(point)
         expected = reverse
         if not entry.straight_through:
             expected = directional_difference(
                 lambda x: hessian_products(x)[0], point, direction, step
             )
+    terms = [
+        np.sum(np.asarray(g) * along).real for g, along in zip(at_point, direction, strict=True)
+    ]
+    np.testing.assert_allclose(slope, sum(terms), tolerance, tolerance, equal_nan=False)
     assert any(np.asarray(part).any() for part in forward)
     for got, want in zip([*forward, *reverse], [*expected, *expected], strict=True):
         np.testing.assert_allclose(got, want, 10 * tolerance, 10 * tolerance, equal_nan=False)

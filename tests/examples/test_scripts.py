@@ -15,7 +15,7 @@ def run_example(name, *options):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("devices", ["1", "4"])
+@pytest.mark.parametrize("devices", ["1", pytest.param("4", marks=pytest.mark.cpu_form)])
 def test_the_quantized_gcn_learns_and_logs(tmp_path, devices):
     options = ["--steps", "60", "--logdir", tmp_path, "--devices", devices]
     result = run_example("quantized_gcn.py", *options)
@@ -31,8 +31,9 @@ def test_the_quantized_gcn_learns_and_logs(tmp_path, devices):
     )
 
 
-def test_graph_attention_learns(tmp_path):
-    result = run_example("graph_attention.py", "--steps", "60", "--logdir", tmp_path)
+@pytest.mark.parametrize("name", ["graph_attention.py", "graph_sage.py"])
+def test_a_graph_network_learns(tmp_path, name):
+    result = run_example(name, "--steps", "60", "--logdir", tmp_path)
     assert result.returncode == 0, result.stderr
     assert (
         float(re.fullmatch(r"test accuracy (0\.\d{3})", result.stdout.splitlines()[-1])[1]) > 0.85

@@ -33,6 +33,7 @@ def test_gradients_on_whole_pixels_match_tensorflow(method, channels):
     assert_close(both_passes(image, boxes), [tensor.numpy() for tensor in theirs])
 
 
+@pytest.mark.cpu_form
 def test_gradients_keep_no_copy_of_all_crops():
     def gradients(image, boxes, box_ind, cotangent):
         _, backward = jax.vjp(

@@ -53,6 +53,7 @@ def test_combined_keeps_scores_below_minus_one():
     assert (found.nmsed_scores, found.valid_detections) == (-5, 1)
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize("sigma", [0.0, 0.5])
 def test_20000_boxes_need_no_square_array(sigma):
     def kept(boxes, scores):

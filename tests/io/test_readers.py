@@ -293,6 +293,7 @@ def test_readers_share_an_iterator_and_count_through_a_queue():
     assert [io.reader_read(reader, queue).key for _ in range(2)] == [b"x", b"y"]
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 def test_memory_does_not_grow_with_the_file(compression, file, monkeypatch):
     monkeypatch.setattr(streams, "_PIECE", 2**15)

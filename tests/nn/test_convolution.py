@@ -101,6 +101,7 @@ def test_channels_first():
     assert_close(got, (first(y), first(by_input), by_filter))
 
 
+@pytest.mark.cpu_form
 def test_depthwise_filter_gradient_stores_no_taps():
     def gradient(x):
         return ops.nn.depthwise_conv2d_native_backprop_filter(x, (5, 5, 64, 1), x, 1, "SAME")

@@ -76,6 +76,7 @@ def test_channels_first(pool):
     assert_close(np.moveaxis(got, 1, 3), pool(x, [1, 3, 2, 1], [1, 2, 1, 1], "SAME"))
 
 
+@pytest.mark.cpu_form
 def test_program_does_not_grow_with_a_large_window():
     def length(size):
         gradient = jax.grad(lambda x: ops.nn.max_pool(x, size, 1, "SAME").sum())

@@ -74,7 +74,8 @@ REDUCTIONS = {
     **each("cumsum cumprod", Call(X), Call(X, 1)),
     **each("segment_max segment_mean segment_min segment_prod segment_sum", Call(X, [0, 2])),
     **each(
-        "unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsorted_segment_sum",
+        "unsorted_segment_max unsorted_segment_mean unsorted_segment_min "
+        "unsorted_segment_prod unsorted_segment_sum",
         Call(X, [2, -1], 3),
     ),
     "bincount": [

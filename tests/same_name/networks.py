@@ -46,6 +46,7 @@ LAYERS = {
     "dilation2d": [
         Call(IMAGE, floats(2, 2, 3), ONES[:4], "SAME", "NHWC", ONES[:4]).refused("rates, padding")
     ],
+    "eye": [Call(2), Call(2, 3, I32)],
     "embedding_lookup_sparse": [Call(X, SPARSE, None), Call(X, SPARSE, SPARSE.with_values(X[0]))],
     "extract_volume_patches": [Call(VOLUME, [1, 2, 1, 1, 1], ONES, "SAME")],
     "in_top_k": [

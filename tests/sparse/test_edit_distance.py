@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 
 import jaxops as ops
 from jaxops.sparse import SparseTensor
@@ -32,6 +33,7 @@ def test_lost_entries_give_nan():
     assert np.isnan(distance(np.int32([[1, 2]]))).all()
 
 
+@pytest.mark.cpu_form
 def test_memory_is_linear_in_the_capacity():
     a = SparseTensor([[0, 0]], [1], (1000, 10**6)).pad_to(100_000)
     assert temporary_mib(ops.edit_distance, a, a) < 8

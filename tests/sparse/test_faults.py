@@ -10,6 +10,8 @@ from jaxops import raw_ops, sparse
 from jaxops.sparse import SparseTensor
 from tests.support import is_sparse
 
+pytestmark = pytest.mark.optimized
+
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 SOUND = SparseTensor([[1, 2]], [1.0], X.shape)
 

@@ -122,6 +122,7 @@ def test_a_traced_start_slides_the_window():
     assert windows(np.array([[0, 0], [1, 1], [0, 2]])).tolist() == [[[3, 0]], [[4, 0]], [[-1, 0]]]
 
 
+@pytest.mark.cpu_form
 def test_lookups_and_sampled_products_never_hold_a_row_for_each_entry():
     a = SparseTensor.from_dense(np.ones((500, 500), np.int32))
     table = np.ones((500, 128), np.float32)

@@ -55,6 +55,7 @@ def test_op(name, first, second):
         np.testing.assert_allclose(result.trim().values, expected.values, 1e-6)
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize("name", CASES)
 def test_memory_does_not_depend_on_the_shape(name):
     a = SparseTensor([[0, 0]], [1.0], HUGE).pad_to(9)

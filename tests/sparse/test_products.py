@@ -14,6 +14,8 @@ from jaxops.sparse import (
 from tests.sparse.examples import HUGE, M
 from tests.support import assert_close, temporary_mib
 
+pytestmark = pytest.mark.optimized
+
 f32 = np.float32
 
 
@@ -163,6 +165,7 @@ def test_a_product_with_a_vector_works_in_conjugate_gradients():
     np.testing.assert_allclose(jax.jacfwd(solve, 1)(a, b), np.linalg.inv(dense), atol=1e-5)
 
 
+@pytest.mark.cpu_form
 def test_products_hold_no_entries_by_width_array():
     def both_passes(indices, values, b):
         a = SparseTensor(indices, values, (10_000, 10_000), canonical=True)

@@ -114,6 +114,7 @@ def test_a_last_smaller_batch_of_wide_keys_under_jit():
     assert not ops.barrier_close(handle, cancel_pending_enqueues=True).failed
 
 
+@pytest.mark.cpu_form
 def test_a_scan_does_not_copy_the_values():
     def step(handle, given):
         handle, *taken = ops.barrier_take_many(handle, 2)

@@ -9,6 +9,8 @@ import jaxops as ops
 from jaxops import sparse, train
 from jaxops.state import HashTable, Queue, StagingArea, StagingMap, TensorList, TensorsMap
 
+pytestmark = pytest.mark.optimized
+
 f32 = np.float32
 VECTOR = sparse.SparseTensor([[0]], [1.0], [2])
 IDS = np.int64([7, 2**32 + 7])

@@ -257,6 +257,7 @@ def test_a_table_on_the_host_refuses_tracers():
         jax.jit(lambda keys: table.find(keys, ""))(jnp.arange(2))
 
 
+@pytest.mark.cpu_form
 def test_a_donated_table_is_changed_in_place_in_a_scan():
     def step(table, keys):
         found = table.find(keys, 0)

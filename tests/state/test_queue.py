@@ -272,6 +272,7 @@ def test_refuses(call, message):
         call()
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize("order", ["fifo", "priority", "random"])
 def test_a_scan_does_not_copy_the_buffer(order):
     def step(queue, batch):
@@ -286,6 +287,7 @@ def test_a_scan_does_not_copy_the_buffer(order):
     assert sequences.copies_in_scan(step, queue, inputs) == []
 
 
+@pytest.mark.cpu_form
 def test_a_copy_would_be_seen():
     def step(queue, x):
         return queue.enqueue(x), queue.enqueue(-x).buffers.sum()

@@ -183,6 +183,7 @@ def test_string_keys_and_values():
         StagingMap(0, capacity=1, key_type=float)
 
 
+@pytest.mark.cpu_form
 def test_a_scan_does_not_copy_the_values():
     def in_area(area, x):
         area, taken = area.unstage()

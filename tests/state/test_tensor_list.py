@@ -214,6 +214,7 @@ def copies_in_loops(function, *args):
     return re.findall(r"\[1009(?:,3)?\]\S* copy\(", text[: text.index("\nENTRY")])
 
 
+@pytest.mark.cpu_form
 @pytest.mark.parametrize(
     "step",
     [
@@ -231,6 +232,7 @@ def test_a_scan_does_not_copy_the_buffer(step):
     assert not copies_in_loops(functools.partial(jax.lax.scan, step), items, jnp.ones((5, 3)))
 
 
+@pytest.mark.cpu_form
 def test_the_search_for_copies_finds_one():
     def swaps(buffers, _):
         return (buffers[1].at[0].add(1), buffers[0]), None
@@ -239,6 +241,7 @@ def test_the_search_for_copies_finds_one():
     assert copies_in_loops(lambda buffers: jax.lax.scan(swaps, buffers, length=5), buffers)
 
 
+@pytest.mark.cpu_form
 def test_the_backward_pass_of_pushes_does_not_copy_the_buffer():
     def loss(xs):
         start = TensorList([3], np.float32, capacity=1009)

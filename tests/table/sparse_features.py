@@ -138,11 +138,12 @@ ENTRIES = [
             dict(combiner="mean", max_norm=None),
             lambda d: dict(params=d.normal(5, 2, 2), weights=None, combiner="sum"),
         ],
+        beyond=[dict(combiner="max")],
         refused=[
             Refusal(dict(params=np.ones((1, 3))), "out of range for a table of 1", by_value=True),
             Refusal(lambda d: dict(weights=_bags(d)["weights"]), "pattern of ids", by_value=True),
             Refusal(dict(max_norm=np.float32(-1)), "must not be negative", by_value=True),
-            Refusal(dict(combiner="max"), "combiner must be one of"),
+            Refusal(dict(combiner="min"), "combiner must be one of"),
             Refusal(dict(ids=np.ones((4, 4), int)), "ids must be a SparseTensor"),
         ],
     ),

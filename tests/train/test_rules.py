@@ -54,6 +54,7 @@ def test_many_repeats_and_padding_take_their_turns():
     assert_close(tuple(got), (var, accum))
 
 
+@pytest.mark.cpu_form
 def test_a_sparse_step_on_donated_tables_copies_none():
     table = jax.ShapeDtypeStruct((10**6, 8), np.float32)
 

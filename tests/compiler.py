@@ -1,0 +1,29 @@
+"""How hard XLA works on a test's programs. Its full effort takes two to three times as long."""
+
+import os
+
+import jax
+
+UNOPTIMIZED = {"xla_backend_optimization_level": 0}
+_OLD_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+QUICKEST = UNOPTIMIZED | _OLD_EMITTERS
+_FULL = {"xla_backend_optimization_level": 3, "xla_cpu_use_fusion_emitters": True}
+_GIVEN = os.environ.get("XLA_FLAGS", "")
+
+LOGIC = {"data", "graph", "io", "linalg", "nn", "same_name", "sparse", "state", "summary", "train"}
+"""The subjects whose slow tests are about their logic. The table shows what XLA does to each op."""
+
+
+def needs_full_effort(item, as_accelerator):
+    """Exact rounding, NaN for a fault and the use of memory all depend on the optimizer."""
+    subject = item.path.parent.name
+    if as_accelerator:  # The plain run has left most programs of the table in the cache.
+        return subject == "every_op"
+    marks = {mark.name for mark in item.iter_markers()}
+    return subject not in LOGIC or "slow" not in marks or bool(marks & {"cpu_form", "optimized"})
+
+
+def set_effort(is_full):
+    """With `xla_flags_reset`, XLA reads its flags again for each program."""
+    flags = (f"--{name}={str((_FULL if is_full else QUICKEST)[name]).lower()}" for name in QUICKEST)
+    os.environ["XLA_FLAGS"] = " ".join([_GIVEN, "--xla_flags_reset=true", *flags])
