@@ -1,6 +1,7 @@
 """How hard XLA works on a test's programs. Its full effort takes two to three times as long."""
 
 import os
+import re
 
 import jax
 
@@ -10,17 +11,20 @@ QUICKEST = UNOPTIMIZED | _OLD_EMITTERS
 _FULL = {"xla_backend_optimization_level": 3, "xla_cpu_use_fusion_emitters": True}
 _GIVEN = os.environ.get("XLA_FLAGS", "")
 
-LOGIC = {"data", "graph", "io", "linalg", "nn", "same_name", "sparse", "state", "summary", "train"}
-"""The subjects whose slow tests are about their logic. The table shows what XLA does to each op."""
+LOGIC = re.compile(
+    r"tests/(check|data|devices|examples|graph|io|linalg|nn|same_name|sparse|state|summary|train)/"
+    r"|test_(distributions|ecosystem|reductions|special)\.py|::test_size\["
+)
+"""The slow tests that are about logic. The table shows what XLA's optimizer does to each op."""
 
 
 def needs_full_effort(item, as_accelerator):
     """Exact rounding, NaN for a fault and the use of memory all depend on the optimizer."""
-    subject = item.path.parent.name
     if as_accelerator:  # The plain run has left most programs of the table in the cache.
-        return subject == "every_op"
+        return item.path.parent.name == "every_op"
     marks = {mark.name for mark in item.iter_markers()}
-    return subject not in LOGIC or "slow" not in marks or bool(marks & {"cpu_form", "optimized"})
+    is_logic = LOGIC.search(item.nodeid) and "slow" in marks
+    return not is_logic or bool(marks & {"cpu_form", "optimized"})
 
 
 def set_effort(is_full):

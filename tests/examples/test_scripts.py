@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from tests.summary.loading import logged
@@ -15,7 +16,7 @@ def run_example(name, *options):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.parametrize("devices", ["1", pytest.param("4", marks=pytest.mark.cpu_form)])
+@pytest.mark.parametrize("devices", ["1", "4"][: 1 + (jax.default_backend() == "cpu")])
 def test_the_quantized_gcn_learns_and_logs(tmp_path, devices):
     options = ["--steps", "60", "--logdir", tmp_path, "--devices", devices]
     result = run_example("quantized_gcn.py", *options)

@@ -41,8 +41,13 @@ def divide(a: Any, b: Any) -> jax.Array:
     # The barrier hides a constant divisor. The `where` hides a broadcast one, also under `vmap`;
     # its condition mixes both operands, so that a constant `a` cannot be folded out of it.
     a, b = jnp.broadcast_arrays(a, lax.optimization_barrier(b))
-    quotient = rounded(a) / jnp.where((a < b) | (a >= b), b, jnp.nan)
-    return _corrected(float_bits.quotient, quotient, a, b)
+    native = rounded(a) / jnp.where((a < b) | (a >= b), b, jnp.nan)
+    return _corrected(float_bits.quotient, native, a, b)
+
+
+def quotient(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`divide` without its cost on a CPU, for a divisor that is neither constant nor broadcast."""
+    return _corrected(float_bits.quotient, a / b, *jnp.broadcast_arrays(a, b))
 
 
 def sqrt(x: jax.Array) -> jax.Array:

@@ -59,6 +59,27 @@ def tensors(ops: Any, d: Data) -> Iterator[Case]:
         x[:300],
         x.T,
     )
+    yield case(
+        "take", lambda a, at: a.take(at, 1).to_dense(), lambda a, at: a[:, at], indices[:50, 1]
+    )
+    yield case(
+        "sparse @ sparse",
+        lambda a: s.matmul(a[:4], a[:9].T, size=2**11).to_dense(),
+        lambda a: a[:4] @ a[:9].T,
+    )
+    yield case(
+        "aggregate by maximum",
+        lambda a, x: s.aggregate(a, x, reduce="max"),
+        lambda a, x: np.where(a[..., None] != 0, a[..., None] * x, -np.inf).max(1),
+        x,
+    )
+    planned = s.plan(sparse(indices, values))
+    yield Case(
+        "planned product",
+        lambda values, x: planned.with_values(values) @ x,
+        (values, x),
+        lambda values, x: dense(indices, values) @ x,
+    )
     yield Case(
         "sparse_segment_mean",
         lambda x, at: s.sparse_segment_mean(x, at[:, 1], at[:, 0], num_segments=300),

@@ -133,19 +133,12 @@ def _scale_and_translate(
     filter: _Filter,
     antialias: bool,
 ) -> jax.Array:
-    resampled = functools.partial(_resampled, size=size, filter=filter, antialias=antialias)
+    resampled = functools.partial(_resampled, size, filter, antialias)
     return forward_mode.transposable(resampled, *varying_together(images, scale, translation))
 
 
-def _resampled(
-    images: jax.Array,
-    scale: jax.Array,
-    translation: jax.Array,
-    *,
-    size: tuple[int, int],
-    filter: _Filter,
-    antialias: bool,
-) -> jax.Array:
+def _resampled(size: tuple[int, int], filter: _Filter, antialias: bool, *operands: Any) -> Any:
+    images, scale, translation = operands
     x = images.astype(jnp.float32)
     steps = ieee.divide(1, jnp.where(scale > 0, scale, jnp.nan).astype(jnp.float32))
     shifts = ieee.multiply(steps, translation.astype(jnp.float32))

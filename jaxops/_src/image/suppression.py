@@ -234,7 +234,9 @@ def _iou(a: Extents, b: Extents) -> jax.Array:
     )
     area_a, area_b = (ieee.multiply(y[1] - y[0], x[1] - x[0]) for y, x in (a, b))
     shared = ieee.multiply(height, width)
-    return ieee.divide(shared, jnp.where((area_a > 0) & (area_b > 0), area_a + area_b - shared, 1))
+    return ieee.quotient(
+        shared, jnp.where((area_a > 0) & (area_b > 0), area_a + area_b - shared, 1)
+    )
 
 
 def _pairwise_iou(rows: jax.Array, columns: jax.Array) -> jax.Array:

@@ -137,8 +137,9 @@ def _quotient(x: jax.Array, y: jax.Array) -> jax.Array:
     return lax.div(x, y) if jnp.iscomplexobj(x) else forward_mode.transposable(ieee.divide, x, y)
 
 
+@with_derivatives(lambda dx, inverse, _: -dx * inverse * inverse)
 def _reciprocal(x: jax.Array) -> jax.Array:
-    return _quotient(jnp.ones_like(x), x)
+    return ieee.quotient(jnp.ones_like(x), x)
 
 
 def _true_quotient(x: jax.Array, y: jax.Array) -> jax.Array:

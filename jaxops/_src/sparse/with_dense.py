@@ -121,7 +121,7 @@ def _at_entries(indices: jax.Array, stored: jax.Array, b: jax.Array) -> jax.Arra
 
 def _divide(x: jax.Array, y: jax.Array) -> jax.Array:
     is_float = x.dtype in dtypes.FLOAT.dtypes
-    return forward_mode.transposable(ieee.divide, x, y) if is_float else lax.div(x, y)
+    return forward_mode.transposable(ieee.quotient, x, y) if is_float else lax.div(x, y)
 
 
 @kernel
