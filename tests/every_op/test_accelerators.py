@@ -4,7 +4,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import pytest
 from jax.extend.core import jaxprs_in_params
 
 from tests.every_op.support import TRACEABLE, retyped, traceable, with_gradient
@@ -109,8 +108,7 @@ def test_a_tpu_reads_no_bits_of_float64(entry):
     assert np.float64 not in read
 
 
-@pytest.mark.skipif(jax.default_backend() == "cpu", reason="it needs a GPU or a TPU")
-@for_each(TRACEABLE)
+@for_each(TRACEABLE if jax.default_backend() != "cpu" else [])
 def test_the_default_device_agrees_with_the_cpu(entry):
     function, arrays = traceable(entry)
     with jax.default_device(jax.devices("cpu")[0]):

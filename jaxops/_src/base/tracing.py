@@ -35,7 +35,7 @@ def is_tracing() -> bool:
 
 @functools.cache
 def _trace_states() -> tuple[Callable[[], Any], Any]:
-    from jax.extend.core import get_opaque_trace_state  # 0.1 s to import
+    from jax.extend.core import get_opaque_trace_state  # `import jaxops` need not wait for it.
 
     with jax.core.eval_context():
         return get_opaque_trace_state, get_opaque_trace_state()

@@ -64,7 +64,7 @@ def tensors(ops: Any, d: Data) -> Iterator[Case]:
     )
     yield case(
         "sparse @ sparse",
-        lambda a: s.matmul(a[:4], a[:9].T, size=2**11).to_dense(),
+        lambda a: s.matmul(a[:4], a[:9].T, size=2**12).to_dense(),
         lambda a: a[:4] @ a[:9].T,
     )
     yield case(
