@@ -14,7 +14,7 @@ _SHAPE, _ENTRIES = (300, 400), 40_000
 
 def tensors(ops: Any, d: Data) -> Iterator[Case]:
     s, flat = ops.sparse, np.sort(d.rng.choice(np.prod(_SHAPE), _ENTRIES, replace=False))
-    indices = np.int32(np.stack(np.unravel_index(flat, _SHAPE), 1))
+    indices = np.stack(np.unravel_index(flat, _SHAPE), 1).astype(np.int32)
     values, x = d.normal(_ENTRIES), d.normal(400, 16)
 
     def sparse(indices: Any, values: Any) -> Any:
