@@ -96,9 +96,8 @@ def _bounds_on_host(haystack: np.ndarray, needles: np.ndarray) -> list[np.ndarra
             bounds = [_further(haystack, needles, side, bounds[side], 1 << bit) for side in (0, 1)]
         return bounds
     keys, wanted = haystack[:, 0], needles[:, 0]
-    if (count := int(wanted.max(initial=0)) + 1) < len(
-        wanted
-    ):  # A search in order stays in the cache.
+    count = int(wanted.max(initial=0)) + 1
+    if count < len(wanted):  # A search in order stays in the cache.
         table = np.searchsorted(keys, np.arange(count + 1, dtype=keys.dtype))
         return [table.take(wanted), table[1:].take(wanted)]
     return [np.searchsorted(keys, wanted, side) for side in ("left", "right")]

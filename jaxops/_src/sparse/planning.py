@@ -27,8 +27,8 @@ from jaxops._src.sparse.tensor import SparseTensor, operand
 def plan(a: SparseTensor) -> PlannedMatrix:
     """Prepares a matrix with a concrete pattern for many products, which are then faster.
 
-    It takes about as long as twenty products, and four times the memory of `a`. The values may be
-    traced. Pass the result to a jitted function as an argument, like any pytree.
+    It takes about as long as twenty products, and more memory than `a`. The values may be traced.
+    Pass the result to a jitted function as an argument, like any pytree.
 
     >>> m = ops.sparse.plan(SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2)))
     >>> (m @ jnp.array([1.0, 10.0])).tolist(), (m.T @ jnp.array([1.0, 10.0])).tolist()

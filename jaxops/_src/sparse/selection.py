@@ -89,11 +89,13 @@ def _parts(key: Any, shape: Shape) -> list[Any]:
     return parts
 
 
+_INDEX = dtypes.kind("an integer or bool type", dtypes.INTEGER, dtypes.BOOL)
+
+
 def _converted(part: Any) -> Any:
     if part is None or part is ... or isinstance(part, slice):
         return part
-    kind = dtypes.kind("an integer or bool type", dtypes.INTEGER, dtypes.BOOL)
-    return convert.tensor(part, "an index", kind, hint=dtypes.index_dtype())
+    return convert.tensor(part, "an index", _INDEX, hint=dtypes.index_dtype())
 
 
 def _is_mask(part: Any) -> bool:
