@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from benchmarks.harness import Side, installed, jitted
-from jaxops import lite
+from jaxops import lite, nn
 
 BATCH = 256
 HIDDEN, SIGNED = lite.QuantizationParams(0.03, -128), lite.QuantizationParams(0.05, 3)
@@ -62,6 +62,13 @@ class InFloat:
     def head(self, x: Any, classes: int) -> Any:
         weights, bias = self.next(classes, x.shape[3], outputs=classes)
         return jax.nn.softmax(x.mean((1, 2)) @ weights.T + bias)
+
+
+class Convertible(InFloat):
+    def depthwise(self, x: Any) -> Any:
+        weights, bias = self.next(1, 3, 3, x.shape[3], outputs=x.shape[3])
+        filters = weights[0, ..., None]
+        return jax.nn.relu(nn.depthwise_conv2d_native(x, filters, 1, "SAME") + bias)
 
 
 class InInt8(InFloat):
@@ -145,8 +152,24 @@ def training(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
     yield jitted("float", functools.partial(step, InFloat), params, x)
 
 
+def fine_tuning(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
+    """A step of a whole model: in int8, and in the `float32` from which that was made."""
+    x, params = np.random.default_rng(0).standard_normal((BATCH, *shape), np.float32), []
+    jax.eval_shape(functools.partial(network, InFloat(params)), x)
+    real = lite.convert(lambda x: network(Convertible(params), x), x[:1])
+
+    def step(model: lite.Model, params: Any, x: jax.Array) -> Any:
+        gradient = jax.grad(lambda params: -jnp.log(model.apply(params, x)[:, 0] + 0.01).mean())
+        return jax.tree.map(lambda p, g: p - 0.01 * g, params, gradient(params))
+
+    for name, model in (("jaxops", real.quantized([x])), ("float", real)):
+        yield jitted(name, functools.partial(step, model), model.params, x, view=lambda _: [])
+
+
 WORKLOADS = {
-    f"{name}, {workload.__name__} on {BATCH}": functools.partial(workload, *network)
-    for workload in (inference, training)
+    f"{name}, {workload.__name__.replace('_', '-')} on {BATCH}": functools.partial(
+        workload, *network
+    )
+    for workload in (inference, training, fine_tuning)
     for name, network in NETWORKS.items()
 }

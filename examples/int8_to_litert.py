@@ -1,4 +1,4 @@
-"""Trains an int8 network on handwritten digits, exports it, and checks it in LiteRT."""
+"""Trains a Flax network on handwritten digits, quantizes it, and checks the file in LiteRT."""
 
 import argparse
 import sys
@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -18,67 +18,39 @@ from tqdm import trange
 from jaxops import lite
 
 BATCH = 64
-LEARNING_RATE = 0.01
-SHAPES = {
-    "first": (16, 3, 3, 1),
-    "depthwise": (1, 3, 3, 16),
-    "second": (32, 3, 3, 16),
-    "last": (10, 128),
-}
-PIXELS = lite.QuantizationParams.from_range(0.0, 1.0)
 RESOLVERS = {"xnnpack": OpResolverType.AUTO, "reference": OpResolverType.BUILTIN_REF}
 
-Params = dict[str, dict[str, jax.Array]]
+Data = tuple[np.ndarray, np.ndarray]
 
 
-def network(params: Params, images: jax.Array, runtime: str) -> lite.QuantizedTensor:
-    def layer(function: Callable[..., Any], name: str, x: Any, **options: Any) -> Any:
-        weights, bias, log_scale = (params[name][key] for key in ("weights", "bias", "log_scale"))
-        # A ReLU's output is never negative, so its zero is the lowest integer.
-        output = lite.QuantizationParams(jnp.exp(log_scale), -128 if options else 0)
-        return function(x, weights, bias, output, runtime=runtime, **options)
-
-    x = lite.quantize(images, PIXELS, runtime=runtime)
-    x = layer(lite.conv_2d, "first", x, activation="relu")
-    x = layer(lite.depthwise_conv_2d, "depthwise", x, activation="relu")
-    x = lite.max_pool_2d(x, 2, runtime=runtime)
-    x = layer(lite.conv_2d, "second", x, activation="relu")
-    x = lite.average_pool_2d(x, 2, runtime=runtime)
-    return layer(lite.fully_connected, "last", lite.reshape(x, (-1, 128)))
+class Network(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = nn.relu(nn.Conv(16, (3, 3))(x))
+        x = nn.relu(nn.Conv(16, (3, 3), feature_group_count=16)(x))
+        x = nn.relu(nn.Conv(32, (3, 3))(nn.max_pool(x, (2, 2), (2, 2))))
+        x = nn.avg_pool(x, (2, 2), (2, 2))
+        return nn.Dense(10)(x.reshape(len(x), -1))
 
 
-def initial_params(rng: np.random.Generator) -> Params:
-    params = {}
-    for name, shape in SHAPES.items():
-        outputs = shape[3] if name == "depthwise" else shape[0]
-        params[name] = {
-            "weights": rng.normal(0, (2 * outputs / np.prod(shape)) ** 0.5, shape),
-            "bias": np.zeros(outputs),
-            "log_scale": np.log(0.1 if name == "last" else 0.02),
-        }
-    return jax.tree.map(jnp.float32, params)
+def train(apply: Callable[..., Any], params: Any, data: Data, rate: float, steps: int) -> Any:
+    """The same loop trains the Flax network, and then the quantized model."""
+    optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps))
 
-
-def train(images: np.ndarray, labels: np.ndarray, options: argparse.Namespace) -> Params:
-    rng = np.random.default_rng(options.seed)
-    optimizer = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, options.steps))
-
-    def loss(params: Params, images: jax.Array, labels: jax.Array) -> jax.Array:
-        logits = network(params, images, options.runtime).dequantize()
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+    def loss(params: Any, images: jax.Array, labels: jax.Array) -> jax.Array:
+        return optax.softmax_cross_entropy_with_integer_labels(apply(params, images), labels).mean()
 
     @jax.jit
-    def step(params: Params, state: Any, *batch: jax.Array) -> tuple[Params, Any, jax.Array]:
+    def step(params: Any, state: Any, *batch: jax.Array) -> tuple[Any, Any, jax.Array]:
         value, gradients = jax.value_and_grad(loss)(params, *batch)
         updates, state = optimizer.update(gradients, state)
         return optax.apply_updates(params, updates), state, value
 
-    params = initial_params(rng)
-    state = optimizer.init(params)
-    with trange(options.steps, desc="training", unit="step") as progress:
+    rng, state = np.random.default_rng(0), optimizer.init(params)
+    with trange(steps, desc="training", unit="step") as progress:
         for _ in progress:
-            chosen = rng.choice(len(images), BATCH, replace=False)
-            params, state, value = step(params, state, images[chosen], labels[chosen])
+            chosen = rng.choice(len(data[0]), BATCH, replace=False)
+            params, state, value = step(params, state, *(part[chosen] for part in data))
             progress.set_postfix(loss=f"{value:.3f}", refresh=False)
     return params
 
@@ -91,9 +63,14 @@ def run_in_litert(path: Path, images: np.ndarray, runtime: str) -> np.ndarray:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("digits.tflite"), help="the model file")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        default=Path("digits.tflite"),
+        help="the int8 file; the int4 one goes beside it",
+    )
     parser.add_argument("--runtime", choices=RESOLVERS, default="xnnpack")
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=600, help="a third as many follow in int4")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.steps < 1 or options.seed < 0:
@@ -107,21 +84,26 @@ def main() -> None:
     options, digits = parse_arguments(), load_digits()
     images = (digits.images[..., None] / 16).astype(np.float32)
     seen, unseen, known, expected = train_test_split(images, digits.target, random_state=0)
-    params = train(seen, known, options)
+    network, data = Network(), (seen, known)
+    params = jax.jit(network.init)(jax.random.key(options.seed), seen[:1])
+    params = train(network.apply, params, data, 0.01, options.steps)
 
-    def trained(images: jax.Array) -> jax.Array:
-        return network(params, images, options.runtime).to_integers()
+    model = lite.convert(lambda x: network.apply(params, x), seen[:1], runtime=options.runtime)
+    int8, int4 = (model.quantized([seen], weights=weights) for weights in ("int8", "int4"))
+    int4.params = train(int4.apply, int4.params, data, 0.001, -(-options.steps // 3))
+    print(int8, int8.errors(model, unseen), sep="\n\n", end="\n\n")
+    print(f"float32 test accuracy {np.mean(model(unseen).argmax(1) == expected):.3f}")
 
-    lite.export(trained, unseen[:1], path=options.output)
-    print(f"{lite.load(options.output)}\nwrote {options.output}")
-    ours, theirs = (
-        np.asarray(trained(unseen)),
-        run_in_litert(options.output, unseen, options.runtime),
-    )
-    for name, logits in (("JAX", ours), ("LiteRT", theirs)):
-        print(f"{name} test accuracy {np.mean(logits.argmax(1) == expected):.3f}")
-    different = np.count_nonzero(ours != theirs)
-    print(f"logits that differ: {different} of {ours.size}")
+    different = 0
+    paths = options.output, options.output.with_stem(f"{options.output.stem}_int4")
+    for name, small, path in zip(("int8", "int4"), (int8, int4), paths, strict=True):
+        small.save(path)
+        logits = run_in_litert(path, unseen, options.runtime)
+        different += np.count_nonzero(logits != np.asarray(small.apply(small.params, unseen)))
+        print(
+            f"{name} test accuracy {np.mean(logits.argmax(1) == expected):.3f} in LiteRT, from {path}"
+        )
+    print(f"logits that differ from JAX's: {different} of {2 * logits.size}")
     sys.exit(1 if different else 0)
 
 

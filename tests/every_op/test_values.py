@@ -25,7 +25,14 @@ from tests.support import (
 from tests.table import ENTRIES
 from tests.table.entry import for_each, in_each_mode, of_kind, split_arrays
 
-NOT_OPS = {ops.checks, ops.wide, ops.summary.read_events, ops.lite.load, ops.lite.export}
+NOT_OPS = {
+    ops.checks,
+    ops.wide,
+    ops.summary.read_events,
+    ops.lite.load,
+    ops.lite.export,
+    ops.lite.convert,
+}
 NOT_OPS |= {ops.sparse.grad, ops.sparse.value_and_grad, ops.sparse.plan, ops.train.by_rows}
 
 

@@ -49,8 +49,10 @@ def test_a_missing_file_gets_a_message_and_no_traceback(tmp_path):
 
 
 def test_the_exported_digits_network_has_the_interpreters_logits(tmp_path):
-    result = run_example("int8_to_litert.py", "--steps", "150", "--output", tmp_path / "m.tflite")
+    result = run_example("int8_to_litert.py", "--output", tmp_path / "m.tflite")
     assert result.returncode == 0, result.stderr
-    ours, theirs = re.findall(r"test accuracy (\S+)", result.stdout)
-    assert float(ours) == float(theirs) > 0.9
-    assert result.stdout.endswith("logits that differ: 0 of 4500\n")
+    real, int8, int4 = map(float, re.findall(r"test accuracy (\S+)", result.stdout))
+    assert real > 0.97
+    assert int8 >= real - 0.005
+    assert int4 >= real - 0.015
+    assert result.stdout.endswith("logits that differ from JAX's: 0 of 9000\n")

@@ -172,7 +172,9 @@ def concatenation(draw):
 
 
 WITHOUT_RUNTIME = (dequantize, reshape, transpose, pad, strided_slice)
-LAYERS = [name for name in lite.__all__ if name.islower() and name not in ("load", "export")]
+LAYERS = [
+    name for name in lite.__all__ if name.islower() and name not in ("load", "convert", "export")
+]
 
 
 def drawn(name, seed):

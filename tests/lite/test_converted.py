@@ -1,16 +1,15 @@
 """Models that TensorFlow's converter made."""
 
+import functools
+
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from jaxops import lite
-from tests.lite.networks import converted
-from tests.lite.support import RUNTIMES, interpreter, run_in
-
-
-def constant(*shape):
-    return np.random.default_rng(shape).normal(0, 0.4, shape).astype(np.float32)
+from tests.lite.networks import constant, converted, unpacked
+from tests.lite.support import RUNTIMES, as_real, assert_agree, interpreter, run_in
 
 
 def convolutions(tf, x):
@@ -61,7 +60,7 @@ def test_a_batch_has_the_runtimes_outputs(function, shapes, edges, tmp_path):
 
 
 def test_intermediates_are_the_interpreters_tensors():
-    data = converted(convolutions, (1, 11, 9, 3))
+    data = converted(convolutions, (1, 11, 9, 3), edges="int8")
     x = np.random.default_rng(0).integers(-128, 128, (1, 11, 9, 3), np.int8)
     litert = interpreter(data, "reference", experimental_preserve_all_tensors=True)
     litert.set_tensor(litert.get_input_details()[0]["index"], x)
@@ -73,9 +72,77 @@ def test_intermediates_are_the_interpreters_tensors():
         assert_array_equal(value, litert.get_tensor(indices[name]), strict=True)
 
 
-def test_a_float_model_is_refused_with_all_that_it_needs():
-    data = converted(lambda tf, x: tf.sin(tf.exp(x @ constant(3, 2))), (1, 3), quantized=False)
-    with pytest.raises(
-        ValueError, match=r"FULLY_CONNECTED from float32, float32 to float32; EXP; SIN$"
-    ):
-        lite.load(data)
+def decoder(tf, x, least=0.3):
+    """Its larger weights are mostly zeros, and large enough for the converter to compress."""
+    first = constant(3, 3, 16, 16) * (constant(3, 3, 16, 16) > 0.3)
+    last = constant(64, 32) * (constant(16, 32) > least).repeat(4, 0)
+    y = tf.nn.leaky_relu(
+        tf.nn.conv2d(tf.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], "REFLECT"), first, 2, "VALID")
+    )
+    y = tf.nn.conv2d_transpose(y, constant(2, 2, 16, 16), (1, 4, 4, 16), 2, "SAME") + constant(16)
+    y = tf.image.resize(y * tf.nn.relu6(y + 3) * (1 / 6), (2, 8))
+    queries, keys = tf.split(tf.reshape(y, (1, 8, 32)), 2, 2)
+    mixed = tf.nn.softmax(tf.matmul(queries, keys, transpose_b=True) / 8) @ keys
+    return tf.reduce_max(tf.reshape(mixed, (1, 2, 64)), 1) @ last
+
+
+def versions(data):
+    codes = unpacked(data).operatorCodes
+    return {code.builtinCode: code.version for code in sorted(codes, key=lambda code: code.version)}
+
+
+@pytest.mark.parametrize(
+    "mode", ["float32", "float16", "dynamic", "int8", "int16", "sparse", "sparse float16"]
+)
+def test_each_way_to_convert_loads_tunes_and_saves(mode, tmp_path):
+    # The converter makes a file that the interpreter misreads of a sparse float16 dense layer.
+    network = functools.partial(decoder, least=-9) if mode == "sparse float16" else decoder
+    data = converted(network, (1, 4, 4, 16), mode=mode)
+    x = np.random.default_rng(0).normal(size=(3, 4, 4, 16)).astype("f")
+    model = lite.load(data)
+    assert_agree(model(x), run_in("xnnpack", data, x))
+    assert len(model.params) == 3
+
+    grown = jax.tree.map(lambda leaf: 1.5 * leaf + 0.01, model.params)
+    model.save(tmp_path / "tuned.tflite", grown)
+    tuned = (tmp_path / "tuned.tflite").read_bytes()
+    assert_agree(model.apply(grown, x), as_real(run_in("xnnpack", tuned, x), model.output_params))
+    assert len(tuned) < 1.05 * len(data)
+
+    model.cut().save(tmp_path / "rewritten.tflite")
+    rewritten = (tmp_path / "rewritten.tflite").read_bytes()
+    assert_array_equal(run_in("xnnpack", rewritten, x), run_in("xnnpack", data, x))
+    ours, theirs = versions(rewritten), versions(data)
+    # The converter leaves 16-bit layers with weights at version 1, which cannot run them.
+    assert ours == theirs or (
+        mode == "int16" and all(ours[code] >= theirs[code] for code in theirs)
+    )
+
+
+def test_sizes_that_the_file_leaves_open():
+    def network(tf, x):
+        y = tf.nn.conv2d(x, constant(3, 3, 2, 2), 1, "VALID")
+        places = tf.cast(tf.range(tf.shape(y)[2]), "float32")[:, None]
+        return tf.image.resize(y + places, 2 * tf.shape(y)[1:3])
+
+    model = lite.load(data := converted(network, (1, None, None, 2), mode="float32"))
+    x, litert = constant(2, 5, 7, 2), interpreter(data, "xnnpack", shapes=[(1, 5, 7, 2)])
+    assert_agree(model(x)[1:], litert.get_signature_runner()(inputs_0=x[1:])["output_0"])
+    with pytest.raises(ValueError, match=r"expected inputs of shape \(1, None, None, 2\)"):
+        model(x[..., :1])
+
+
+def test_a_vector_of_any_length_is_no_batch():
+    def network(tf, x):
+        return tf.broadcast_to(tf.cumsum(x), tf.broadcast_dynamic_shape(tf.shape(x), [2, 1]))
+
+    model = lite.load(converted(network, (None,), mode="float32"))
+    assert_array_equal(model(np.float32([1, 2, 3])), [[1, 3, 6]] * 2)
+
+
+def test_a_shape_that_depends_on_data_is_refused():
+    def network(tf, x):
+        return x[: tf.argmax(x, output_type="int32")]
+
+    with pytest.raises(ValueError, match=r"layer strided_slice_.*depends on the model's inputs"):
+        lite.load(converted(network, (5,), mode="float32"))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxops import lite
 from jaxops.lite import QuantizationParams, QuantizedTensor
@@ -61,6 +61,33 @@ def test_fine_tuning_lowers_the_interpreters_loss(path):
     )
     assert after < 0.6 * before
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), tuned, model.params)))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_only_the_scale_of_a_channel_that_has_outgrown_it_grows(runtime, path):
+    model = lite.load(exported(), runtime=runtime)
+    old = model.params["conv_2d_1"]
+    # One channel's weights are too large for their scale, and another's bias is.
+    new = {"weights": old["weights"].at[1].multiply(3), "bias": old["bias"].at[2].set(-1e6)}
+    model.save(path, params := model.params | {"conv_2d_1": new})
+    before, after = (
+        unpacked(data).subgraphs[0].tensors for data in (exported(), path.read_bytes())
+    )
+    growth = after[2].quantization.scale / before[2].quantization.scale
+    assert_allclose(growth[[0, 1, 3]], [1, 3, 1], rtol=1e-6)
+    assert_allclose(after[3].quantization.scale / before[3].quantization.scale, growth, rtol=1e-6)
+
+    saved = lite.load(path).params["conv_2d_1"]
+    assert_allclose(saved["weights"][:2], new["weights"][:2], rtol=1e-6)
+    assert_allclose(saved["bias"], new["bias"], rtol=1e-6, atol=3e-4)
+    want = run_in(runtime, path.read_bytes(), X)
+    assert_array_equal(model.output_params[0].quantize(model.apply(params, X)), want)
+
+
+def test_weights_too_large_for_xnnpack_are_not_saved(path):
+    model = lite.load(exported())
+    with pytest.raises(ValueError, match=r"save: the weights of layer conv_2d_1 have grown"):
+        model.save(path, jax.tree.map(lambda leaf: leaf * 1e6, model.params))
 
 
 def test_a_bias_that_float32_cannot_hold_is_kept(path):
@@ -151,6 +178,7 @@ def test_print_shows_layers_shapes_and_scales():
         "0.04",
         "-128",
         "(4, 3, 3, 2)",
+        "conv_2d_1",
     ]
 
 
@@ -172,7 +200,8 @@ def test_a_model_goes_through_transformations():
         (lambda m: m.apply(X, X), "Model.apply: params must be a dict"),
         (lambda m: m.apply({}, X), "must have the keys of model.params"),
         (lambda m: m.apply(jax.tree.map(jnp.ravel, m.params), X), "must have shape"),
-        (lambda m: m.apply(jax.tree.map(lambda p: p + 1e9, m.params), X), "does not fit int32"),
+        (lambda m: m(X, state=[]), r"state must be a dict with the keys \[\]"),
+        (lambda m: m(X * np.nan), "layer quantize_0: its input holds NaN"),
     ],
 )
 def test_refusals(call, message):

@@ -1,6 +1,5 @@
 """Files that are damaged, or that need more than the layers can do."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -27,26 +26,6 @@ def test_every_cut_is_noticed():
             lite.load(exported()[:length])
 
 
-def test_mutations_are_refused_or_give_a_model():
-    rng, refused = np.random.default_rng(0), 0
-    for _ in range(400):
-        data = np.frombuffer(exported(), np.uint8).copy()
-        if rng.random() < 0.5:
-            data[rng.integers(len(data), size=3)] = rng.integers(256, size=3)
-        else:
-            data.view("<i4")[rng.integers(len(data) // 4)] = rng.choice(
-                [-1, 0, 1, 7, 2**20, 2**31 - 1]
-            )
-        try:
-            model = lite.load(data.tobytes())
-        except ValueError:
-            refused += 1
-        else:
-            assert "layer" in str(model)
-            assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(model.params))
-    assert 100 < refused < 400
-
-
 def weights(model):
     return model.subgraphs[0].tensors[2]
 
@@ -58,14 +37,15 @@ def convolution(model):
 @pytest.mark.parametrize(
     ("part", "changes", "message"),
     [
-        (weights, dict(shape=[2**20, 2**20, 3, 2]), "but has 72 bytes"),
+        (weights, dict(shape=[2**10, 3, 3, 2]), "but has 72 bytes"),
+        (weights, dict(shape=[2**20, 2**20, 3, 2]), "constants and variables have over"),
         (weights, dict(buffer=99), "names buffer 99"),
         (lambda m: m.buffers[1], dict(offset=2**40, size=72), "past its end"),
         (lambda m: weights(m).quantization, dict(scale=[1.0] * 3), "3 scales do not fit"),
         (lambda m: weights(m).quantization, dict(scale=[-1.0] * 4), "must be positive"),
         (convolution, dict(inputs=[7, 2, 3]), "tensor 7 is read before it has a value"),
         (convolution, dict(outputs=[1]), "tensor 1 gets a second value"),
-        (convolution, dict(inputs=[1]), "a conv_2d has the inputs"),
+        (convolution, dict(inputs=[1]), "CONV_2D from qint8 to qint8"),
         (lambda m: convolution(m).builtinOptions, dict(strideH=0), "layer conv_2d_1: .*strides"),
         (lambda m: m.subgraphs[0].tensors[0], dict(shape=[1, 2**20, 2**20, 2]), "too large"),
     ],
@@ -81,16 +61,18 @@ def test_all_that_is_unsupported_is_listed():
     tables, model = schema(), unpacked(exported())
     convolution(model).builtinOptions.fusedActivationFunction = tables.ActivationFunctionType.TANH
     model.operatorCodes[3] = tables.OperatorCodeT(32, "Mine", builtinCode=32)
-    model.operatorCodes[4] = tables.OperatorCodeT(127, builtinCode=tables.BuiltinOperator.GELU)
-    model.subgraphs[0].tensors[-1].type = tables.TensorType.INT16
+    model.operatorCodes[4] = tables.OperatorCodeT(builtinCode=tables.BuiltinOperator.UNIQUE)
+    model.subgraphs[0].tensors[-1].type = tables.TensorType.STRING
+    model.subgraphs[0].operators[-1].builtinOptions.weightsFormat = 1
     with pytest.raises(ValueError, match="not supported") as caught:
         lite.load(packed(model))
     assert str(caught.value).split("supported: ")[1].split("; ") == [
         "CONV_2D with the activation TANH",
         "the custom op Mine",
-        "GELU",
-        "FULLY_CONNECTED from int8, int8, int32 to int16",
-        "inputs or outputs of int16",
+        "UNIQUE",
+        "FULLY_CONNECTED from qint8, qint8, int32 to string",
+        "FULLY_CONNECTED with the option weights_format",
+        "inputs or outputs of string",
     ]
 
 

@@ -61,3 +61,11 @@ def last_axis_sums(x: jax.Array) -> jax.Array:
         cpu=lambda x: jnp.matmul(x, jnp.ones(x.shape[-1], x.dtype), precision="highest"),
         default=lambda x: x.sum(-1),
     )
+
+
+def materialized(x: jax.Array) -> jax.Array:
+    """`x`, written to memory, and not worked out again inside each loop that reads it."""
+    if jax.__version_info__ >= (0, 11) or x.dtype != jnp.int8:
+        return lax.optimization_barrier(x)
+    # JAX 0.10 drops a barrier before it fuses loops. It keeps a branch that one has hidden.
+    return lax.cond(lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, x)

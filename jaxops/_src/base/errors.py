@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -21,6 +22,16 @@ running_op: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("op",
 
 def current_op() -> Caller:
     return running_op.get() or Caller("jaxops", "the op")
+
+
+@contextlib.contextmanager
+def outside_ops() -> Iterator[None]:
+    """For a function of the user's that an op calls: the ops in it are the user's calls again."""
+    token = running_op.set(None)
+    try:
+        yield
+    finally:
+        running_op.reset(token)
 
 
 def usage_hint(caller: Caller, function: Callable[..., Any], args: Any, kwargs: Any) -> str:

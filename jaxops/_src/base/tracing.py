@@ -46,7 +46,7 @@ def evaluated_if_concrete(function: Callable[..., Result], *args: Any, **options
 
     Index arithmetic on a constant pattern then runs once, and its results can still be checked.
     """
-    # `lite.export` turns `jit` off, and must still store what the compiled kernels give.
+    # With `jit` turned off, the result must still be what the compiled kernel gives.
     if not (is_tracing() or _config.jax_disable_jit) or is_traced(*jax.tree.leaves(args)):
         return function(*args, **options)
     with jax.core.eval_context(), jax.disable_jit(False):

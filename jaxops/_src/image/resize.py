@@ -104,7 +104,7 @@ def resize_nearest_neighbor(
     Array([1, 1, 1, 2, 2], dtype=uint8)
     """
     x, grid = _arguments(images, size, align_corners, half_pixel_centers, dtypes.ORDERED)
-    return _nearest(x, grid=grid)
+    return nearest(x, grid=grid)
 
 
 def _arguments(
@@ -145,7 +145,7 @@ def bilinear(images: jax.Array, *, grid: Grid, dtype: np.dtype = dtypes.FLOAT32)
 
 
 @kernel
-def _nearest(images: jax.Array, *, grid: Grid) -> jax.Array:
+def nearest(images: jax.Array, *, grid: Grid) -> jax.Array:
     for axis in (2, 1):
         distances = grid.distances(images.shape[axis], axis).astype(np.float64)
         index = np.floor(distances + 0.5 if grid.align_corners else distances)

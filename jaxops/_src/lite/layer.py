@@ -18,9 +18,9 @@ RUNTIMES = ("xnnpack", "reference", "micro")
 
 ACTIVATIONS = {
     "NONE": (None, None),
-    "RELU": (0.0, None),
-    "RELU6": (0.0, 6.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU": (0, None),
+    "RELU6": (0, 6),
+    "RELU_N1_TO_1": (-1, 1),
 }
 
 
@@ -52,6 +52,11 @@ def per_tensor(params: Any, name: str, types: Collection[str] = ("int8",)) -> Qu
 
 def checked_runtime(runtime: Any) -> str:
     return static.choice(runtime, "runtime", RUNTIMES)
+
+
+def kernels_for(x: QuantizedTensor, runtime: str) -> str:
+    """XNNPACK leaves int16 to kernels that, in most layers, round as the reference's do."""
+    return "reference" if runtime == "xnnpack" and x.params.dtype == jnp.int16 else runtime
 
 
 def checked_activation(activation: Any) -> str:
@@ -89,17 +94,25 @@ def finish(
     runtime: str = "reference",
 ) -> jax.Array:
     """A layer's values, from the runtime's `steps` above zero and the `real` function behind it."""
+    levels, output = clamped(steps, output, activation, runtime)[1], maps.with_full_range(output)
+    if inputs and all(x.values.dtype != jnp.float32 for x in inputs):
+        return levels.astype(output.dtype)
+    return maps.with_gradient(levels, activated(real(), activation), output)
+
+
+def clamped(
+    steps: jax.Array, output: QuantizationParams, activation: str, runtime: str
+) -> tuple[jax.Array, jax.Array]:
+    """The levels as floats, before and after the clamp to the type and the activation's range."""
     output = maps.with_full_range(output)
     scale, zero = lax.stop_gradient(maps.grid(output, steps.ndim))
     ends = ACTIVATIONS[activation]
     low, high = (
-        limit if end is None else jnp.clip(_level(end, scale, zero, runtime), *output.limits)
+        limit if end is None else jnp.clip(_level(float(end), scale, zero, runtime), *output.limits)
         for end, limit in zip(ends, output.limits, strict=True)
     )
-    levels = jnp.clip(lax.stop_gradient(steps).astype(jnp.float32) + zero, low, high)
-    if inputs and all(x.values.dtype != jnp.float32 for x in inputs):
-        return levels.astype(output.dtype)
-    return maps.with_gradient(levels, _activated(real(), *ends), output)
+    levels = lax.stop_gradient(steps).astype(jnp.float32) + zero
+    return levels, jnp.clip(levels, low, high)
 
 
 def _level(real: float, scale: jax.Array, zero: jax.Array, runtime: str) -> jax.Array:
@@ -107,6 +120,7 @@ def _level(real: float, scale: jax.Array, zero: jax.Array, runtime: str) -> jax.
     return jnp.rint(steps + zero) if runtime == "xnnpack" else ieee.round_half_away(steps) + zero
 
 
-def _activated(real: jax.Array, low: float | None, high: float | None) -> jax.Array:
+def activated(real: jax.Array, activation: str) -> jax.Array:
+    low, high = ACTIVATIONS[activation]
     real = real if low is None else jnp.where(real <= low, low, real)
     return real if high is None else jnp.where(real >= high, high, real)

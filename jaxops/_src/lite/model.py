@@ -1,28 +1,53 @@
-"""An int8 `.tflite` as a JAX function."""
+"""A `.tflite` as a JAX function."""
 
 from __future__ import annotations
 
+import difflib
+import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, files
-from jaxops._src.base.convert import Tensor, TensorLike
+from jaxops._src.base import files, static
+from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.lite import execution, layer, params as maps, reading, tuning, writing
-from jaxops._src.lite.graph import TensorInfo
+from jaxops._src.lite import cutting, layer, marking, reading, tuning, writing
+from jaxops._src.lite.batching import bare_if_one
+from jaxops._src.lite.graph import Graph
 from jaxops._src.lite.params import QuantizationParams
-from jaxops._src.lite.tensor import QuantizedTensor
+from jaxops._src.lite.program import Program
+from jaxops._src.lite.quantizing import errors, ranges, rewriting
+from jaxops._src.lite.quantizing.errors import LayerErrors
+from jaxops._src.lite.quantizing.plan import Plan
+from jaxops._src.lite.state import State
+from jaxops._src.lite.text import table
+
+
+class TensorDescription(NamedTuple):
+    """A tensor's shape for one example, its type in the file, and its params if it is quantized."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    params: QuantizationParams | None
+
+
+class Lineage(NamedTuple):
+    """What a model that was made of another knows, and its file does not.
+
+    Its layers keep their `names`. The scales of the `shrinking` ones were made for their weights.
+    """
+
+    names: reading.LayerNames | None = None
+    shrinking: frozenset[str] = frozenset()
 
 
 @op(kind="host")
 def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> Model:
-    """Opens an int8 `.tflite`, or its bytes, to compute what `runtime` computes.
+    """Opens a `.tflite`, or its bytes, to compute what `runtime` computes.
 
     A damaged file raises `ValueError`. So does a model with ops or types that are not supported,
     and the message lists them all.
@@ -37,63 +62,151 @@ def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> M
 
 
 class Model:
-    """What `load` returns. A call takes and gives the file's own types; `print` lists the layers.
+    """What `load` and `convert` return. A call takes and gives the file's own types; `print` lists the layers.
 
-    Where the file's inputs have a batch size of 1, any other size works too. `pickle` and
+    Where the file's inputs have a batch size of 1, any other size works too. With `state=`, a call
+    gives `(outputs, state)`; without it, the call starts from `initial_state`. `pickle` and
     `copy.deepcopy` keep the file, the runtime and `params`.
 
     Attributes:
         params: The weights and biases as real numbers, in a dict for each layer that has them.
-        input_params: The `QuantizationParams` of each input, or `None` for a float one.
+        initial_state: The real values of the variables before the first call, by name.
+        tensors: The inputs and each layer's results by name, with `shape`, `dtype` and `params`.
+        input_params: The `QuantizationParams` of each input, or `None` for one that has none.
         output_params: The same for each output.
     """
 
-    def __init__(self, data: bytes, runtime: str) -> None:
-        self._data, self._runtime = data, runtime
-        self._graph = graph = reading.graph_of(reading.unpacked(data))
-        self._inputs = [graph.tensors[index] for index in graph.inputs]
-        self._outputs = [graph.tensors[index] for index in graph.outputs]
-        if any(tensor.constant is not None for tensor in self._outputs):
-            raise ValueError("the model needs what is not supported: a constant as an output")
-        self._computed = graph.inputs + [
-            node.output for node in graph.nodes if not graph.tensors[node.output].holds_indices
-        ]
-        self._run = jax.jit(self._stored_values, static_argnums=1)
-        self._apply = jax.jit(self._real_outputs)
-        examples = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in self._inputs]
-        results = self._run.eval_shape(examples, tuple(self._computed))
-        self._shapes = {i: each.shape for i, each in zip(self._computed, results, strict=True)}
-        self._tunable = tuning.tunable_layers(graph)
-        self.params: tuning.Parameters = tuning.real_parameters(self._tunable)
-        self.input_params: tuple[QuantizationParams | None, ...]
-        self.input_params = tuple(each.params for each in self._inputs)
-        self.output_params = tuple(each.params for each in self._outputs)
+    def __init__(self, data: bytes, runtime: str, lineage: Lineage | None = None) -> None:
+        self._data, self._runtime, self._lineage = data, runtime, lineage or Lineage()
+        self._graph = graph = reading.graph_of(data, self._lineage.names)
+        self._program = program = Program(graph, runtime, self._lineage.shrinking)
+        self._indices = {graph.labels[index]: index for index in program.shapes}
+        self.params: tuning.Parameters = tuning.real_parameters(program.layers)
+        self.tensors = {
+            name: TensorDescription(program.shapes[index], info.dtype, program.params_of(info))
+            for (name, index), info in zip(
+                self._indices.items(), graph.infos(program.shapes), strict=True
+            )
+        }
+        self.input_params = tuple(map(program.params_of, graph.infos(graph.inputs)))
+        self.output_params = tuple(map(program.params_of, graph.infos(graph.outputs)))
+
+    @functools.cached_property
+    def initial_state(self) -> State:
+        """The real values of the variables before the first call, by name."""
+        return dict(self._program.initial_state)
 
     @op(label="Model")
-    def __call__(self, *inputs: TensorLike) -> Any:
-        return _bare_if_one(self._run(self._checked(inputs), tuple(self._graph.outputs)))
+    def __call__(self, *inputs: TensorLike, state: Mapping[str, Any] | None = None) -> Any:
+        outputs, after = self._program.run(inputs, state, self._graph.outputs)
+        outputs = self._marked(outputs, inputs, None)
+        return bare_if_one(outputs) if state is None else (bare_if_one(outputs), after)
 
     @op()
-    def apply(self, params: tuning.Parameters, *inputs: TensorLike) -> Any:
+    def apply(
+        self, params: tuning.Parameters, *inputs: TensorLike, state: Mapping[str, Any] | None = None
+    ) -> Any:
         """Real outputs for real inputs, through the same integers, with straight-through gradients.
 
-        `params` is rounded at the file's scales, which stay as they are.
+        `params` is rounded as `save` rounds it, so the result is what the saved file gives. A
+        channel's scale grows where its weights have outgrown it. With `state=`, the result is
+        `(outputs, state)`, and gradients pass through the state too.
         """
-        arrays = self._checked(inputs, dtypes.FLOAT)
-        return _bare_if_one(self._apply(tuning.operands(self._tunable, params), arrays))
+        outputs, after = self._program.apply(params, inputs, state, self._graph.outputs)
+        outputs = self._marked(outputs, inputs, params)
+        return bare_if_one(outputs) if state is None else (bare_if_one(outputs), after)
 
     @op()
-    def intermediates(self, *inputs: TensorLike) -> dict[str, jax.Array]:
-        """The inputs and each layer's result, in order, with the file's names and types.
+    def intermediates(
+        self, *inputs: TensorLike, state: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The value of each of `tensors` in one call, in the file's types."""
+        values, _ = self._program.run(inputs, state, list(self._indices.values()))
+        return dict(zip(self._indices, values, strict=True))
 
-        A name that is empty or repeated gets `#` and the tensor's index after it.
+    @op(kind="host")
+    def cut(
+        self, inputs: str | Sequence[str] | None = None, outputs: str | Sequence[str] | None = None
+    ) -> Model:
+        """The part between some of `tensors`, as a model. By default it has this one's ends.
+
+        Its `params` are a part of this model's, under the same keys, so that
+        `model.save(path, model.params | tuned)` saves the whole with what the cut has learned.
         """
-        names = [self._graph.tensors[index].name for index in self._computed]
-        values = self._run(self._checked(inputs), tuple(self._computed))
-        return {
-            name if name and names.count(name) == 1 else f"{name}#{index}": value
-            for name, index, value in zip(names, self._computed, values, strict=True)
-        }
+        starts = self._graph.inputs if inputs is None else self._named(inputs, "inputs")
+        if len(set(starts)) < len(starts):
+            raise ValueError(f"inputs must name each tensor once, got {inputs}")
+        return self._between(
+            starts, self._graph.outputs if outputs is None else self._named(outputs, "outputs")
+        )
+
+    @op(kind="host")
+    def without_softmax(self) -> Model:
+        """The cut that gives logits in place of each output that comes from a softmax."""
+        return self._between(self._graph.inputs, cutting.logits(self._graph))
+
+    @op(kind="host")
+    def quantized(
+        self,
+        batches: Iterable[Any],
+        *,
+        weights: str = "int8",
+        activations: str = "int8",
+        io: str = "float32",
+    ) -> Model:
+        """This model with its `params`, in integers, as LiteRT's quantization spec has them.
+
+        To train with quantization in mind, train the result's `params` through its `apply`. They
+        start as the unrounded weights, and each channel's scale follows them.
+
+        Args:
+            batches: Typical inputs, or tuples of them, which give each activation its range. A few
+                hundred examples suffice. Activations of `float32` need none.
+            weights: `int8` or `int4`, with a scale for each output channel. A layer that has no
+                kernel for `int4` gets `int8`.
+            activations: `int8`, `int16`, or `float32`, with which each layer quantizes its own
+                input as it runs. An operator that has no integer kernel stays in floats.
+            io: The type of the inputs and outputs that were floats: `float32` or `int8`.
+
+        >>> x = np.linspace(-1, 1, 40, dtype="f").reshape(20, 2)
+        >>> model = ops.lite.convert(lambda x: jnp.tanh(x @ np.float32([[1], [0.5]])), x[:1])
+        >>> small = model.quantized([x], io="int8")
+        >>> small(np.int8([[40, -20]]))
+        Array([[30]], dtype=int8)
+        """
+        static.choice(weights, "weights", ("int8", "int4"))
+        static.choice(activations, "activations", ("int8", "int16", "float32"))
+        static.choice(io, "io", ("float32", "int8"))
+        data = writing.changed(self._data, self._program.changes(self.params))
+        graph = rewriting.prepared(reading.graph_of(data, self._lineage.names))
+        needs_ranges = {activations, io} != {"float32"}
+        found = ranges.of_batches(Program(graph, self._runtime), batches) if needs_ranges else {}
+        plan = Plan(graph, found, weights, activations)
+        if not any(plan.types.values()):
+            raise ValueError("the model has no float layer that can be quantized")
+        small = self._of_graph(rewriting.quantized(graph, plan, io, self._runtime), plan.types)
+        for name in small.params.keys() & self.params.keys() & plan.types.keys():
+            small.params[name] |= {
+                key: x for key, x in self.params[name].items() if key.endswith("weights")
+            }
+        return small
+
+    @op(kind="host")
+    def errors(
+        self, model: Model, batch: Any, params: tuning.Parameters | None = None
+    ) -> LayerErrors:
+        """Each layer's error against the float `model` on a batch, or on a tuple of inputs.
+
+        The result is a dict from a layer's name to the norm of the difference over the norm of the
+        floats. It prints as a table, whose column `rise` shows where accuracy is lost. This model
+        runs with `params`, by default its own.
+        """
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a lite.Model, got {type(model).__name__}")
+        ours = self._program, self.params if params is None else params
+        return errors.between(
+            *ours, model._program, model.params, batch if isinstance(batch, tuple) else (batch,)
+        )
 
     @op(kind="host", effect=True)
     def save(self, path: str | os.PathLike[str], params: tuning.Parameters | None = None) -> None:
@@ -101,101 +214,64 @@ class Model:
 
         If that fails, what was at `path` is still there.
         """
-        params = self.params if params is None else params
-        constants = dict(tuning.changed_constants(self._graph, self._tunable, params))
-        files.write_whole(path, writing.with_constants(self._data, constants))
+        changes = self._program.changes(self.params if params is None else params)
+        files.write_whole(path, writing.changed(self._data, changes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._data, self._runtime), {"params": self.params}
+        return Model, (self._data, self._runtime, self._lineage), {"params": self.params}
 
     def __repr__(self) -> str:
         return f"<jaxops.lite.Model of {len(self._graph.nodes)} layers, as {self._runtime} runs it>"
 
     def __str__(self) -> str:
-        graph = self._graph
+        graph, shapes, layers = self._graph, self._program.shapes, self._program.layers
         steps: list[tuple[str, tuple[int, ...], int]]
         steps = [(f"input_{place}", (), index) for place, index in enumerate(graph.inputs)]
-        steps += [(name, node.inputs, node.output) for name, node in graph.layers().items()]
-        rows = [["layer", "reads", "tensor", "shape", "type", "scale", "zero point", "weights"]]
-        for name, inputs, output in steps:
-            if output not in self._shapes:
-                continue
-            info = graph.tensors[output]
-            weights = self._tunable[name].stored[0].shape if name in self._tunable else ""
-            grid = (
-                (f"{info.params.scale:.6g}", f"{info.params.zero_point:.0f}")
-                if info.params
-                else ("", "")
-            )
-            reads = ", ".join(str(index) for index in inputs if index in self._shapes)
-            cells = (name, reads, output, self._shapes[output], info.dtype, *grid, weights)
-            rows.append(list(map(str, cells)))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-    def _checked(self, inputs: Sequence[Any], kind: dtypes.Kind | None = None) -> list[Tensor]:
-        if len(inputs) != len(self._inputs):
-            raise TypeError(f"the model takes {len(self._inputs)} inputs, got {len(inputs)}")
-        arrays = [
-            convert.tensor(x, f"input {place}", kind or _kind_of(info), hint=info.dtype)
-            for place, (x, info) in enumerate(zip(inputs, self._inputs, strict=True))
+        steps += [
+            (node.name, node.inputs, i) for node in graph.nodes for i in node.outputs if i in shapes
         ]
-        given, expected = ([each.shape for each in side] for side in (arrays, self._inputs))
-        if given != expected and not _is_batch_of(given, expected):
-            raise ValueError(
-                f"expected inputs of shape {_bare_if_one(expected)}, got {_bare_if_one(given)}"
+        rows = [
+            ["layer", "reads", "tensor", "shape", "type", "scale", "zero point", "weights", "name"]
+        ]
+        for name, inputs, index in steps:
+            info, label = graph.tensors[index], graph.labels[index]
+            weights = next(iter(layers[name].infos.values())).shape if name in layers else ""
+            params = self.tensors[label].params
+            grid = (f"{params.scale:.6g}", f"{params.zero_point:.0f}") if params else ("", "")
+            reads = ", ".join(str(each) for each in inputs if each in shapes)
+            rows.append(
+                list(
+                    map(str, (name, reads, index, shapes[index], info.type, *grid, weights, label))
+                )
             )
-        return arrays
+        return table(rows)
 
-    def _stored_values(self, inputs: list[jax.Array], wanted: tuple[int, ...]) -> list[jax.Array]:
-        def values(inputs: list[jax.Array]) -> list[jax.Array]:
-            known = self._tensors(map(_as_stored, inputs, self._inputs), {})
-            results = (known[index] for index in wanted)
-            return [x.to_integers() if isinstance(x, QuantizedTensor) else x for x in results]
+    def _named(self, names: str | Sequence[str], role: str) -> list[int]:
+        listed = [names] if isinstance(names, str) else list(names)
+        if not listed or not all(isinstance(name, str) for name in listed):
+            raise TypeError(f"{role} must be one or more names from model.tensors, got {names!r}")
+        for name in listed:
+            if name not in self._indices:
+                nearest = difflib.get_close_matches(name, self._indices, 1)
+                hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+                raise ValueError(f"{role} has {name!r}, which is not in model.tensors{hint}")
+        return [self._indices[name] for name in listed]
 
-        return self._for_each_example(values, inputs)
+    def _marked(self, outputs: list[Any], inputs: Sequence[Any], params: Any) -> list[Any]:
+        if not marking.converting.value:
+            return outputs
+        arrays = [jnp.asarray(x) for x in inputs]
+        return marking.marked(
+            outputs, marking.MODEL, arrays, params, data=self._data, program=self._program
+        )
 
-    def _real_outputs(self, tuned: Mapping[str, Any], inputs: list[jax.Array]) -> list[jax.Array]:
-        def outputs(inputs: list[jax.Array]) -> list[jax.Array]:
-            known = self._tensors(map(_from_real, inputs, self._inputs), tuned)
-            results = (known[index] for index in self._graph.outputs)
-            return [x.dequantize() if isinstance(x, QuantizedTensor) else x for x in results]
+    def _of_graph(self, graph: Graph, shrinking: Iterable[str] = ()) -> Model:
+        names = [[node.name for node in part.nodes] for part in graph.family()]
+        lineage = Lineage(names, self._lineage.shrinking.union(shrinking))
+        return Model(writing.from_graph(graph), self._runtime, lineage)
 
-        return self._for_each_example(outputs, inputs)
-
-    def _tensors(self, inputs: Any, tuned: Mapping[str, Any]) -> dict[int, Any]:
-        return execution.run(self._graph, list(inputs), tuned, self._runtime)
-
-    def _for_each_example(self, function: Callable[..., Any], inputs: list[jax.Array]) -> Any:
-        """A file fixes its batch size in its constants too, so a batch is a `vmap`."""
-        if inputs[0].shape == self._inputs[0].shape:
-            return function(inputs)
-        results = jax.vmap(function)([x[:, None] for x in inputs])
-        return [x[:, 0] if x.shape[1:2] == (1,) else x for x in results]
-
-
-def _kind_of(info: TensorInfo) -> dtypes.Kind:
-    if info.dtype == np.float32:
-        return dtypes.FLOAT
-    return dtypes.kind(f"{info.dtype} (Model.apply takes real values)", info.dtype)
-
-
-def _is_batch_of(given: list[tuple[int, ...]], expected: list[tuple[int, ...]]) -> bool:
-    return (
-        all(shape[:1] == (1,) for shape in expected)
-        and given == [(*given[0][:1], *shape[1:]) for shape in expected]
-        and bool(given[0])
-    )
-
-
-def _as_stored(x: jax.Array, info: TensorInfo) -> Any:
-    return execution.labelled(jnp.asarray(x, info.dtype), info)
-
-
-def _from_real(x: jax.Array, info: TensorInfo) -> Any:
-    real = x.astype(jnp.float32)
-    return execution.labelled(maps.rounded_levels(real, info.params) if info.params else real, info)
-
-
-def _bare_if_one(results: list[Any]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
+    def _between(self, inputs: Sequence[int], outputs: Sequence[int]) -> Model:
+        graph = cutting.cut(self._graph, inputs, outputs, self._program.shapes)
+        model = self._of_graph(graph)
+        model.params = {name: dict(self.params[name]) for name in model.params}
+        return model

@@ -15,8 +15,8 @@ from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import as_jax
 from jaxops._src.lite import params as maps
+from jaxops._src.lite.marking import SAME_INTEGERS, marked
 from jaxops._src.lite.params import QuantizationParams
-from jaxops._src.lite.recording import SAME_INTEGERS, recorded
 
 
 @pytrees.pytree
@@ -40,7 +40,7 @@ class QuantizedTensor:
         floats = array.astype(np.float32)
         message = f"values must be integers from {low} to {high}, got {{}}"
         require(lambda v: (v == v.round()) & (v >= low) & (v <= high), message, floats)
-        pytrees.filled(self, values=recorded(as_jax(floats), SAME_INTEGERS, array), params=params)
+        pytrees.filled(self, values=marked(as_jax(floats), SAME_INTEGERS, array), params=params)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,13 +56,13 @@ class QuantizedTensor:
     def to_integers(self) -> jax.Array:
         """The values in the type that `params` names."""
         require(lambda v: v == v, "the tensor holds {}, which no integer stands for", self.values)
-        return recorded(jnp.asarray(self.values).astype(self.params.dtype), SAME_INTEGERS, self)
+        return marked(jnp.asarray(self.values).astype(self.params.dtype), SAME_INTEGERS, self)
 
     @op()
     def dequantize(self) -> jax.Array:
         """The real values, as `float32`."""
         real = maps.real_values(self.values, maps.checked(self.params, "the tensor"))
-        return recorded(real, "dequantize", self)
+        return marked(real, "dequantize", self)
 
 
 def holding(values: Any, params: QuantizationParams) -> QuantizedTensor:

@@ -48,6 +48,12 @@ class Double:
         return _normalized(value < 0, magnitude, jnp.zeros_like(value, jnp.int32))
 
     @classmethod
+    def of_wide(cls, value: Wide) -> Double:
+        negative = wide.is_negative(value)
+        exponent = jnp.zeros_like(value.low, jnp.int32)
+        return _normalized(negative, wide.negated_if(negative, value), exponent)
+
+    @classmethod
     def of_float32(cls, value: jax.Array) -> Double:
         bits = lax.bitcast_convert_type(lax.stop_gradient(value), jnp.int32)
         biased = (bits >> 23) & 0xFF

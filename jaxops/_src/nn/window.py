@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._src.base import halves, raw, static
+from jaxops._src.base.chunks import materialized
 from jaxops._src.base.varying import varying_like
 
 Sizes = tuple[int, ...]
@@ -143,7 +144,7 @@ class Window(NamedTuple):
 
     def padded(self, x: jax.Array, fill: Any) -> jax.Array:
         # XLA would fuse the padding into each tap, and check bounds for every element.
-        return lax.optimization_barrier(_pad(x, fill, [(*pair, 0) for pair in self.pads]))
+        return materialized(_pad(x, fill, [(*pair, 0) for pair in self.pads]))
 
     def tap(self, padded: jax.Array, number: Any) -> jax.Array:
         """What one tap covers at each place of the output. Its `number` may be traced."""
