@@ -16,7 +16,10 @@ nav:
       - quantization.md
       - sparse.md
       - summaries.md
+      - lite-converting.md
       - lite.md
+      - lite-layers.md
+      - lite-builtins.md
       - dense.md
       - networks.md
       - state.md

@@ -5,7 +5,9 @@ The networks have the layers of MLPerf Tiny's keyword spotter and ResNet, with r
 
 import functools
 import os
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from benchmarks.harness import Side, installed, jitted
-from jaxops import lite, nn
+from jaxops import lite
 
 BATCH = 256
 HIDDEN, SIGNED = lite.QuantizationParams(0.03, -128), lite.QuantizationParams(0.05, 3)
@@ -67,8 +69,9 @@ class InFloat:
 class Convertible(InFloat):
     def depthwise(self, x: Any) -> Any:
         weights, bias = self.next(1, 3, 3, x.shape[3], outputs=x.shape[3])
-        filters = weights[0, ..., None]
-        return jax.nn.relu(nn.depthwise_conv2d_native(x, filters, 1, "SAME") + bias)
+        numbers, groups = ("NHWC", "IHWO", "NHWC"), x.shape[3]
+        x = lax.conv_general_dilated(x, weights, (1, 1), "SAME", None, None, numbers, groups)
+        return jax.nn.relu(x + bias)
 
 
 class InInt8(InFloat):
@@ -114,24 +117,33 @@ Network = Callable[[InFloat, Any], Any]
 NETWORKS = {"keyword spotter": (keyword_spotter, (49, 10, 1)), "ResNet": (resnet, (32, 32, 3))}
 
 
+def looping(data: bytes, x: np.ndarray, threads: int | None) -> Callable[[], np.ndarray]:
+    """The interpreter on one example after another."""
+    litert = installed("ai_edge_litert.interpreter").Interpreter(
+        model_content=data, num_threads=threads
+    )
+    litert.allocate_tensors()
+    start, end = (
+        each[0]["index"] for each in (litert.get_input_details(), litert.get_output_details())
+    )
+
+    def loop() -> np.ndarray:
+        results = []
+        for example in x:
+            litert.set_tensor(start, example[None])
+            litert.invoke()
+            results.append(litert.get_tensor(end))
+        return np.concatenate(results)
+
+    return loop
+
+
 def inference(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
     x = np.random.default_rng(0).integers(-128, 128, (BATCH, *shape), np.int8)
     data = lite.export(functools.partial(network, InInt8([])), x[:1])
     yield (ours := jitted("jaxops", lite.load(data), x))
     for threads in (1, os.cpu_count()):
-        litert = installed("ai_edge_litert.interpreter").Interpreter(
-            model_content=data, num_threads=threads
-        )
-        litert.allocate_tensors()
-
-        def loop(litert: Any = litert, end: int = litert.get_output_details()[0]["index"]) -> Any:
-            results = []
-            for example in x:
-                litert.set_tensor(0, example[None])
-                litert.invoke()
-                results.append(litert.get_tensor(end))
-            return np.concatenate(results)
-
+        loop = looping(data, x, threads)
         if abs(loop().astype(int) - np.asarray(ours.run())).max() > 1:
             raise SystemExit("jaxops and the interpreter differ")
         yield Side(f"interpreter, {threads} thread{'s' * (threads != 1)}", loop, view=lambda _: [])
@@ -166,10 +178,36 @@ def fine_tuning(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
         yield jitted(name, functools.partial(step, model), model.params, x, view=lambda _: [])
 
 
+def converted_file(network: Network, shape: tuple[int, ...]) -> Iterator[Side]:
+    """The interpreter on the int8 file that each converter makes of one JAX function."""
+    x, params = np.random.default_rng(0).standard_normal((BATCH, *shape), np.float32), []
+    jax.eval_shape(functools.partial(network, InFloat(params)), x)
+
+    def function(x: Any) -> Any:
+        return network(Convertible(params), x)
+
+    def side(name: str, data: bytes) -> Side:
+        loop = looping(data, x, threads=1)
+        if abs(loop() - function(x)).max() > 0.05:
+            raise SystemExit(f"the file of {name} is far from the function")
+        return Side(name, loop, view=lambda _: [])
+
+    with tempfile.TemporaryDirectory() as folder:
+        lite.convert(function, x[:1]).quantized([x]).save(path := Path(folder) / "model.tflite")
+        yield side("jaxops", path.read_bytes())
+    tf = installed("tensorflow")
+    traced = tf.function(installed("jax.experimental.jax2tf").convert(function), autograph=False)
+    concrete = traced.get_concrete_function(tf.TensorSpec(x[:1].shape))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], traced)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([example[None]] for example in x)
+    yield side("TensorFlow's converter", converter.convert())
+
+
 WORKLOADS = {
-    f"{name}, {workload.__name__.replace('_', '-')} on {BATCH}": functools.partial(
+    f"{name}, {workload.__name__.replace('_', ' ')} on {BATCH}": functools.partial(
         workload, *network
     )
-    for workload in (inference, training, fine_tuning)
+    for workload in (inference, training, fine_tuning, converted_file)
     for name, network in NETWORKS.items()
 }

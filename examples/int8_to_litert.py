@@ -100,9 +100,8 @@ def main() -> None:
         small.save(path)
         logits = run_in_litert(path, unseen, options.runtime)
         different += np.count_nonzero(logits != np.asarray(small.apply(small.params, unseen)))
-        print(
-            f"{name} test accuracy {np.mean(logits.argmax(1) == expected):.3f} in LiteRT, from {path}"
-        )
+        accuracy = np.mean(logits.argmax(1) == expected)
+        print(f"{name} test accuracy {accuracy:.3f} in LiteRT, from {path}")
     print(f"logits that differ from JAX's: {different} of {2 * logits.size}")
     sys.exit(1 if different else 0)
 

@@ -13,6 +13,8 @@ _GIVEN = os.environ.get("XLA_FLAGS", "")
 
 LOGIC = re.compile(
     r"tests/(check|data|devices|examples|graph|io|linalg|nn|same_name|sparse|state|summary|train)/"
+    r"|tests/lite/(conversion/|test_(control_flow|converted|cutting|quantizing|reading|state))"
+    r"|test_(tuned_weights_give|gradients_are_near)"
     r"|test_(distributions|ecosystem|reductions|special)\.py|::test_size\["
 )
 """The slow tests that are about logic. The table shows what XLA's optimizer does to each op."""

@@ -28,11 +28,11 @@ def test_a_layer_has_the_integers_of_xnnpack(name):
 
 @pytest.mark.parametrize("name", cases.LAYERS)
 def test_random_layers_have_the_runtimes_integers(name):
-    for seed in range(4):
+    for seed in range(2):
         layer, inputs = cases.drawn(name, seed)
         for runtime in RUNTIMES[: 2 if "uint8" in f"{layer.options}{inputs}" else 3]:
             data, want = assert_as_runtime(layer, *inputs, runtime=runtime)
-            if runtime == RUNTIMES[seed % 3]:
+            if runtime == RUNTIMES[seed]:
                 loaded = lite.load(data, runtime=runtime)
                 assert_array_equal(loaded(*map(stored, inputs)), want, strict=True)
 

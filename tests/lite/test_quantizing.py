@@ -124,6 +124,17 @@ def test_errors_show_the_layer_that_loses_most():
         small().errors(real, X)
 
 
+@jax.numpy_dtype_promotion("standard")
+def test_what_has_no_integer_kernel_is_computed_by_others():
+    def normalized(x, is_kept):
+        return (x - x.mean(-1, keepdims=True)) / (x.std(-1, keepdims=True) + 0.1) * is_kept
+
+    inputs = X.reshape(32, 50), X.reshape(32, 50) > -1
+    data = saved(lite.convert(normalized, *(x[:1] for x in inputs)).quantized([inputs]))
+    assert float_operators(data) == []
+    assert_allclose(run_in("xnnpack", data, *inputs), normalized(*inputs), atol=0.1)
+
+
 @pytest.mark.parametrize("fill", [-np.inf, -1e9, -1e4])
 @pytest.mark.parametrize("is_added", [False, True])
 def test_a_mask_hides_its_logits_and_spoils_no_range(fill, is_added):

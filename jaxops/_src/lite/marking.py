@@ -22,7 +22,7 @@ converting = jax.make_user_context(False)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Mark:
-    """The equation's inputs are the leaves of `structure`: the operands, and the result's params."""
+    """The equation's inputs are the leaves of `structure`: the operands and the result's params."""
 
     builtin: str
     options: dict[str, Any]

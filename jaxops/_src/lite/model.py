@@ -20,7 +20,7 @@ from jaxops._src.lite.batching import bare_if_one
 from jaxops._src.lite.graph import Graph
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.program import Program
-from jaxops._src.lite.quantizing import errors, ranges, rewriting
+from jaxops._src.lite.quantizing import errors, preparation, ranges, rewriting
 from jaxops._src.lite.quantizing.errors import LayerErrors
 from jaxops._src.lite.quantizing.plan import Plan
 from jaxops._src.lite.state import State
@@ -62,11 +62,11 @@ def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> M
 
 
 class Model:
-    """What `load` and `convert` return. A call takes and gives the file's own types; `print` lists the layers.
+    """What `load` and `convert` return. A call takes and gives the file's own types.
 
     Where the file's inputs have a batch size of 1, any other size works too. With `state=`, a call
-    gives `(outputs, state)`; without it, the call starts from `initial_state`. `pickle` and
-    `copy.deepcopy` keep the file, the runtime and `params`.
+    gives `(outputs, state)`; without it, the call starts from `initial_state`. `print` lists the
+    layers. `pickle` and `copy.deepcopy` keep the file, the runtime and `params`.
 
     Attributes:
         params: The weights and biases as real numbers, in a dict for each layer that has them.
@@ -170,15 +170,15 @@ class Model:
 
         >>> x = np.linspace(-1, 1, 40, dtype="f").reshape(20, 2)
         >>> model = ops.lite.convert(lambda x: jnp.tanh(x @ np.float32([[1], [0.5]])), x[:1])
-        >>> small = model.quantized([x], io="int8")
-        >>> small(np.int8([[40, -20]]))
-        Array([[30]], dtype=int8)
+        >>> small = model.quantized([x])
+        >>> bool(abs(small(x) - model(x)).max() < 0.01), small(x[:1]).dtype.name
+        (True, 'float32')
         """
         static.choice(weights, "weights", ("int8", "int4"))
         static.choice(activations, "activations", ("int8", "int16", "float32"))
         static.choice(io, "io", ("float32", "int8"))
         data = writing.changed(self._data, self._program.changes(self.params))
-        graph = rewriting.prepared(reading.graph_of(data, self._lineage.names))
+        graph = preparation.prepared(reading.graph_of(data, self._lineage.names))
         needs_ranges = {activations, io} != {"float32"}
         found = ranges.of_batches(Program(graph, self._runtime), batches) if needs_ranges else {}
         plan = Plan(graph, found, weights, activations)

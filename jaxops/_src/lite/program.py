@@ -146,9 +146,8 @@ class Program:
         for key, info in self.variables.items():
             arrays[key] = array = _converted(state[key], f"state[{key!r}]", info, is_real=True)
             if array.shape not in (shapes := batching.state_shapes(info, size)):
-                raise ValueError(
-                    f"state[{key!r}] must have shape {' or '.join(map(str, shapes))}, got {array.shape}"
-                )
+                wanted = " or ".join(map(str, shapes))
+                raise ValueError(f"state[{key!r}] must have shape {wanted}, got {array.shape}")
         return arrays
 
     def _without_fault(self, results: Any) -> tuple[list[Any], State]:

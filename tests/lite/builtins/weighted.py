@@ -197,7 +197,7 @@ def _cell(draw, kind, scale, is_plain):
         [has_peepholes and gates[0], has_peepholes, has_peepholes],
     )
     bias_kind = "int32" if is_integer else "float32"
-    biases = each(lambda: draw.bias(8, bias_kind, scale * 0.005))
+    biases = [weights and draw.bias(8, bias_kind, scale * weights.scale) for weights in first]
     projection = each(lambda: draw.weights((size, 8), weights_kind), [has_projection])
     projection += each(lambda: draw.bias(size, bias_kind, 0.0001), [has_projection and draw.flag()])
     return [*first, *second, *peepholes, *biases, *projection], size, gates

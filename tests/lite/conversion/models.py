@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from tests.support import import_or_skip
 
@@ -79,7 +80,8 @@ def linen_gru():
 
 
 def nnx_decoder():
-    nnx = import_or_skip("flax.nnx")
+    # Some releases of Flax cannot import NNX beside the newest JAX.
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
 
     class Network(nnx.Module):
         def __init__(self, rngs):

@@ -8,8 +8,17 @@ from numpy.testing import assert_array_equal
 
 from jaxops import lite
 from tests.lite.conversion.models import MODELS, batch
-from tests.lite.networks import constant, exported, float_operators, operators, saved, streaming
+from tests.lite.networks import (
+    constant,
+    converted,
+    exported,
+    float_operators,
+    operators,
+    saved,
+    streaming,
+)
 from tests.lite.support import assert_agree, run_in
+from tests.support import import_or_skip
 
 pytestmark = pytest.mark.usefixtures("as_users_have_it")
 
@@ -35,12 +44,10 @@ def test_a_model_converts_and_quantizes(name):
 
 
 def test_nothing_is_left_of_batch_norm_biases_and_layouts():
-    assert (
-        operators(lite.export(MODELS["linen_cnn"]()[0], batch(32, 32, 3)[:1]))
-        == (
-            "conv_2d conv_2d depthwise_conv_2d hard_swish mean fully_connected logistic mul conv_2d add "
-            "max_pool_2d average_pool_2d fully_connected softmax"
-        ).split()
+    found = operators(lite.export(MODELS["linen_cnn"]()[0], batch(32, 32, 3)[:1]))
+    assert " ".join(found) == (
+        "conv_2d conv_2d depthwise_conv_2d hard_swish mean fully_connected logistic mul conv_2d "
+        "add max_pool_2d average_pool_2d fully_connected softmax"
     )
     assert (
         operators(lite.export(MODELS["equinox_cnn"]()[0], batch(3, 32, 32)[:1])).count("transpose")
@@ -48,6 +55,19 @@ def test_nothing_is_left_of_batch_norm_biases_and_layouts():
     )
 
 
+@pytest.mark.parametrize("name", ["linen_cnn", "linen_transformer", "linen_gru"])
+def test_the_file_has_no_more_operators_than_the_converters(name):
+    function, x = MODELS[name]()
+    through_tensorflow = import_or_skip("jax.experimental.jax2tf").convert(
+        function, with_gradient=False
+    )
+    theirs = converted(
+        lambda tf, y: through_tensorflow(tf.cast(y, x.dtype)), x[:1].shape, mode="float32"
+    )
+    assert len(operators(lite.export(function, x[:1]))) <= len(operators(theirs))
+
+
+@pytest.mark.optimized
 def test_a_new_head_on_a_loaded_body():
     body = lite.load(exported()).cut(outputs="max_pool_2d_5")
     tuned = jax.tree.map(lambda leaf: -2 * leaf, body.params)

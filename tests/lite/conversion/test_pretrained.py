@@ -50,6 +50,7 @@ def photographs():
     ).transpose(0, 3, 1, 2)
 
 
+@pytest.mark.optimized
 def test_a_pretrained_resnet_converts_and_quantizes():
     path = import_or_skip("huggingface_hub").hf_hub_download(
         "timm/resnet18.a1_in1k", "model.safetensors"

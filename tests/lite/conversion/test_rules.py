@@ -268,20 +268,8 @@ FUNCTIONS = {
 }
 
 ACTIVATIONS = {
-    **{
-        name: None
-        for name in (
-            "selu",
-            "celu",
-            "silu",
-            "mish",
-            "softplus",
-            "log_sigmoid",
-            "soft_sign",
-            "glu",
-            "standardize",
-        )
-    },
+    **dict.fromkeys(("selu", "celu", "silu", "mish", "softplus", "log_sigmoid", "soft_sign")),
+    **dict.fromkeys(("glu", "standardize")),
     **{
         name: [name]
         for name in (
@@ -313,6 +301,12 @@ SHORT_FORMS = [
     (lambda x: jax.nn.softmax(x.transpose(0, 3, 1, 2), 1).transpose(0, 2, 3, 1), ["softmax"]),
     (lambda x: jax.nn.softmax(x, 1), ["transpose", "softmax", "transpose"]),
     (lambda x: x.mean((1, 2)), ["mean"]),
+    (lambda x: x / jnp.linalg.norm(x, axis=-1, keepdims=True), ["l2_normalization"]),
+    (lambda x: x.repeat(2, 1).repeat(3, 2), ["resize_nearest_neighbor"]),
+    (
+        lambda x: lax.scan(lambda y, w: (y @ w, y.max()), x, c(2, 4, 4), reverse=True),
+        ["fully_connected", "reduce_max", "fully_connected", "reduce_max", "pack"],
+    ),
     (lambda x: jax.image.resize(x, (2, 12, 21, 4), "bilinear"), ["resize_bilinear"]),
     (lambda x: jax.image.resize(x, (2, 12, 14, 4), "nearest"), ["resize_nearest_neighbor"]),
     (lambda x: lax.conv_transpose(x, c(3, 3, 4, 2), (2, 2), "SAME") + c(2), ["transpose_conv"]),
@@ -361,14 +355,6 @@ def test_the_keys_of_a_dict_name_the_outputs():
     assert_agree([outputs["double"], outputs["sum"]], [2 * c(1, 3), c(1, 3).sum(1)])
 
 
-@pytest.fixture
-def with_source_lines():
-    jax.config.update("jax_traceback_in_locations_limit", 10)
-    yield
-    jax.config.update("jax_traceback_in_locations_limit", 0)
-
-
-@pytest.mark.usefixtures("with_source_lines")
 def test_all_that_cannot_be_converted_is_listed_with_its_line():
     def network(x):
         x = jnp.sort(x)
@@ -379,7 +365,7 @@ def test_all_that_cannot_be_converted_is_listed_with_its_line():
         lite.convert(network, c(3))
     first = network.__code__.co_firstlineno
     lines = [line.strip().split(" at ") for line in str(caught.value).splitlines()[1:]]
-    assert [(what, where.split("test_rules.py:")[1].split(":")[0]) for what, where in lines] == [
+    assert [(what, where.split("test_rules.py:")[1].split()[0]) for what, where in lines] == [
         ("`sort`", str(first + 1)),
         ("`erf`", str(first + 2)),
         ("`add`, as ADD from uint16, uint16 to uint16,", str(first + 3)),

@@ -98,7 +98,7 @@ def _hybrid_embedding_lookup(call: Call, ids: Any, table: Any) -> Any:
     return jnp.multiply(rows, gathering.gather(scale, ids, 0) if scale.ndim else scale)
 
 
-def _scatter_nd(call: Call, indices: Any, updates: Any, shape: Any) -> jax.Array:
+def _scatter_nd(call: Call, indices: Any, updates: Any, shape: Any) -> Any:
     require_size(shape)
     result = scattering.scatter_nd(indices, updates, shape)
     _require_within(call, indices, shape[: indices.shape[-1]])

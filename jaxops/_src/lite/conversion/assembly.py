@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from jax.extend import source_info_util
-
 from jaxops._src.lite.builtins.record import Site
 from jaxops._src.lite.builtins.table import BUILTINS
-from jaxops._src.lite.conversion import terms
+from jaxops._src.lite.conversion import origins, terms
 from jaxops._src.lite.conversion.terms import Body, Term
 from jaxops._src.lite.graph import ABSENT, Graph, Node
 from jaxops._src.lite.tensor_info import NO_TENSOR, TensorInfo
@@ -27,14 +25,12 @@ def unsupported(body: Body) -> Iterator[str]:
                 builtin.options.defaults() | term.options,
             )
             causes = [
-                f"`{term.origin.primitive.name}`, as {cause},"
+                f"`{term.origin[0].primitive.name}`, as {cause},"
                 for cause in builtin.unsupported(site)
             ]
         else:
             causes = [term.op if term.op.startswith("`") else f"`{term.op}`"]
-        yield from (
-            f"{cause} at {source_info_util.summarize(term.origin.source_info)}" for cause in causes
-        )
+        yield from (f"{cause} at {origins.line_of(term.origin)}" for cause in causes)
         for option in term.options.values():
             yield from unsupported(option) if isinstance(option, Body) else ()
 

@@ -73,10 +73,13 @@ def _while(step: Step, *views: View) -> list[Term]:
     )
 
 
-def _scan(step: Step, *views: View) -> list[Term]:
+def _scan(step: Step, *views: View) -> list[Any]:
     """A loop with a counter, which reads a row of each input and writes one of each output."""
     jaxpr, length, is_reversed = (step.params[key] for key in ("jaxpr", "length", "reverse"))
     first, count = _scan_counts(step.params)
+    rows = views[first + count :]
+    if length and all(x.is_constant for x in rows) and any(len(x.shape) > 2 for x in rows):
+        return _unrolled(step, first, count)
     stacks = [
         terms.constant(np.zeros(result.aval.shape, terms.type_for(result.aval.dtype)))
         for result in step.equation.outvars[count:]
@@ -105,6 +108,22 @@ def _scan(step: Step, *views: View) -> list[Term]:
     return _loop([*step.values[:first], *step.values[first + count :]], start + stacks, test, turn)[
         1:
     ]
+
+
+def _unrolled(step: Step, first: int, count: int) -> list[Any]:
+    """A scan over a stack of layers, each of which then has its own weights and scales."""
+    order = range(step.params["length"])[:: -1 if step.params["reverse"] else 1]
+    carried, written = step.values[first : first + count], {}
+    for index in order:
+        rows = [np.asarray(stack)[index] for stack in step.values[first + count :]]
+        results = step.inline(step.params["jaxpr"], [*step.values[:first], *carried, *rows])
+        carried, written[index] = results[:count], [View.of(x).filled() for x in results[count:]]
+    columns = zip(*(written[index] for index in sorted(order)), strict=True)
+    stacks = (
+        terms.node("pack", parts, (len(parts), *parts[0].shape), values_count=len(parts))
+        for parts in columns
+    )
+    return [*carried, *stacks]
 
 
 def _scan_counts(params: Any) -> tuple[int, int]:

@@ -32,12 +32,12 @@ def convert(function: Callable[..., Any], *examples: Any, runtime: str = "xnnpac
     """Any JAX function as a LiteRT model, which computes what `runtime` computes.
 
     What does not depend on the inputs, such as weights, is worked out now and stored. The function
-    may mix plain JAX, `lite`'s layers and other models. If it uses primitives that LiteRT lacks, the
-    `ValueError` lists them all, each with its line.
+    may mix plain JAX, `lite`'s layers and other models. If it uses primitives that LiteRT lacks,
+    the `ValueError` lists them all, each with its line.
 
     Args:
-        function: Takes the examples, and gives an array, or a tuple or a dict of them. The keys of a
-            dict become the outputs' names, and the outputs are in the order of the sorted keys.
+        function: Takes the examples, and gives an array, or a tuple or a dict of them. The keys of
+            a dict become the outputs' names, and the outputs are in the order of the sorted keys.
         *examples: Arrays, `QuantizedTensor`s or `jax.ShapeDtypeStruct`s, for the inputs' shapes and
             types. With a batch size of 1, the model takes a batch of any size.
         runtime: `xnnpack`, `reference` or `micro`.

@@ -85,8 +85,9 @@ def recognized(term: Term, _: Any) -> Term | None:
 
 
 def _regions(term: Term) -> Iterator[tuple[Term, list[Term]]]:
-    """Each tensor through which all paths to `term` lead, and the operators after it, last first."""
-    frontier, region = {term}, []
+    """Each tensor on all paths to `term`, and the operators after it, last first."""
+    frontier = {term}
+    region: list[Term] = []
     while len(region) < _MOST_OPERATORS and frontier:
         last = max(frontier, key=lambda each: each.number)
         is_plain = last.op in _FUNCTIONS and last.options.get("activation", "NONE") == "NONE"
@@ -130,10 +131,11 @@ def _candidates(
     options += [("gelu", {"approximate": flag}) for flag in (False, True)]
     options += [("leaky_relu", {"alpha": -float(at_minus_one)})]
     for name, given in options:
-        yield (
-            functools.partial(_FUNCTIONS[name], **given),
-            lambda x, name=name, given=given: terms.node(name, [x], x.shape, **given),
-        )  # type: ignore[misc]
+        yield functools.partial(_FUNCTIONS[name], **given), functools.partial(_applied, name, given)
+
+
+def _applied(name: str, options: dict[str, Any], x: Term) -> Term:
+    return terms.node(name, [x], x.shape, **options)
 
 
 def _count(result: Term, source: Term) -> int:

@@ -16,8 +16,10 @@ from jaxops._src.lite.conversion.views import View
 
 
 def aligned(function: Callable[..., Term], *views: View) -> View:
-    """`function` of the views' terms, in the layout of the largest."""
-    lead = max(views, key=lambda view: (not view.is_constant, math.prod(view.term.shape)))
+    """`function` of the views' terms, in the layout of the largest, or else of the newest."""
+    lead = max(
+        views, key=lambda view: (not view.is_constant, math.prod(view.term.shape), view.term.number)
+    )
     shape = np.broadcast_shapes(*(view.shape for view in views))
     lead = lead._replace(shape=shape)
     layout = lead.layout_with(axis for view in views for axis in view.axes)

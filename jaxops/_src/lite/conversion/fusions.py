@@ -55,7 +55,7 @@ def _into_weights(term: Term, is_alone: IsAlone) -> Term | None:
         return None
     place = 3 if layer.op == "transpose_conv" else 2
     arguments = [*layer.args, None][: place + 1]
-    weights, bias = arguments[1], arguments[place]
+    weights, bias = layer.args[1], arguments[place]
     vector = _per_output(chain, found[1])
     if vector is None or not np.isfinite(vector).all() or (bias is not None and bias.value is None):
         return None
@@ -133,7 +133,7 @@ def _reshape(term: Term, is_alone: IsAlone) -> Term | None:
     return None
 
 
-REWRITES = [
+REWRITES: list[patterns.Rewrite] = [
     *patterns.REWRITES,
     _into_weights,
     _shift_last,

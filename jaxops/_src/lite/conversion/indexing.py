@@ -86,12 +86,10 @@ def _gather(step: Step, x: View, indices: View) -> View | Term:
         )
         whole, place = x.filled(layout), layout.index(axis)
         shape = (*whole.shape[:place], *ids.shape, *whole.shape[place + 1 :])
-        before, after = (
-            [places.get(each) for each in side] for side in (layout[:place], layout[place + 1 :])
-        )  # type: ignore[arg-type]
+        moved = [None if each is None else places.get(each) for each in layout]
         return seen_as(
             terms.node("gather", [whole, ids], shape, axis=place),
-            [*before, *outer, *after],
+            [*moved[:place], *outer, *moved[place + 1 :]],
             step.shape,
         )
 
@@ -129,7 +127,7 @@ def _by_positions(step: Step, sources: Sequence[View], moved: Rule) -> Term:
     if not ((positions >= 0) & (positions < ends[-1])).all():
         raise Unsupported("with an index out of range")
     flat = [view.merged(range(len(view.shape))) for view in sources]
-    whole = flat[0] if len(flat) == 1 else terms.node("concatenation", flat, ends[-1:], axis=0)
+    whole = flat[0] if len(flat) == 1 else terms.node("concatenation", flat, [ends[-1]], axis=0)
     return terms.node("gather", [whole, positions], step.shape)
 
 

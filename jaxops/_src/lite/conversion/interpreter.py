@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,20 +35,22 @@ _WITH_JAXPRS = {*control_flow.RULES, *marks.RULES}
 """Their rules take the operands as they are, and need no views of them."""
 
 
-def inline(jaxpr: Any, operands: Sequence[Any]) -> list[Any]:
-    """A `View` for each result, or its array if that is a constant."""
+def inline(jaxpr: Any, operands: Sequence[Any], around: tuple[Any, ...] = ()) -> list[Any]:
+    """A `View` for each result, or its array if that is a constant. It is inside those `around`."""
     constants, jaxpr = getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr)
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *operands], strict=True))
 
     def read(variable: Any) -> Any:
-        return (
-            np.asarray(variable.val, variable.aval.dtype)
-            if isinstance(variable, Literal)
-            else values[variable]
-        )
+        if isinstance(variable, Literal):
+            aval: Any = variable.aval
+            return np.asarray(variable.val, aval.dtype)
+        return values[variable]
 
     for equation in jaxpr.eqns:
-        step = Step(equation, list(map(read, equation.invars)), inline)
+        origin = (equation, *around)
+        step = Step(
+            origin, list(map(read, equation.invars)), functools.partial(inline, around=origin)
+        )
         is_constant = not any(isinstance(x, View) for x in step.values)
         results = _folded(step) if is_constant and not _has_marks(equation) else _converted(step)
         values.update(zip(equation.outvars, results, strict=True))
@@ -103,7 +106,7 @@ def _converted(step: Step) -> list[Any]:
     waiting = [x.term for x in results if isinstance(x, View)]
     while waiting:
         if (term := waiting.pop()) is not None and term.origin is None:
-            term.origin = equation
+            term.origin = step.origin
             waiting += term.args
     return results
 

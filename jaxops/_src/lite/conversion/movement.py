@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.lite.conversion import terms
+from jaxops._src.lite.conversion import resizes, terms
 from jaxops._src.lite.conversion.step import Rule, Step
 from jaxops._src.lite.conversion.terms import Term
 from jaxops._src.lite.conversion.views import View, along, seen_as, sizes
@@ -61,7 +61,7 @@ def _reshape(step: Step, x: View, *_: View) -> View:
     old, new = ([axis for axis, n in enumerate(shape) if n != 1] for shape in (x.shape, step.shape))
     if sizes(x.shape, old) == sizes(step.shape, new):
         return x.renamed(dict(zip(old, new, strict=True)), step.shape)
-    return View.of(terms.reshaped(x.filled(), step.shape))
+    return resizes.by_repetition(x, step.shape) or View.of(terms.reshaped(x.filled(), step.shape))
 
 
 def _slice(step: Step, x: View) -> View:
@@ -87,7 +87,8 @@ def _pad(step: Step, x: View, fill: View) -> View:
 
 def _joined(step: Step, parts: Sequence[View], axis: int) -> View:
     parts = [part for part in parts if part.shape[axis]]
-    layout = next((part for part in parts if not part.is_constant), parts[0]).full_layout([axis])
+    newest = max(parts, key=lambda part: (not part.is_constant, part.term.number))
+    layout = newest.full_layout([axis])
     arguments = [part.filled(layout) for part in parts]
     whole = terms.node(
         "concatenation", arguments, sizes(step.shape, layout), axis=layout.index(axis)

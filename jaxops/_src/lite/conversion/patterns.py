@@ -12,6 +12,7 @@ from jaxops._src.lite.conversion import terms
 from jaxops._src.lite.conversion.terms import Term, elementwise as each
 
 IsAlone = Callable[[Term], bool]
+Rewrite = Callable[[Term, IsAlone], Term | None]
 
 _NEUTRAL = {"add": 0, "mul": 1, "maximum": -np.inf, "minimum": np.inf}
 
@@ -170,7 +171,30 @@ def _mask(term: Term, _: IsAlone) -> Term | None:
     return flags if is_same and not term.args[1].value.any() else None
 
 
-REWRITES = [
+def _decided(term: Term, _: IsAlone) -> Term | None:
+    if term.op != "select_v2" or (flags := term.args[0].value) is None or flags.size != 1:
+        return None
+    chosen = term.args[1 if flags.item() else 2]
+    return chosen if chosen.shape == term.shape else None
+
+
+def _l2_normalization(term: Term, _: IsAlone) -> Term | None:
+    if not (
+        is_plain(term, "mul")
+        and term.args[1].op == "rsqrt"
+        and (total := term.args[1].args[0]).op == "sum"
+    ):
+        return None
+    x = term.args[0]
+    is_by_rows = total.shape == (*x.shape[:-1], 1) and _root_of(total.args[0]) is x
+    return (
+        terms.node("l2_normalization", [x], x.shape) if is_by_rows and len(x.shape) <= 4 else None
+    )
+
+
+REWRITES: list[Rewrite] = [
+    _decided,
+    _l2_normalization,
     _mask,
     _constant_last,
     _neutral,

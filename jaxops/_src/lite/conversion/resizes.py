@@ -1,4 +1,4 @@
-"""`jax.image.resize` is a product with a matrix, or a gather, along each axis. LiteRT has kernels."""
+"""LiteRT's resizes, found in the matrix products and gathers of `jax.image.resize`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from jaxops._src.image import resize
 from jaxops._src.image.resampling import Grid
 from jaxops._src.lite.conversion import terms
-from jaxops._src.lite.conversion.terms import Unsupported
+from jaxops._src.lite.conversion.terms import Shape, Unsupported
 from jaxops._src.lite.conversion.views import View, seen_as, sizes
 
 
@@ -33,6 +33,28 @@ def by_indices(x: View, axis: int, indices: np.ndarray) -> View | None:
         if is_image and np.array_equal(indices, nearest)
         else None
     )
+
+
+def by_repetition(x: View, shape: Shape) -> View | None:
+    """`x` in `shape`, if that only merges one axis that is broadcast into the one before it."""
+    broadcast = [axis for axis, n in enumerate(x.shape) if n != 1 and axis not in x.axes]
+    if (
+        len(broadcast) != 1
+        or len(shape) != 4
+        or x.term.info.type != "float32"
+        or broadcast[0] not in (2, 3)
+    ):
+        return None
+    (axis,) = broadcast
+    before, count, after = (
+        x.shape[: axis - 1],
+        x.shape[axis - 1] * x.shape[axis],
+        x.shape[axis + 1 :],
+    )
+    if shape != (*before, count, *after):
+        return None
+    smaller = x.renamed([each - (each > axis) for each in range(5)], (*x.shape[:axis], *after))
+    return _resized("resize_nearest_neighbor", smaller, axis - 1, count)
 
 
 def _resized(op: str, x: View, axis: int, count: int) -> View | None:

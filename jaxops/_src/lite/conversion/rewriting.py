@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jaxops._src.lite.conversion import curves, fusions, patterns, terms
+from jaxops._src.lite.conversion.patterns import Rewrite
 from jaxops._src.lite.conversion.terms import Body, Term
-
-Rewrite = Callable[[Term, Callable[[Term], bool]], Term | None]
 
 # Fusing comes last, since it hides what the others look for.
 _STAGES: list[list[Rewrite]] = [[], [curves.recognized], patterns.REWRITES, fusions.REWRITES]

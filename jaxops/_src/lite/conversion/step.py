@@ -17,14 +17,19 @@ Rule = Callable[..., Any]
 
 
 class Step(NamedTuple):
-    """`values` are the operands as they are: a `View`, or the array of a constant.
+    """`origin` has the equation, and then those that it is inside.
 
+    `values` are the operands as they are: a `View`, or the array of a constant.
     `inline(jaxpr, values)` converts another jaxpr, and gives its results in that form too.
     """
 
-    equation: Any
+    origin: tuple[Any, ...]
     values: Sequence[Any]
     inline: Callable[[Any, Sequence[Any]], list[Any]]
+
+    @property
+    def equation(self) -> Any:
+        return self.origin[0]
 
     @property
     def params(self) -> Any:

@@ -27,8 +27,8 @@ class Unsupported(Exception):
 class Term:
     """`op` is a builtin's name, or else `INPUT`, `CONSTANT`, `RESULT`, or what LiteRT lacks.
 
-    A builtin with several outputs describes them in `results`, and a `RESULT` picks one. `origin` is
-    the equation that it comes from. A term's `number` is higher than those of its arguments.
+    A builtin with several outputs describes them in `results`, and a `RESULT` picks one. `origin`
+    is that of the step that made it. A term's `number` is higher than those of its arguments.
     """
 
     op: str

@@ -1,8 +1,8 @@
 """An array of the jaxpr as a view of a term.
 
 A view transposes, broadcasts, and adds or drops axes of size 1, and none of that costs an operator.
-Most rules work on the term as it lies. So a network with its channels first is transposed once, ahead
-of its first convolution, and a bias is never broadcast.
+Most rules work on the term as it lies. So a network with its channels first is transposed once,
+ahead of its first convolution, and a bias is never broadcast.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ Layout = Sequence[int | None]
 
 
 class View(NamedTuple):
-    """Axes of the array that `layout` lacks are broadcast. It names only those of a size above 1."""
+    """`layout` names only axes of a size above 1. Those that it lacks are broadcast."""
 
     term: Term
     layout: Layout
@@ -72,7 +72,7 @@ class View(NamedTuple):
 
     def laid_out(self, layout: Layout) -> Term:
         """The term in `layout`, where an axis that is broadcast has the size 1."""
-        shape = [self.shape[axis] if axis in self.axes else 1 for axis in layout]  # type: ignore[index]
+        shape = sizes(self.shape, [axis if axis in self.axes else None for axis in layout])
         wanted = [self.layout.index(axis) for axis in layout if axis in self.axes]
         if wanted == sorted(wanted):
             return terms.reshaped(self.term, shape)
@@ -102,13 +102,11 @@ class View(NamedTuple):
         layout = self.full_layout(spatial)
         if len(layout) == 4 and set(spatial) <= set(layout[1:3]):
             return layout
-        others: list[int | None] = [
-            a for a in layout if a not in (None, *spatial) and self.shape[a] != 1
-        ]  # type: ignore[index]
+        others = [a for a in layout if a is not None and a not in spatial and self.shape[a] != 1]
         inside = [*self.sorted(spatial)]
         if len(others) + len(inside) > 4:
             raise Unsupported("over more than 4 axes")
-        outer = [None] * (4 - len(inside) - max(len(others), 1)) + others
+        outer = [*[None] * (4 - len(inside) - max(len(others), 1)), *others]
         return [*outer[: 3 - len(inside)], *inside, others[-1] if others else None]
 
 

@@ -62,4 +62,5 @@ def between(
 def _error(got: Any, want: Any) -> float:
     got, want = (np.asarray(x, np.float64).ravel() for x in (got, want))
     is_kept = want > -1e8  # Not what a mask has hidden.
-    return float(np.linalg.norm((got - want)[is_kept]) / max(np.linalg.norm(want[is_kept]), 1e-30))
+    difference, size = (float(np.linalg.norm(x[is_kept])) for x in (got - want, want))
+    return difference / max(size, 1e-30)

@@ -15,55 +15,9 @@ from jaxops._src.lite.graph import ABSENT, Graph, Node
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.quantizing.plan import Plan
 from jaxops._src.lite.tensor_info import TensorInfo
-from jaxops._src.lite.tuning import DECODERS
 
 SUFFIX = "/quantized"
 """Of the name of a tensor that has a float form too."""
-
-
-def prepared(graph: Graph) -> Graph:
-    """With a plain constant for each use of a float one, also of one that nodes decode."""
-    tensors, nodes = list(graph.tensors), []
-
-    def own(index: int) -> int:
-        if index == ABSENT or tensors[index].constant is None or tensors[index].type != "float32":
-            return index
-        tensors.append(tensors[index]._replace(sparsity=None))
-        return len(tensors) - 1
-
-    for node in graph.nodes:
-        if (
-            node.builtin.name in DECODERS
-            and (source := tensors[node.inputs[0]]).constant is not None
-        ):
-            (index,) = node.outputs
-            values = (
-                stored.real_weights(source) if tensors[index].type == "float32" else source.constant
-            )
-            tensors[index] = tensors[index]._replace(constant=values)
-        else:
-            options = {
-                key: prepared(x) if isinstance(x, Graph) else x for key, x in node.options.items()
-            }
-            node = node._replace(inputs=tuple(map(own, node.inputs)), options=options)
-            nodes.append(_with_kernel(node, tensors))
-    return dataclasses.replace(graph, tensors=tensors, nodes=nodes)
-
-
-def _with_kernel(node: Node, tensors: list[TensorInfo]) -> Node:
-    """The same by a builtin that has an integer kernel. It may add to `tensors`."""
-    if node.builtin.name == "square":
-        return node._replace(
-            builtin=BUILTINS["mul"], inputs=node.inputs * 2, options={"activation": "NONE"}
-        )
-    if node.builtin.name == "cast" and [tensors[i].type for i in (*node.inputs, *node.outputs)] == [
-        "bool",
-        "float32",
-    ]:
-        tensors += [TensorInfo("", (), "float32", constant=np.array(x, np.float32)) for x in (1, 0)]
-        inputs = *node.inputs, len(tensors) - 2, len(tensors) - 1
-        return node._replace(builtin=BUILTINS["select_v2"], inputs=inputs, options={})
-    return node
 
 
 def quantized(graph: Graph, plan: Plan, edges: str, runtime: str) -> Graph:
@@ -117,7 +71,8 @@ class _Writer:
         edges = plan.integer_type if is_integer else "float32"
         outputs = [
             self._defined(
-                index, is_integer and plan.fixed_params(graph, index) or self._params(index, edges)
+                index,
+                (is_integer and plan.fixed_params(graph, index)) or self._params(index, edges),
             )
             for index in node.outputs
         ]
