@@ -35,6 +35,7 @@ GROUPS = (
     "examples",
     "checkpoints",
     "lite",
+    "saved_model",
     "summary",
     "logging",
     "overhead",

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         quantization as quantization,
         random as random,
         raw_ops as raw_ops,
+        saved_model as saved_model,
         signal as signal,
         sparse as sparse,
         state as state,

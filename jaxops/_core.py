@@ -315,6 +315,7 @@ from jaxops._src.state.table_ops import (
     lookup_table_find as lookup_table_find,
     lookup_table_import as lookup_table_import,
     lookup_table_insert as lookup_table_insert,
+    lookup_table_remove as lookup_table_remove,
     lookup_table_size as lookup_table_size,
     mutable_dense_hash_table as mutable_dense_hash_table,
     mutable_hash_table as mutable_hash_table,

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -56,3 +57,14 @@ def test_the_exported_digits_network_has_the_interpreters_logits(tmp_path):
     assert int8 >= real - 0.005
     assert int4 >= real - 0.015
     assert result.stdout.endswith("logits that differ from JAX's: 0 of 9000\n")
+
+
+def test_a_saved_model_becomes_an_int8_file_without_tensorflow(tmp_path, monkeypatch):
+    for name in ("tensorflow", "keras"):
+        (tmp_path / f"{name}.py").write_text(f"raise SystemExit('{name} was imported')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    result = run_example("saved_model_to_litert.py", "--output", tmp_path / "out")
+    assert result.returncode == 0, result.stderr
+    loaded, tuned, int8 = map(float, re.findall(r"test accuracy (\S+)", result.stdout))
+    assert loaded < 0.6 < 0.97 < tuned <= int8 + 0.005
+    assert result.stdout.endswith("logits that differ from JAX's: 0 of 4500\n")

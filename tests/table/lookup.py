@@ -132,6 +132,12 @@ ENTRIES = [
         refused=[_NO_TABLE, Refusal(dict(Tkeys=np.int64), "are not those of")],
     ),
     Entry(
+        "LookupTableRemoveV2",
+        lambda d: dict(table_handle=_table(d), keys=np.int32([1, 9])),
+        empty=dict(keys=np.int32([])),
+        refused=[_NO_TABLE],
+    ),
+    Entry(
         "LookupTableSizeV2",
         lambda d: dict(table_handle=_table(d)),
         empty=lambda d: dict(table_handle=_table(d).clear()),

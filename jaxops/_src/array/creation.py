@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -65,7 +66,13 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
 
 @op("ZerosLike", strings=("x",))
 def zeros_like(x: TensorLike) -> jax.Array:
-    """Zeros, or empty strings, in the shape and type of `x`."""
+    """Zeros, or empty strings, in the shape and type of `x`, or of each element of a list."""
+    return zeroed(x)
+
+
+@functools.singledispatch
+def zeroed(x: Any) -> Any:
+    """`zeros_like`, for which a container registers its own form."""
     return jnp.zeros_like(convert.tensor(x, "x"))
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxops._src.base import convert, symbolic
+from jaxops._src.base import convert, strings, symbolic
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import as_jax
@@ -16,7 +17,9 @@ from jaxops._src.base.tracing import as_jax
 
 @op("Identity", strings=("input",), symbolic=symbolic.moved)
 def identity(input: TensorLike) -> jax.Array:
-    """`input` as an array. It may share the buffer of `input`."""
+    """`input` as an array, which may share its buffer. A `TensorList` or its like stays one."""
+    if strings.is_container(input) and not symbolic.holds(input):
+        return cast(jax.Array, input)
     return as_jax(convert.tensor(input, "input"))
 
 

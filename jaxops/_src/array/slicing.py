@@ -12,10 +12,10 @@ from jax import lax
 
 from jaxops._src.array.strided_index import Span, strided_index
 from jaxops._src.base import convert, dtypes, halves, indexing, raw, static, symbolic
-from jaxops._src.base.checks import require
+from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import evaluated_if_concrete, on_host
+from jaxops._src.base.tracing import TracedArgumentError, evaluated_if_concrete, is_traced, on_host
 
 
 class _Window(NamedTuple):
@@ -82,7 +82,8 @@ def strided_slice(
 ) -> jax.Array:
     """A NumPy index, whose entry `i` is `begin[i]:end[i]:strides[i]` unless a mask has bit `i`.
 
-    The index is static, and counts from the end where it is negative, as in Python.
+    The index counts from the end where it is negative, as in Python. It is static, except in an
+    index of only integers, `:`, `...` and `None`. A traced integer out of range reads NaN, or 0.
 
     | bit in | makes the entry |
     |---|---|
@@ -97,6 +98,9 @@ def strided_slice(
     """
     array = convert.tensor(input, "input")
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    if is_traced(*symbolic.leaves((begin, end))):
+        array, begin = _at_traced_integers(array, begin, *masks)
+        end = begin
     window = _Window.of(array.shape, begin, end, strides, *masks)
     return evaluated_if_concrete(_read, array, window=window)
 
@@ -146,6 +150,26 @@ def tensor_strided_slice_update(
     if convert.broadcast_shape(value=values.shape, slice=window.shape) != (*spare, *window.shape):
         raise ValueError(f"value of shape {values.shape} does not broadcast to {window.shape}")
     return _write(array, values.reshape(values.shape[len(spare) :]), window=window)
+
+
+def _at_traced_integers(x: Any, begin: Any, *masks: int) -> tuple[Any, list[int]]:
+    """`x` with only the place that each integer of the index picks, and the index that is left."""
+    starts = jnp.asarray(convert.tensor(begin, "begin", dtypes.INTEGER, rank=1))
+    open_starts, open_stops, ellipses, new_axes, shrunk = (
+        static.integer(mask, "each mask") for mask in masks
+    )
+    known = open_starts & open_stops | ellipses | new_axes | shrunk
+    if ~known % 2 ** len(starts):
+        raise TracedArgumentError("the bounds of a range must be static, got traced values")
+    entries = [entry for entry in range(len(starts)) if not (new_axes & ~ellipses) >> entry & 1]
+    for place, entry in enumerate(entries):
+        if (shrunk & ~ellipses) >> entry & 1:
+            axis = static.axis(place - len(entries) * bool(ellipses % 2**entry), "axis", x.ndim)
+            index = starts[entry : entry + 1].astype(int)
+            index = jnp.where(index < 0, index + x.shape[axis], index)
+            require_in_range("index", index, x.shape[axis])
+            x = indexing.read_along(jnp.asarray(x), index, axis)
+    return x, [0] * len(starts)
 
 
 @kernel

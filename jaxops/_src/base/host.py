@@ -12,14 +12,16 @@ import numpy as np
 
 from jaxops._src.base import dtypes, strings
 from jaxops._src.base.routes import Function
-from jaxops._src.base.tracing import is_traced, is_tracing
+from jaxops._src.base.tracing import TracedArgumentError, is_traced, is_tracing
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
 
 
 def require_untraced(value: Any, name: str) -> None:
     if is_traced(*jax.tree.leaves(value)):
-        raise TypeError(f"{name} is traced, and this op runs on the host; call it outside jit")
+        raise TracedArgumentError(
+            f"{name} is traced, and this op runs on the host; call it outside jit"
+        )
 
 
 def require_no_trace() -> None:

@@ -11,7 +11,7 @@ from jaxops._src.base import dtypes, ieee, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.declaration import outputs
 from jaxops._src.base.errors import current_op
-from jaxops._src.base.tracing import array_module, is_traced, on_host
+from jaxops._src.base.tracing import TracedSizeError, array_module, is_traced, on_host
 
 
 @outputs
@@ -34,7 +34,7 @@ def optional_size(size: Any) -> int | None:
 def known_count(count: Any, keyword: str = "size") -> int:
     """`count` as an `int`, for a result that must have exactly that size."""
     if is_traced(count):
-        raise ValueError(
+        raise TracedSizeError(
             "the size of the result depends on traced values; "
             f"call {current_op().function} with {keyword}="
         )

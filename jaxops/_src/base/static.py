@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base import dtypes, symbolic
-from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.tracing import TracedArgumentError, is_traced
 
 
 def integer(value: Any, name: str, low: int | None = None, high: int | None = None) -> int:
@@ -89,7 +89,7 @@ def dtype(value: Any, name: str, kind: dtypes.Kind) -> np.dtype:
 
 def require_concrete(value: Any, name: str) -> None:
     if type(value) is not int and is_traced(*symbolic.leaves(value)):
-        raise TypeError(
+        raise TracedArgumentError(
             f"{name} must be static, got a traced value; close over it or use static_argnames"
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxops._src.base.routes import Arguments, Function, Route, routed
 from jaxops._src.base.symbolic import Sizes
-from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.tracing import TracedArgumentError, is_traced
 
 # No index or count has this type, so a result's arrays of it are the ones to turn back.
 _CODE = np.dtype(np.uint32)
@@ -65,7 +65,9 @@ def route(parameters: tuple[str, ...]) -> Route:
 
 def _with_codes(function: Callable[..., Any], operands: Arguments, others: Arguments) -> Any:
     if is_traced(*jax.tree.leaves((operands, others))):
-        raise TypeError("strings live on the host, so no argument beside them can be traced")
+        raise TracedArgumentError(
+            "strings live on the host, so no argument beside them can be traced"
+        )
     codes, table = _encoded({name: _normalized(value, name) for name, value in operands.items()})
     with jax.core.eval_context():
         result = function(**codes, **others)
@@ -75,14 +77,15 @@ def _with_codes(function: Callable[..., Any], operands: Arguments, others: Argum
 def _normalized(value: Any, name: str) -> Any:
     if isinstance(value, list | tuple) and not all(isinstance(v, str | bytes) for v in value):
         return [_normalized(item, name) for item in value]
-    if not _is_container(value):
+    if not is_container(value):
         return as_text(value, name)
     if not holds_text(value):
         raise TypeError(f"{name} must hold strings, as another operand does; got {value.dtype}")
     return value
 
 
-def _is_container(value: Any) -> bool:
+def is_container(value: Any) -> bool:
+    """Whether `value` is a pytree with a dtype, such as a list of tensors or a sparse tensor."""
     return hasattr(value, "dtype") and not jax.tree_util.all_leaves([value])
 
 

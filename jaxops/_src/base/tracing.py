@@ -20,6 +20,18 @@ MOST_KEPT_STATIC = 64
 """The most elements of an integer result that a trace keeps static."""
 
 
+class NeedsValues(Exception):
+    """Marks the errors of calls that are right, but only with concrete arguments."""
+
+
+class TracedArgumentError(TypeError, NeedsValues):
+    pass
+
+
+class TracedSizeError(ValueError, NeedsValues):
+    pass
+
+
 def is_traced(*values: Any) -> bool:
     for value in values:  # noqa: SIM110 (a generator would cost every eager call 0.3 µs)
         if isinstance(value, Tracer):

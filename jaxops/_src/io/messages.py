@@ -10,12 +10,13 @@ from typing import Any
 from jaxops._src.base.extras import import_extra
 
 
-def declared(**messages: Mapping[str, tuple[int, str]]) -> Any:
+def declared(*imported: Any, **messages: Mapping[str, tuple[int, str]]) -> Any:
     """A namespace with a proto3 class for each message, given as `{field: (number, type)}`.
 
     A type is a scalar such as `int64` or another of the messages, alone or after `repeated`,
     `oneof` (a message has one such group, `kind`) or `map` (from strings). Each call has a
-    descriptor pool to itself, so its names cannot clash with those of another library.
+    descriptor pool to itself, so its names cannot clash with those of another library. It may
+    use the `imported` message classes, by their full names.
     """
     file = _protobuf("descriptor_pb2").FileDescriptorProto(name="jaxops.proto", syntax="proto3")
     for name, fields in messages.items():
@@ -23,6 +24,9 @@ def declared(**messages: Mapping[str, tuple[int, str]]) -> Any:
         for field, (number, declaration) in fields.items():
             _add_field(message, field, number, declaration)
     pool = _protobuf("descriptor_pool").DescriptorPool()
+    for each in imported:
+        _add_file(pool, each.DESCRIPTOR.file)
+        file.dependency.append(each.DESCRIPTOR.file.name)
     pool.Add(file)
     class_of = _protobuf("message_factory").GetMessageClass
     return types.SimpleNamespace(
@@ -54,6 +58,12 @@ def drop_unknown_fields(message: Any) -> bool:
     size = message.ByteSize()
     message.DiscardUnknownFields()
     return len(message.SerializeToString()) != size
+
+
+def _add_file(pool: Any, file: Any) -> None:
+    for each in file.dependencies:
+        _add_file(pool, each)
+    pool.AddSerializedFile(file.serialized_pb)
 
 
 def _add_field(message: Any, name: str, number: int, declaration: str) -> None:

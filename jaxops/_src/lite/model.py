@@ -15,6 +15,7 @@ import numpy as np
 from jaxops._src.base import files, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.base.text import table
 from jaxops._src.lite import cutting, layer, marking, reading, tuning, writing
 from jaxops._src.lite.batching import bare_if_one
 from jaxops._src.lite.graph import Graph
@@ -24,7 +25,6 @@ from jaxops._src.lite.quantizing import errors, preparation, ranges, rewriting
 from jaxops._src.lite.quantizing.errors import LayerErrors
 from jaxops._src.lite.quantizing.plan import Plan
 from jaxops._src.lite.state import State
-from jaxops._src.lite.text import table
 
 
 class TensorDescription(NamedTuple):

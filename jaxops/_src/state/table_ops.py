@@ -139,6 +139,12 @@ def lookup_table_insert(table_handle: HashTable, keys: Any, values: TensorLike) 
     return container.operand(table_handle, "table_handle", HashTable).insert(keys, values)
 
 
+@op("LookupTableRemoveV2", kind="container")
+def lookup_table_remove(table_handle: HashTable, keys: Any) -> HashTable:
+    """The table without these keys: `HashTable.remove`."""
+    return container.operand(table_handle, "table_handle", HashTable).remove(keys)
+
+
 @op("LookupTableImportV2", kind="container")
 def lookup_table_import(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
     """The table with these entries in place of its own. A `hash_table` is initialized by them."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, raw, sizes, static, symbolic
@@ -26,7 +25,7 @@ class ConcatenatedArray(NamedTuple):
 
 
 def _latest(handle: Any, flow_in: Any) -> Any:
-    """A write returns the new array in place of a flow, so ported code passes it on as one."""
+    """A flow is the array as it is by then, so a loop can carry it as TensorFlow's loops do."""
     return flow_in if isinstance(flow_in, TensorList) else handle
 
 
@@ -35,7 +34,7 @@ def _latest_of_dtype(handle: Any, flow_in: Any, dtype: Any) -> Any:
 
 
 def _with_flow(*names: str) -> raw.Returns:
-    return raw.Returns(names, lambda handle: (handle, jnp.zeros((), np.float32)))
+    return raw.Returns(names, lambda array: (array, array))
 
 
 _HANDLE = raw.keywords("handle", "flow_in", build=_latest)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxops._src.array.creation import zeroed
 from jaxops._src.base import convert, dtypes, programs, pytrees, sizes, static, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
@@ -221,7 +222,7 @@ class TensorList(container.Fallible):
         message = "element {} was never set, and its length is unknown"
         require(lambda _, length: length >= 0, message, np.arange(self.capacity), lengths)
         elements, total = self.elements, on_host(lengths).sum()
-        if _is_blank(self):
+        if is_blank(self):
             elements = list_buffer.fitted(elements, (1, *shape[1:]))
         if size is not None:
             sizes.require_room(total, size)
@@ -275,7 +276,7 @@ class TensorList(container.Fallible):
         _require_resizable(self)
         convert.require_same_dtype(list=self, other=container.operand(other, "other", TensorList))
         merged(self.element_shape, other.element_shape, "the other list's elements")
-        common = self.common_shape if _is_blank(other) else _common_shape(self, other.common_shape)
+        common = self.common_shape if is_blank(other) else _common_shape(self, other.common_shape)
         return container.changed(
             self,
             ~other.failed,
@@ -286,6 +287,11 @@ class TensorList(container.Fallible):
             size=as_jax(on_host(self.size) + on_host(other.size)),
             common_shape=common,
         )
+
+
+@zeroed.register
+def _zeroed(items: TensorList) -> TensorList:
+    return replaced(items, elements=jnp.zeros_like(items.elements))
 
 
 def as_elements(items: TensorList, value: Any, name: str) -> Tensor:
@@ -351,7 +357,7 @@ def written(
     )
 
 
-def _is_blank(items: TensorList) -> bool:
+def is_blank(items: TensorList) -> bool:
     """Whether the slots still lack a shape, for want of a first element."""
     return items.elements.ndim == 1 and items.common_shape != ()
 
@@ -361,7 +367,7 @@ def _common_shape(items: TensorList, new: PartialShape) -> PartialShape:
     merged(items.element_shape, new, "each element")
     if items.is_uniform and not is_full(new):
         raise ValueError("the elements must have identical shapes, but differ in length")
-    if _is_blank(items) or new == items.common_shape:
+    if is_blank(items) or new == items.common_shape:
         return new
     allowed = items.common_shape if items.is_uniform else of_any_length(items.common_shape)
     merged(allowed, new, "each element")
@@ -373,7 +379,7 @@ def _shape_at(items: TensorList, indices: Any, element_shape: ElementShape) -> t
     hint = partial_shapes.parsed(element_shape, "element_shape")
     shape = merged(hint, items.element_shape, "the elements")
     is_settled = is_full(items.common_shape)
-    if _is_blank(items) or (is_settled and partial_shapes.agree(shape, items.common_shape)):
+    if is_blank(items) or (is_settled and partial_shapes.agree(shape, items.common_shape)):
         return _require_known(merged(shape, items.common_shape, "the elements"))
     shape = merged(shape, of_any_length(items.common_shape), "the elements")
     if is_traced(indices, items.lengths):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxops._src.base.text import table
 from jaxops._src.lite.program import Program
 from jaxops._src.lite.quantizing.rewriting import SUFFIX
-from jaxops._src.lite.text import table
 
 
 class LayerErrors(dict[str, float]):
