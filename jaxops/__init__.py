@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         math as math,
         nn as nn,
         quantization as quantization,
+        ragged as ragged,
         random as random,
         raw_ops as raw_ops,
         signal as signal,

@@ -4,6 +4,7 @@ from jaxops._src.io.sparse_serialization import deserialize_sparse
 from jaxops._src.sparse.aggregation import aggregate
 from jaxops._src.sparse.builders import diags, eye
 from jaxops._src.sparse.conversion import sparse_reorder, sparse_to_dense
+from jaxops._src.sparse.counting import sparse_bincount
 from jaxops._src.sparse.cross import sparse_cross
 from jaxops._src.sparse.embedding import embedding_lookup_sparse
 from jaxops._src.sparse.empty_rows import (
@@ -29,6 +30,7 @@ from jaxops._src.sparse.segments import (
     sparse_segment_sqrt_n_grad,
     sparse_segment_sqrt_n_with_num_segments,
     sparse_segment_sum,
+    sparse_segment_sum_grad,
     sparse_segment_sum_with_num_segments,
 )
 from jaxops._src.sparse.sets import (
@@ -77,6 +79,7 @@ from jaxops._src.state.tensors_map import (
     add_sparse_to_tensors_map,
     take_many_sparse_from_tensors_map,
 )
+from jaxops._src.strings.crossing import sparse_cross_hashed, sparse_cross_joined
 
 __all__ = [
     "AddGradients",
@@ -109,9 +112,12 @@ __all__ = [
     "sparse_accumulator_take_gradient",
     "sparse_add",
     "sparse_add_grad",
+    "sparse_bincount",
     "sparse_concat",
     "sparse_conditional_accumulator",
     "sparse_cross",
+    "sparse_cross_hashed",
+    "sparse_cross_joined",
     "sparse_dense_cwise_add",
     "sparse_dense_cwise_div",
     "sparse_dense_cwise_mul",
@@ -131,6 +137,7 @@ __all__ = [
     "sparse_segment_sqrt_n_grad",
     "sparse_segment_sqrt_n_with_num_segments",
     "sparse_segment_sum",
+    "sparse_segment_sum_grad",
     "sparse_segment_sum_with_num_segments",
     "sparse_slice",
     "sparse_slice_grad",

@@ -18,9 +18,19 @@ from jaxops._src.strings.joining import (
 from jaxops._src.strings.numbers import to_number
 from jaxops._src.strings.regex import regex_full_match, regex_replace
 from jaxops._src.strings.splitting import string_split
-from jaxops._src.strings.unicode import unicode_script, unicode_transcode
+from jaxops._src.strings.unicode import (
+    CodePoints,
+    CodePointsWithOffsets,
+    unicode_decode,
+    unicode_decode_with_offsets,
+    unicode_encode,
+    unicode_script,
+    unicode_transcode,
+)
 
 __all__ = [
+    "CodePoints",
+    "CodePointsWithOffsets",
     "NGrams",
     "fingerprint",
     "join",
@@ -39,6 +49,9 @@ __all__ = [
     "to_hash_bucket_fast",
     "to_hash_bucket_strong",
     "to_number",
+    "unicode_decode",
+    "unicode_decode_with_offsets",
+    "unicode_encode",
     "unicode_script",
     "unicode_transcode",
     "unsorted_segment_join",

@@ -19,6 +19,14 @@ def pixels_of(contents):
     return np.asarray(Image.open(io.BytesIO(np.asarray(contents, object).item())))
 
 
+def ragged_parts(result):
+    """TensorFlow's ragged tensors, which share their rows, as the splits and each one's values."""
+    if hasattr(result, "_fields"):
+        return list(result)
+    tensors = result if isinstance(result, tuple) else [result]
+    return [tensors[0].row_splits, *(tensor.values for tensor in tensors)]
+
+
 STRINGS = {
     **each("fingerprint strip encode_base64", Call(WORDS)),
     **each("to_hash_bucket to_hash_bucket_fast", Call(WORDS, 100)),
@@ -32,6 +40,16 @@ STRINGS = {
     "substr": [Call(WORDS, 0, 1)],
     "to_hash_bucket_strong": [Call(WORDS, 100, [1, 2])],
     "to_number": [Call(["1", "2.5"])],
+    **each(
+        "unicode_decode unicode_decode_with_offsets",
+        Call(WORDS[1], "UTF-8").seen_as(ragged_parts),
+        Call(WORDS, "UTF-8").refused("must have rank 1"),
+        Call("é", "UTF-8").refused("must have rank 1"),
+    ),
+    "unicode_encode": [
+        Call([[104, 105]], "UTF-8").refused("input_splits"),
+        Call([104, 105], "UTF-8", "replace").refused("input_splits must be of an integer type"),
+    ],
     "unicode_script": [Call([65, 0x3B1])],
     "unicode_transcode": [Call(WORDS, "UTF-8", "UTF-16-BE")],
     "unsorted_segment_join": [Call(WORDS, [1, 1], 2)],

@@ -141,6 +141,10 @@ def transcode(f):
     )
 
 
+def decode(f):
+    return {name: value for name, value in transcode(f).items() if name != "output_encoding"}
+
+
 DRAWS = [
     ("StringLength", lambda f: dict(input=f.strings(3), unit=f.pick(*UNITS))),
     (
@@ -186,6 +190,7 @@ DRAWS = [
     ("AsString", as_string),
     ("StringFormat", string_format),
     ("UnicodeTranscode", transcode),
+    ("UnicodeDecodeWithOffsets", decode),
 ]
 
 

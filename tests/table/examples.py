@@ -17,7 +17,11 @@ ROWS = [
     dict(point=[0.0, 3.0], steps=[5, 6], counts=[8, 9]),
     dict(point=[4.0, 5.0], ids=[0], name=b"\0\xff"),
 ]
-SEQUENCES = [dict(x=[[1.0, 2.0], [3.0, 4.0]], words=[["a", "b"], ["c"]]), dict(words=[["d"]]), {}]
+SEQUENCES = [
+    dict(x=[[1.0, 2.0], [3.0, 4.0]], words=[["a", "b"], ["c"]], ids=[[1], np.int64([])]),
+    dict(words=[["d"]], ids=[[2, 3]]),
+    {},
+]
 
 
 def strings(*items):
@@ -56,6 +60,14 @@ def sequence_features():
         feature_list_dense_types=[F32],
         feature_list_dense_shapes=[[2]],
     )
+
+
+def ragged_features(prefix, **types):
+    return {
+        f"{prefix}_ragged_keys": strings(*map(str.encode, types)),
+        f"{prefix}_ragged_value_types": list(types.values()),
+        f"{prefix}_ragged_split_types": [np.dtype(np.int32), I64][: len(types)],
+    }
 
 
 def one(record):
@@ -119,7 +131,12 @@ ENTRIES = [
         lambda _: dict(serialized=records(), names=strings()) | features(),
         dict(serialized=strings()),
         *BATCH_REFUSALS,
-        variants=[lambda _: dict(serialized=records(ROWS * 10))],
+        variants=[
+            lambda _: dict(serialized=records(ROWS * 10)),
+            lambda _: {
+                k: [one(key) for key in features()[k]] for k in ("sparse_keys", "dense_keys")
+            },
+        ],
     ),
     host(
         "ParseExampleV2",
@@ -153,10 +170,33 @@ ENTRIES = [
         Refusal(dict(Ncontext_dense=2), "Ncontext_dense must be the number of keys"),
     ),
     host(
+        "ParseSequenceExampleV2",
+        lambda _: (
+            dict(serialized=sequence_records(), debug_name=strings(), Ncontext_sparse=1)
+            | dict(Nfeature_list_sparse=1, Nfeature_list_dense=1)
+            | sequence_features()
+            | dict(feature_list_dense_missing_assumed_empty=np.array([True]))
+            | ragged_features("context", counts=I64)
+            | ragged_features("feature_list", ids=I64, absent=F32)
+        ),
+        lambda _: dict(serialized=sequence_records()[2:]),
+        Refusal(dict(feature_list_dense_missing_assumed_empty=[False]), "'x' of example 1 is miss"),
+        Refusal(dict(feature_list_dense_missing_assumed_empty=[]), "lists of one length"),
+        Refusal(dict(context_ragged_split_types=[F32]), "each split type must be int32 or int64"),
+        variants=[
+            lambda _: (
+                dict(serialized=one(sequence_records()[0]))
+                | ragged_features("context")
+                | ragged_features("feature_list")
+            )
+        ],
+    ),
+    host(
         "ParseSingleSequenceExample",
         lambda _: dict(serialized=one(sequence_records()[0]), debug_name="") | sequence_features(),
         lambda _: dict(serialized=one(sequence_records()[2])),
         Refusal(dict(serialized=b"\n\5", debug_name="mine"), r"\('mine'\) is damaged"),
+        variants=[dict(debug_name=one(b""), context_dense_keys=[one(b"point")])],
     ),
     host(
         io.serialize_example,

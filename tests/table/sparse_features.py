@@ -1,7 +1,7 @@
 import numpy as np
 
 from jaxops import sparse
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 
 def _members(d, count, dtype):
@@ -70,6 +70,26 @@ def _crossed(counts=(5, 6), dtype=np.int64, widths=(2,), hashed=True, num_bucket
     return sample
 
 
+def _cross_inputs(counts=(5, 6), dtype=object, **options):
+    def sample(d):
+        given = _crossed(counts, dtype)(d)
+        return {
+            name: given[name] for name in ("indices", "values", "shapes", "dense_inputs")
+        } | options
+
+    return sample
+
+
+def _binned(shape=(3, 4), nnz=5):
+    return lambda d: dict(
+        indices=d.pattern(shape, nnz),
+        values=d.integers(0, 4, nnz),
+        dense_shape=shape,
+        size=3,
+        weights=d.normal(nnz),
+    )
+
+
 def _bags(d, nnz=7):
     """TensorFlow leaves out empty rows at the end, so the last row has an entry."""
     indices = np.concatenate([d.pattern((3, 4), max(nnz - 1, 0)), [[3, 0]]])[:nnz]
@@ -127,6 +147,44 @@ ENTRIES = [
         ],
         differentiable=False,
         widens=True,
+    ),
+    Entry(
+        "SparseCrossV2",
+        _cross_inputs(sep="/"),
+        empty=_cross_inputs((0, 6)),
+        variants=[_cross_inputs(dtype=np.int64)],
+        refused=[Refusal(dict(sep=["a", "b"]), "sep must be a single string")],
+    ),
+    Entry(
+        "SparseCrossHashed",
+        _cross_inputs(num_buckets=1000, strong_hash=True, salt=[7, -8]),
+        empty=_cross_inputs((0, 6)),
+        variants=[
+            _cross_inputs(strong_hash=False),
+            _cross_inputs(dtype=np.int64, strong_hash=False),
+            dict(values=[np.arange(5) * 2**31, -np.arange(6)], num_buckets=0),
+        ],
+        refused=[
+            Refusal(dict(salt=[1]), "salt must be two integers"),
+            Refusal(_cross_inputs(dtype=np.int64), "a dense input must hold strings"),
+            Refusal(dict(num_buckets=-1), "num_buckets must be from 0"),
+        ],
+    ),
+    Entry(
+        "SparseBincount",
+        _binned(),
+        empty=_binned(nnz=0),
+        on_host=[
+            _binned((9,)),
+            _binned((3, 2, 2)),
+            dict(values=np.int64([1, 1, -1, 2, 9]), weights=np.int64([]), binary_output=True),
+        ],
+        refused=[
+            Refusal(dict(values=np.ones(5)), "integer type"),
+            Refusal(dict(size=-1), "size must be at least 0"),
+            Refusal(dict(dense_shape=(1, 4)), "out of range for an axis of size 1", by_value=True),
+        ],
+        exempt=NO_TENSORFLOW_GRADIENT,
     ),
     Entry(
         sparse.embedding_lookup_sparse,

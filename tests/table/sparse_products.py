@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 
 def _product(a_shape, b_shape, nnz=7, dtype=np.float32, **options):
@@ -16,6 +16,7 @@ def _bags(d, count=7):
     return dict(indices=d.integers(0, 5, count), segment_ids=segment_ids)
 
 
+_SOME_ROWS = dict(indices=np.int32([4, 1, 1, 3, 4, 4, 3]))
 _BAD_IDS = [
     Refusal(dict(indices=np.arange(7)), "index 5 is out of range", by_value=True),
     Refusal(dict(indices=np.arange(7) - 2), "index -2 is out of range", by_value=True),
@@ -57,16 +58,24 @@ def _segment_entries(combiner):
         ],
         **shared,
     )
-    if combiner != "Sum":
-        yield Entry(
-            f"SparseSegment{combiner}Grad",
-            lambda d: dict(grad=d.normal(4, 3), output_dim0=5) | _bags(d),
-            empty=lambda d: _bags(d, 0),
-            variants=[lambda d: dict(grad=d.normal(4, 2, 2, dtype=np.float64))],
-            empty_differs=True,
-            beyond=[dict(segment_ids=np.arange(7) % 4)],
-            refused=_BAD_IDS,
-        )
+    gradient = Entry(
+        f"SparseSegment{combiner}Grad",
+        lambda d: dict(grad=d.normal(4, 3), output_dim0=5) | _bags(d),
+        empty=lambda d: _bags(d, 0),
+        variants=[lambda d: dict(grad=d.normal(4, 2, 2, dtype=np.float64))] * (combiner != "Sum"),
+        empty_differs=True,
+        beyond=[dict(segment_ids=np.arange(7) % 4)],
+        refused=_BAD_IDS,
+        exempt=NO_TENSORFLOW_GRADIENT,
+    )
+    yield gradient
+    yield gradient.of_version(
+        f"SparseSegment{combiner}GradV2",
+        sample=lambda d: dict(grad=d.normal(4, 3), dense_output_dim0=5) | _bags(d) | _SOME_ROWS,
+        variants=[],
+        empty_differs=False,
+        refused=[Refusal(refusal.changes, refusal.message) for refusal in _BAD_IDS],
+    )
 
 
 ENTRIES = [
@@ -127,4 +136,3 @@ ENTRIES = [
     ),
     *(entry for combiner in ("Sum", "Mean", "SqrtN") for entry in _segment_entries(combiner)),
 ]
-ENTRIES = without_tensorflow_gradient(ENTRIES, "SparseSegmentMeanGrad", "SparseSegmentSqrtNGrad")

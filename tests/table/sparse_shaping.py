@@ -51,6 +51,30 @@ def _gappy(shape=(9, 3), nnz=7, dtype=np.float32):
     )
 
 
+_FILL = Entry(
+    "SparseFillEmptyRows",
+    _gappy(),
+    empty=_gappy(nnz=0),
+    variants=[_gappy((4, 2, 3), dtype=np.int32), _gappy((2, 0), 0), _gappy((0, 3), 0)],
+    on_host=[_gappy(dtype=object), dict(indices=_UNSORTED, dense_shape=(5, 5))],
+    refused=[
+        Refusal(dict(default_value=np.ones(1, np.float32)), "default_value must be a scalar"),
+        Refusal(dict(default_value=np.int32(1)), "one dtype"),
+        Refusal(dict(default_value="x"), "a must hold strings"),
+        Refusal(dict(dense_shape=(1, 3)), "out of range for an axis of size 1", by_value=True),
+    ],
+    exact=True,
+)
+_FILL_GRADIENT = Entry(
+    "SparseFillEmptyRowsGrad",
+    lambda d: dict(reverse_index_map=d.rng.permutation(7)[:4], grad_values=d.normal(7)),
+    empty=dict(reverse_index_map=np.zeros(0, int)),
+    refused=[
+        Refusal(dict(reverse_index_map=np.arange(4, 8)), "position 7 is out", by_value=True),
+        Refusal(dict(grad_values=np.ones((7, 1))), "grad_values must have rank 1"),
+    ],
+)
+
 ENTRIES = [
     Entry(
         "SparseConcat",
@@ -126,29 +150,26 @@ ENTRIES = [
         ],
         differentiable=False,
     ),
-    Entry(
-        "SparseFillEmptyRows",
-        _gappy(),
-        empty=_gappy(nnz=0),
-        variants=[_gappy((4, 2, 3), dtype=np.int32), _gappy((2, 0), 0), _gappy((0, 3), 0)],
-        on_host=[_gappy(dtype=object), dict(indices=_UNSORTED, dense_shape=(5, 5))],
-        refused=[
-            Refusal(dict(default_value=np.ones(1, np.float32)), "default_value must be a scalar"),
-            Refusal(dict(default_value=np.int32(1)), "one dtype"),
-            Refusal(dict(default_value="x"), "a must hold strings"),
-            Refusal(dict(dense_shape=(1, 3)), "out of range for an axis of size 1", by_value=True),
+    _FILL,
+    _FILL.of_version(
+        "RaggedFillEmptyRows",
+        sample=lambda d: dict(
+            value_rowids=np.int64([0, 1, 3]), values=d.normal(3), nrows=4, default_value=d.normal()
+        ),
+        empty=dict(value_rowids=np.int64([]), values=np.float32([])),
+        variants=[],
+        on_host=[
+            lambda d: dict(
+                value_rowids=np.int64([2, 0, 2]), values=d.values(3, object), default_value="x"
+            )
         ],
-        exact=True,
-    ),
-    Entry(
-        "SparseFillEmptyRowsGrad",
-        lambda d: dict(reverse_index_map=d.rng.permutation(7)[:4], grad_values=d.normal(7)),
-        empty=dict(reverse_index_map=np.zeros(0, int)),
         refused=[
-            Refusal(dict(reverse_index_map=np.arange(4, 8)), "position 7 is out", by_value=True),
-            Refusal(dict(grad_values=np.ones((7, 1))), "grad_values must have rank 1"),
+            Refusal(dict(nrows=2), "index 3 is out of range"),
+            Refusal(dict(value_rowids=[[0]]), "value_rowids must have rank 1"),
         ],
     ),
+    _FILL_GRADIENT,
+    _FILL_GRADIENT.of_version("RaggedFillEmptyRowsGrad"),
 ]
 ENTRIES = without_tensorflow_gradient(
     ENTRIES, "SparseConcat", "SparseSliceGrad", "SparseSplit", "SparseFillEmptyRowsGrad"

@@ -59,6 +59,25 @@ REPLACE = host_entry(
     ],
 )
 
+
+def decode_entry(op, *refused):
+    return host_entry(
+        op,
+        lambda d: dict(input=words(d, 2, 3), input_encoding="UTF-8"),
+        variants=[
+            dict(
+                input="日本a".encode("shift_jis"),
+                input_encoding="shift_jis",
+                Tsplits=np.dtype(np.int32),
+            )
+        ],
+        refused=[
+            Refusal(dict(input=b"a\xff", errors="strict"), "expected utf-8, got b'a"),
+            *refused,
+        ],
+    )
+
+
 ENTRIES = [
     host_entry(
         "StringLength",
@@ -228,6 +247,28 @@ ENTRIES = [
             Refusal(dict(input_encoding="hex"), "not a known text encoding"),
             Refusal(dict(output_encoding="latin-1"), "output_encoding must be one of"),
             Refusal(dict(replacement_char=0xD800), "must not be a surrogate"),
+        ],
+    ),
+    decode_entry("UnicodeDecode"),
+    decode_entry(
+        "UnicodeDecodeWithOffsets",
+        Refusal(
+            dict(input="日本".encode("iso2022_jp"), input_encoding="iso2022_jp"), "of their own"
+        ),
+    ),
+    Entry(
+        "UnicodeEncode",
+        lambda _: dict(
+            input_values=np.int32([97, 0x1F600, -1, 0xD800, 0]),
+            input_splits=np.int64([0, 3, 3, 5]),
+            output_encoding="UTF-8",
+        ),
+        empty=dict(input_values=np.int32([]), input_splits=np.int32([0])),
+        variants=[dict(errors="ignore", output_encoding="UTF-16-BE"), dict(replacement_char=63)],
+        refused=[
+            Refusal(dict(errors="strict"), "no surrogates, got -1"),
+            Refusal(dict(input_splits=[0, 2**40]), "runs from 0 to 5"),
+            Refusal(dict(input_values=[[97]]), "must have rank 1"),
         ],
     ),
     host_entry(

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from jaxops._src.base import dtypes, host, raw, static
+from jaxops._src.base import host, raw
 from jaxops._src.base.declaration import op, version
 from jaxops._src.io import feature_arrays, messages
 from jaxops._src.io.example_format import (
@@ -17,15 +17,15 @@ from jaxops._src.io.example_format import (
     shallow_types,
     values_by_key,
 )
-from jaxops._src.io.feature_arrays import by_key, raw_outputs, unbatched
+from jaxops._src.io.feature_arrays import by_key, raw_outputs, row_splits, unbatched
 from jaxops._src.io.features import (
     Feature,
     Wanted,
     checked,
     raw_dense,
+    raw_ragged,
     raw_sparse,
     require_count,
-    zipped,
 )
 
 OUTPUTS = ("sparse_indices", "sparse_values", "sparse_shapes", "dense_values")
@@ -86,9 +86,7 @@ def _counted_features(num_sparse: Any, sparse_keys: Any, *rest: Any) -> Wanted:
 
 def _with_ragged(keys: Any, types: Any, splits: Any, *rest: Any) -> tuple[Wanted, list[np.dtype]]:
     """The ragged features come last, one for each type of row splits."""
-    ragged = raw_sparse(keys, types, "ragged")
-    pairs = zipped(ragged_keys=ragged, ragged_split_types=splits)
-    split_types = [static.dtype(dtype, "each split type", dtypes.INDEX) for _, dtype in pairs]
+    ragged, split_types = raw_ragged(keys, types, splits)
     return _counted_features(*rest) + ragged, split_types
 
 
@@ -98,11 +96,11 @@ def _parsed_with_ragged(
     wanted, split_types = features
     results, end = _parsed(serialized, wanted, example_names), len(wanted) - len(split_types)
     splits = [
-        np.searchsorted(indices[:, 0], np.arange(shape[0] + 1) if len(shape) == 2 else [])
-        for indices, _, shape in results[end:]
+        row_splits(indices[:, 0], shape[0], dtype) if len(shape) == 2 else np.zeros(0, dtype)
+        for (indices, _, shape), dtype in zip(results[end:], split_types, strict=True)
     ]
     values = [ragged.values for ragged in results[end:]]
-    return *raw_outputs(results[:end]), values, list(map(np.astype, splits, split_types))
+    return *raw_outputs(results[:end]), values, splits
 
 
 @version(

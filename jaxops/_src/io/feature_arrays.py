@@ -16,6 +16,7 @@ from jaxops._src.io.features import (
     FixedLenSequenceFeature,
     VarLenFeature,
 )
+from jaxops._src.ragged import partitions
 from jaxops._src.sparse.tensor import SparseTensor, assemble
 
 
@@ -49,7 +50,7 @@ def entries(
     width = counts.max(initial=0) if feature.width is None else feature.width
     if (row := first(counts > width)) is not None:
         raise ValueError(f"{place(row)} has {counts[row]} values, more than width={width}")
-    indices = np.column_stack([rows.repeat(counts, axis=0), positions(counts)])
+    indices = np.column_stack([rows.repeat(counts, axis=0), partitions.positions(counts)])
     return Entries(indices, column.values, np.array([*shape, width], np.int64))
 
 
@@ -72,11 +73,6 @@ def require_counts(counts: np.ndarray, shape: tuple[int, ...], place: Place) -> 
         )
 
 
-def positions(counts: np.ndarray) -> np.ndarray:
-    """0 to `count - 1`, for each count in turn."""
-    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-
-
 def first(mask: np.ndarray) -> int | None:
     return int(mask.argmax()) if mask.any() else None
 
@@ -85,6 +81,10 @@ def unbatched(result: Any) -> Any:
     if isinstance(result, Entries):
         return Entries(result.indices[:, 1:], result.values, result.shape[1:])
     return result[0, ...]
+
+
+def row_splits(rows: np.ndarray, count: int, dtype: np.dtype) -> np.ndarray:
+    return partitions.from_lengths(np.bincount(rows, minlength=count), dtype)
 
 
 def by_key(wanted: list[tuple[str, Any]], results: list[Any]) -> dict[str, Any]:

@@ -123,6 +123,8 @@ def checked(features: Any, name: str, *kinds: type) -> Wanted:
 
 
 def keys_of(keys: Any, name: str) -> list[str]:
+    if isinstance(keys, list | tuple):  # A graph gives each key as an array of rank 0.
+        return [host.string(key, f"each of {name}").decode() for key in keys]
     return [key.decode() for key in host.text(keys, name).ravel()]
 
 
@@ -143,6 +145,15 @@ def require_count(count: Any, name: str, keys: Any) -> None:
 def raw_sparse(keys: Any, types: Any, prefix: str = "sparse") -> Wanted:
     pairs = zipped(**{f"{prefix}_keys": keys_of(keys, f"{prefix}_keys"), f"{prefix}_types": types})
     return [(key, VarLenFeature(dtype)) for key, dtype in pairs]
+
+
+def raw_ragged(
+    keys: Any, types: Any, split_types: Any, prefix: str = "ragged"
+) -> tuple[Wanted, list[np.dtype]]:
+    """The features, which are read as sparse ones, and the type of each one's row splits."""
+    wanted = raw_sparse(keys, types, prefix)
+    pairs = zipped(**{f"{prefix}_keys": wanted, f"{prefix}_split_types": split_types})
+    return wanted, [static.dtype(dtype, "each split type", dtypes.INDEX) for _, dtype in pairs]
 
 
 def raw_dense(keys: Any, defaults: Any, shapes: Any) -> Wanted:

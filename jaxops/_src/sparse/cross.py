@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import dtypes, programs, raw, sizes, static, strings, wide
+from jaxops._src.base import dtypes, host, programs, raw, sizes, static, strings, wide
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.base.indexing import add_at, read
@@ -22,17 +22,24 @@ from jaxops._src.sparse.groups import Groups
 from jaxops._src.sparse.layout import from_columns, longest_row, padded_where
 from jaxops._src.sparse.tensor import SparseTensor, as_ids, operand, sized
 
-_DEFAULT_HASH_KEY = 0xDECAFCAFFE
+DEFAULT_HASH_KEY = 0xDECAFCAFFE
 _MULTIPLIER = 0xC6A4A7935BD1E995
 _LARGEST_INT64 = 2**63 - 1
 
 
-class _Feature(NamedTuple):
+class Feature(NamedTuple):
     """An input's values in row order, and their rows. Padding's row is the batch size."""
 
     rows: Any
     values: Any
     shape: tuple[int, ...]
+
+
+class Hashing(NamedTuple):
+    """The hash's starting value, or `None` to start from the first feature, and its modulus."""
+
+    hash_key: int | None
+    num_buckets: int
 
 
 class _Plan(NamedTuple):
@@ -45,7 +52,7 @@ class _Plan(NamedTuple):
     total: jax.Array
 
 
-def _is_hashed(hashed_output: Any, out_type: Any) -> bool:
+def is_hashed(hashed_output: Any, out_type: Any) -> bool:
     expected = np.int64 if static.flag(hashed_output, "hashed_output") else object
     if np.dtype(out_type) != expected:
         raise TypeError(f"hashed_output={hashed_output} needs out_type={np.dtype(expected)}")
@@ -54,6 +61,11 @@ def _is_hashed(hashed_output: Any, out_type: Any) -> bool:
 
 def _keeping_64_bits(indices: Any, values: Any, shapes: Any) -> list[SparseTensor]:
     return triples.each_ordered(indices, _uncut(values), shapes)
+
+
+def host_inputs(indices: Any, values: Any, shapes: Any) -> list[SparseTensor]:
+    host.require_untraced((indices, values, shapes), "an input")
+    return _keeping_64_bits(indices, values, shapes)
 
 
 def _uncut(features: Any) -> list[Any]:
@@ -69,13 +81,16 @@ def _raw_outputs(a: SparseTensor) -> tuple[Any, ...]:
     return indices, values.to_numpy() if is_concrete_wide else values, shape
 
 
+OUTPUTS = raw.Returns(triples.names("output"), _raw_outputs)
+
+
 @op(
     "SparseCross",
     inputs=raw.keywords("indices", "values", "shapes", build=_keeping_64_bits),
     dense_inputs=raw.keyword("dense_inputs", (), build=_uncut),
-    hashed_output=raw.keywords("hashed_output", "out_type", build=_is_hashed),
+    hashed_output=raw.keywords("hashed_output", "out_type", build=is_hashed),
     inert=("internal_type",),
-    returns=raw.Returns(triples.names("output"), _raw_outputs),
+    returns=OUTPUTS,
 )
 def sparse_cross(
     inputs: Sequence[Any],
@@ -83,7 +98,7 @@ def sparse_cross(
     *,
     hashed_output: bool = False,
     num_buckets: int = 0,
-    hash_key: int = _DEFAULT_HASH_KEY,
+    hash_key: int = DEFAULT_HASH_KEY,
     size: int | None = None,
 ) -> SparseTensor:
     """Crosses features row by row, into strings or into TensorFlow's hash buckets.
@@ -108,21 +123,47 @@ def sparse_cross(
     >>> ops.sparse.sparse_cross([colours, [[7], [8]]], hashed_output=True, num_buckets=100).values
     Array([60,  1], dtype=int32)
     """
+    sparse, dense = by_kind(inputs, dense_inputs)
+    method, size = method_of(hashed_output, num_buckets, hash_key), sizes.optional_size(size)
+    return crossed([*map(of_sparse, sparse), *map(of_dense, dense)], method, size, sparse)
+
+
+def by_kind(inputs: Any, dense_inputs: Any) -> tuple[list[SparseTensor], list[Any]]:
+    """The sparse inputs, and the dense ones."""
     if not all(isinstance(given, list | tuple) for given in (inputs, dense_inputs)):
         raise TypeError("inputs and dense_inputs must be lists of matrices")
-    is_hashed, size = static.flag(hashed_output, "hashed_output"), sizes.optional_size(size)
-    num_buckets = static.integer(num_buckets, "num_buckets", 0, _LARGEST_INT64)
-    hash_key = static.integer(hash_key, "hash_key", -(2**63), 2**64 - 1)
-    if num_buckets and not is_hashed:
-        raise ValueError("num_buckets needs hashed_output=True")
     everything = [*inputs, *dense_inputs]
     sparse = [a for a in everything if isinstance(a, SparseTensor)]
-    dense = [x for x in everything if not isinstance(x, SparseTensor)]
-    features = [*map(_of_sparse, sparse), *map(_of_dense, dense)]
+    return sparse, [x for x in everything if not isinstance(x, SparseTensor)]
+
+
+def method_of(hashed_output: Any, num_buckets: Any, hash_key: Any) -> Hashing | bytes:
+    key = static.integer(hash_key, "hash_key", -(2**63), 2**64 - 1)
+    hashing = Hashing(key, bucket_count(num_buckets))
+    if static.flag(hashed_output, "hashed_output"):
+        return hashing
+    if hashing.num_buckets:
+        raise ValueError("num_buckets needs hashed_output=True")
+    return b"_X_"
+
+
+def bucket_count(num_buckets: Any) -> int:
+    return static.integer(num_buckets, "num_buckets", 0, _LARGEST_INT64)
+
+
+def crossed(
+    features: list[Feature],
+    method: Hashing | bytes,
+    size: int | None = None,
+    sparse: Sequence[SparseTensor] = (),
+) -> SparseTensor:
+    """The cross, hashed or joined by a separator. Under a trace it needs the `sparse` inputs."""
     if not features or len({feature.shape[0] for feature in features}) > 1:
         shapes = [feature.shape for feature in features]
         raise ValueError(f"expected one or more inputs with one number of rows, got {shapes}")
-    if not is_hashed and is_traced(*jax.tree.leaves([feature[:2] for feature in features])):
+    if isinstance(method, bytes) and is_traced(
+        *jax.tree.leaves([feature[:2] for feature in features])
+    ):
         raise TypeError("strings are made on the host; traced inputs need hashed_output=True")
 
     batch = features[0].shape[0]
@@ -143,30 +184,30 @@ def sparse_cross(
     if size is None and not is_traced(indices):
         shape = (batch, longest_row(indices))
     indices = padded_where(on_host(picks[0])[:room] < 0, indices, shape)
-    if is_hashed:
+    if isinstance(method, Hashing):
         ids = [_fingerprints(feature.values) for feature in features]
         ids = [programs.padded(part, len(own)) for part, own in zip(ids, rows, strict=True)]
-        values = _hashes(ids, picks, hash_key=hash_key, num_buckets=num_buckets)
+        values = _hashes(ids, picks, hash_key=method.hash_key, num_buckets=method.num_buckets)
     else:
-        values = _joined([feature.values for feature in features], np.asarray(picks))
+        values = _joined([feature.values for feature in features], np.asarray(picks), method)
     return sized(indices, values, plan.total, shape, room, *sparse)
 
 
-def _of_sparse(a: SparseTensor) -> _Feature:
+def of_sparse(a: SparseTensor) -> Feature:
     a = as_ids(operand(a, "each sparse input", None))
-    return _Feature(on_host(a.indices)[:, :1].ravel(), _ids_or_text(a.values), _matrix_shape(a))
+    return Feature(on_host(a.indices)[:, :1].ravel(), ids_or_text(a.values), _matrix_shape(a))
 
 
-def _of_dense(x: Any) -> _Feature:
-    values = _ids_or_text(x)
+def of_dense(x: Any) -> Feature:
+    values = ids_or_text(x)
     batch, width = _matrix_shape(values)
     xp = array_module(*jax.tree.leaves(values))
     rows = xp.arange(batch * width, dtype=dtypes.index_dtype()) // max(width, 1)
     flat = jax.tree.map(lambda part: on_host(part).ravel(), values)
-    return _Feature(rows, flat, (batch, width))
+    return Feature(rows, flat, (batch, width))
 
 
-def _padded_rows(features: list[_Feature]) -> tuple[list[Any], int]:
+def _padded_rows(features: list[Feature]) -> tuple[list[Any], int]:
     """Each input's rows at a rounded length, and the rounded batch size, which padding has."""
     batch, arrays = features[0].shape[0], [feature[:2] for feature in features]
     bound = programs.rounded(batch, arrays)
@@ -180,7 +221,7 @@ def _matrix_shape(x: Any) -> tuple[int, ...]:
     return x.shape
 
 
-def _ids_or_text(values: Any) -> Any:
+def ids_or_text(values: Any) -> Any:
     if strings.holds_text(values):
         return strings.as_text(values, "a feature with strings")
     return wide.wide(values)
@@ -232,14 +273,19 @@ def _fingerprints(values: Any) -> Wide:
 
 
 @kernel
-def _hashes(ids: list[Wide], picks: list[jax.Array], *, hash_key: int, num_buckets: int) -> Any:
+def _hashes(
+    ids: list[Wide], picks: list[jax.Array], *, hash_key: int | None, num_buckets: int
+) -> Any:
     def scrambled(x: Wide) -> Wide:
         return x ^ (x >> 47)
 
-    state, multiplier = wide.constant(hash_key), wide.constant(_MULTIPLIER)
-    for feature, pick in zip(ids, picks, strict=True):
-        mixed = scrambled(feature * multiplier) * multiplier
-        picked = jax.tree.map(functools.partial(read, index=pick), mixed)
+    def at(x: Wide, pick: jax.Array) -> Wide:
+        return jax.tree.map(functools.partial(read, index=pick), x)
+
+    pairs, multiplier = list(zip(ids, picks, strict=True)), wide.constant(_MULTIPLIER)
+    state = at(*pairs.pop(0)) if hash_key is None else wide.constant(hash_key)
+    for feature, pick in pairs:
+        picked = at(scrambled(feature * multiplier) * multiplier, pick)
         state = scrambled(scrambled((state ^ multiplier ^ picked) * multiplier) * multiplier)
     _, bucket = divmod(state, num_buckets or _LARGEST_INT64)
     bucket = wide.select(picks[0] >= 0, bucket, wide.constant(0))
@@ -247,12 +293,12 @@ def _hashes(ids: list[Wide], picks: list[jax.Array], *, hash_key: int, num_bucke
     return wide.narrowed(bucket) if fits else bucket
 
 
-def _joined(features: list[Any], picks: np.ndarray) -> np.ndarray:
+def _joined(features: list[Any], picks: np.ndarray, separator: bytes) -> np.ndarray:
     joined, is_real = np.full(picks.shape[1], b"", object), picks[0] >= 0
     texts = (
         values.to_numpy().astype(bytes).astype(object) if isinstance(values, Wide) else values
         for values in features
     )
     parts = (text[pick[is_real]] for text, pick in zip(texts, picks, strict=True))
-    joined[is_real] = list(map(b"_X_".join, zip(*parts, strict=True)))
+    joined[is_real] = list(map(separator.join, zip(*parts, strict=True)))
     return joined

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, halves, programs, raw, sizes
+from jaxops._src.base import convert, dtypes, halves, programs, raw, sizes, static, strings
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.indexing import read, set_at
 from jaxops._src.base.tracing import as_jax, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.sparse import triples
@@ -50,6 +50,25 @@ def _moved(values: Any, positions: Any) -> jax.Array:
     return as_jax(np.asarray(values)[positions])
 
 
+def _of_row_ids(value_rowids: Any, values: Any, nrows: Any) -> SparseTensor:
+    """A ragged tensor's values, as a vector in which each row's entries repeat an index."""
+    ids = on_host(convert.tensor(value_rowids, "value_rowids", dtypes.INTEGER, rank=1))
+    return triples.unordered(ids[:, None], values, [static.integer(nrows, "nrows", 0)])
+
+
+def _with_row_ids(filled: FilledRows) -> tuple[Any, ...]:
+    indices, values, _ = triples.trimmed_parts(filled.output)
+    return programs.reshaped(indices, indices.shape[:1]), values, *filled[1:]
+
+
+@version(
+    "RaggedFillEmptyRows",
+    a=raw.keywords("value_rowids", "values", "nrows", build=_of_row_ids),
+    calls=strings.through_codes("a", "default_value")(_fill_in_any_order),
+    returns=raw.Returns(
+        ("output_value_rowids", "output_values", *FilledRows._fields[1:]), _with_row_ids
+    ),
+)
 @op(
     "SparseFillEmptyRows",
     strings=("a", "default_value"),
@@ -94,6 +113,7 @@ def _filled(a: SparseTensor) -> Shape:
     return (a.shape[0], *(max(length, 1) for length in a.shape[1:]))
 
 
+@version("RaggedFillEmptyRowsGrad")
 @op("SparseFillEmptyRowsGrad", int64=("grad_values",))
 def sparse_fill_empty_rows_grad(
     reverse_index_map: TensorLike, grad_values: TensorLike

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, Literal
 
@@ -12,8 +13,8 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, programs, raw, sizes, static
 from jaxops._src.base.checks import require_ascending, require_in_range
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
-from jaxops._src.base.tracing import is_traced
+from jaxops._src.base.declaration import kernel, op, version
+from jaxops._src.base.tracing import as_jax, is_traced
 from jaxops._src.sparse import products
 from jaxops._src.sparse.groups import Groups
 
@@ -99,6 +100,36 @@ def sparse_segment_sqrt_n_with_num_segments(
     return _reduce("sqrtn", data, indices, segment_ids, _required(num_segments))
 
 
+def _by_used_rows(
+    combiner: _Combiner, grad: Any, indices: Any, segment_ids: Any, output_dim0: Any
+) -> tuple[jax.Array, jax.Array]:
+    """The gradient by only those rows of the table that were read, and their ascending numbers."""
+    static.require_concrete(indices, "indices")
+    ids, segments = _id_vectors(indices, segment_ids)
+    require_in_range("index", ids, static.integer(output_dim0, "dense_output_dim0", 0))
+    used, places = np.unique(np.asarray(ids), return_inverse=True)
+    rows = _table_gradient(combiner, grad, places, segments, programs.rounded(len(used), grad))
+    return programs.trimmed(rows, len(used)), as_jax(used)
+
+
+def _second_version(combiner: _Combiner) -> dict[str, Any]:
+    return dict(
+        output_dim0="dense_output_dim0",
+        calls=functools.partial(_by_used_rows, combiner),
+        returns=raw.Returns(("output", "sorted_unique_indices"), tuple),
+    )
+
+
+@version("SparseSegmentSumGradV2", **_second_version("sum"))
+@op("SparseSegmentSumGrad")
+def sparse_segment_sum_grad(
+    grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
+) -> jax.Array:
+    """The gradient of `sparse_segment_sum` by a table of `output_dim0` rows."""
+    return _table_gradient("sum", grad, indices, segment_ids, output_dim0)
+
+
+@version("SparseSegmentMeanGradV2", **_second_version("mean"))
 @op("SparseSegmentMeanGrad")
 def sparse_segment_mean_grad(
     grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
@@ -107,6 +138,7 @@ def sparse_segment_mean_grad(
     return _table_gradient("mean", grad, indices, segment_ids, output_dim0)
 
 
+@version("SparseSegmentSqrtNGradV2", **_second_version("sqrtn"))
 @op("SparseSegmentSqrtNGrad")
 def sparse_segment_sqrt_n_grad(
     grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int

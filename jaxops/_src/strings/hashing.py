@@ -28,18 +28,13 @@ def to_hash_bucket_fast(input: Any, num_buckets: int) -> np.ndarray:
     >>> ops.strings.to_hash_bucket_fast(["red", "green", "blue"], 1000)
     array([910, 704, 345])
     """
-    return _buckets(_fingerprints(host.text(input, "input")), num_buckets)
+    return _buckets(fingerprints(host.text(input, "input")), num_buckets)
 
 
 @op("StringToHashBucketStrong", kind="host")
 def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> np.ndarray:
     """Each string's SipHash-2-4 modulo `num_buckets`, under a `key` of two 64-bit integers."""
-    texts, halves = host.text(input, "input"), static.integers(key, "key")
-    if len(halves) != 2 or not all(-(2**63) <= half < 2**64 for half in halves):
-        raise ValueError("key must be two integers of 64 bits")
-    secret = struct.pack("<2Q", *(half % 2**64 for half in halves))
-    siphash = import_extra("siphashc", "strings").siphash
-    return _buckets(mapped(functools.partial(siphash, secret), texts, _WORD), num_buckets)
+    return _buckets(strong_hashes(host.text(input, "input"), key, "key"), num_buckets)
 
 
 @op("StringToHashBucket", kind="host")
@@ -66,10 +61,10 @@ def fingerprint(data: Any, method: str | bytes = "farmhash64") -> np.ndarray:
     convert.require_min_rank(array, "data", 1)
     rows = array.reshape(len(array), math.prod(array.shape[1:]))
     if rows.dtype == object and rows.shape[1] == 1:
-        return _fingerprints(rows).view(np.uint8)
-    numbers = _fingerprints(rows) if rows.dtype == object else rows
+        return fingerprints(rows).view(np.uint8)
+    numbers = fingerprints(rows) if rows.dtype == object else rows
     row_bytes = collected(map(np.ndarray.tobytes, numbers), (len(rows), 1))
-    return _fingerprints(row_bytes).view(np.uint8)
+    return fingerprints(row_bytes).view(np.uint8)
 
 
 @op("SdcaFprint", kind="host")
@@ -86,8 +81,17 @@ def sdca_fprint(input: Any) -> np.ndarray:
     return pairs
 
 
-def _fingerprints(texts: np.ndarray) -> np.ndarray:
+def fingerprints(texts: np.ndarray) -> np.ndarray:
     return mapped(import_extra("farmhash", "strings").Fingerprint64, texts, _WORD)
+
+
+def strong_hashes(texts: np.ndarray, key: Any, name: str) -> np.ndarray:
+    halves = static.integers(key, name)
+    if len(halves) != 2 or not all(-(2**63) <= half < 2**64 for half in halves):
+        raise ValueError(f"{name} must be two integers of 64 bits")
+    secret = struct.pack("<2Q", *(half % 2**64 for half in halves))
+    siphash = import_extra("siphashc", "strings").siphash
+    return mapped(functools.partial(siphash, secret), texts, _WORD)
 
 
 def _buckets(hashes: np.ndarray, num_buckets: Any) -> np.ndarray:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxops._src.base import host, static
-from jaxops._src.base.checks import require_ascending, require_in_range
+from jaxops._src.base.checks import require_in_range
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.ragged import partitions
 from jaxops._src.strings.elements import array_list, collected, integer_array, text_vector
 
 
@@ -133,8 +134,8 @@ def string_ngrams(
     >>> ops.string_ngrams(["a", "b", "c", "d"], [0, 3, 4], [2])
     NGrams(ngrams=array([b'a b', b'b c'], dtype=object), ngrams_splits=array([0, 2, 2]))
     """
-    tokens, splits = text_vector(data, "data").tolist(), integer_array(data_splits, "data_splits")
-    _require_splits(splits, len(tokens))
+    tokens = text_vector(data, "data").tolist()
+    splits = partitions.host_splits(data_splits, "data_splits", len(tokens))
     widths = static.integers(ngram_widths, "ngram_widths", 1)
     between = host.string(separator, "separator")
     left, right = [host.string(left_pad, "left_pad")], [host.string(right_pad, "right_pad")]
@@ -155,12 +156,5 @@ def string_ngrams(
 
     bounds = itertools.pairwise(splits.tolist())
     rows = [ngrams_of(tokens[start:end]) if tokens else [] for start, end in bounds]
-    offsets = np.cumsum([0, *map(len, rows)])
-    ngrams = collected(itertools.chain.from_iterable(rows), (offsets[-1],))
-    return NGrams(ngrams, offsets.astype(np.int32 if splits.dtype == np.int32 else np.int64))
-
-
-def _require_splits(splits: np.ndarray, size: int) -> None:
-    if splits.ndim != 1 or not splits.size or splits[0] != 0 or splits[-1] != size:
-        raise ValueError(f"data_splits must be a vector that runs from 0 to {size}, got {splits}")
-    require_ascending("data_splits", splits)
+    offsets = partitions.from_lengths(list(map(len, rows)), splits.dtype)
+    return NGrams(collected(itertools.chain.from_iterable(rows), (int(offsets[-1]),)), offsets)
