@@ -33,6 +33,7 @@ from jaxops._src.nn.candidates import (
 )
 from jaxops._src.nn.channels import bias_add, bias_add_grad
 from jaxops._src.nn.convolution import (
+    conv,
     conv2d,
     conv2d_backprop_filter,
     conv2d_backprop_input,
@@ -151,6 +152,7 @@ __all__ = [
     "bias_add",
     "bias_add_grad",
     "compute_accidental_hits",
+    "conv",
     "conv2d",
     "conv2d_backprop_filter",
     "conv2d_backprop_input",

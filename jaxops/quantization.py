@@ -18,7 +18,11 @@ from jaxops._src.quantization.requantize import (
     requantization_range,
     requantize,
 )
-from jaxops._src.quantization.round_trip import quantize_and_dequantize
+from jaxops._src.quantization.round_trip import (
+    RoundTripGradients,
+    quantize_and_dequantize,
+    quantize_and_dequantize_grad,
+)
 
 __all__ = [
     "FakeQuantGradients",
@@ -26,6 +30,7 @@ __all__ = [
     "QuantizedElementwise",
     "QuantizedProduct",
     "Range",
+    "RoundTripGradients",
     "dequantize",
     "fake_quant_with_min_max_args",
     "fake_quant_with_min_max_args_gradient",
@@ -35,6 +40,7 @@ __all__ = [
     "fake_quant_with_min_max_vars_per_channel_gradient",
     "quantize",
     "quantize_and_dequantize",
+    "quantize_and_dequantize_grad",
     "quantize_down_and_shrink_range",
     "requantization_range",
     "requantize",

@@ -117,3 +117,12 @@ def test_quantized_padding_stands_for_zero_outside_the_range():
 def test_fused_padding_keeps_the_images_apart():
     x, widths = np.float32([1, 2]).reshape(2, 1, 1, 1), np.zeros((4, 2), int)
     assert_close(ops.nn.fused_pad_conv2d(x, widths, [[[[1]]]], "REFLECT", 1, "VALID"), x)
+
+
+def test_conv_takes_groups_and_channels_first():
+    """TensorFlow's `Conv` takes neither on a CPU."""
+    rng = np.random.default_rng(0)
+    x, filter = (rng.standard_normal(shape, np.float32) for shape in [(4, 3, 3), (2, 2, 2, 2)])
+    options = dict(data_format="CHANNELS_FIRST", batch_dims=0, groups=2)
+    want = ops.nn.conv2d(x[None], filter, 1, "SAME", data_format="NCHW")[0]
+    assert_close(ops.nn.conv(x, filter, 1, "SAME", **options), want)

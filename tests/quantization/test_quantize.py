@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 import jaxops as ops
 from jaxops.quantization import dequantize, quantize, quantize_and_dequantize, requantize
-from tests.support import assert_close, call_tensorflow
+from tests.support import assert_close, call_tensorflow, tensorflow
 
 f32 = np.float32
 TIES = f32([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5])
@@ -114,3 +114,15 @@ def test_a_round_trip_is_within_one_step(low, high, mode):
     levels, used_low, used_high = quantize(x, low, high, np.int8, mode=mode)
     back = dequantize(levels, used_low, used_high, mode=mode)
     assert abs(back - x).max() <= (used_high - used_low) / 254
+
+
+@pytest.mark.parametrize("op", ["QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4"])
+@pytest.mark.parametrize("range_given", [False, True])
+def test_each_version_of_the_round_trip_has_its_gradient(op, range_given):
+    tf, x = tensorflow(), f32([[-2, -1], [1, 3]])
+    given = dict(input_min=f32([-1, -1]), input_max=f32([1, 2]), axis=1, range_given=range_given)
+    with tf.GradientTape() as tape:
+        tape.watch(source := tf.constant(x))
+        y = getattr(tf.raw_ops, op)(input=source, **given)
+    got = jax.jit(jax.grad(lambda x: getattr(ops.raw_ops, op)(input=x, **given).sum()))(x)
+    assert_close(got, tape.gradient(y, source).numpy())

@@ -99,6 +99,7 @@ QUANTIZATION = {
     "quantize_and_dequantize": [
         Call([2.0, -1.0], 0.0, 0.0),
         Call(SIGNED, -1.0, 1.0, range_given=True),
+        Call(SIGNED, -128.0, 127.0, range_given=True, round_mode="HALF_UP"),
         Call(SIGNED, -1.0, 1.0, False, 4).refused("signed_input=False"),
     ],
     "quantized_concat": [

@@ -57,6 +57,29 @@ def _convolution(op, shapes, options, *, suffix="", refused=(), **fields):
     ]
 
 
+def _with_operand(entry, op, name):
+    """The version that takes an operand in place of its shape. TensorFlow runs none of these."""
+    sizes = f"{name}_sizes"
+
+    def with_array(changes):
+        def arguments(d):
+            given = changes(d)
+            return ({name: d.normal(*given.pop(sizes))} if sizes in given else {}) | given
+
+        return arguments
+
+    def reference(tf, **given):
+        return entry.call_tensorflow(tf, {sizes: given.pop(name).shape} | given)
+
+    return entry.of_version(
+        op,
+        sample=with_array(entry.sample),
+        empty=with_array(entry.empty),
+        refused=[Refusal(normal(**{name: [2, 2]}), f"{name} must have rank")],
+        reference=reference,
+    )
+
+
 def _dilation(op, **grad):
     def tied(dtype):
         shapes = dict(input=[2, 4, 3, 2], filter=[2, 2, 2], **grad)
@@ -182,6 +205,23 @@ ENTRIES = [
         quantized=True,
         differentiable=False,
     ),
+    Entry(
+        "Conv",
+        also(
+            normal(input=[2, 1, 5, 4, 2], filter=[3, 2, 2, 3]),
+            strides=[1, 2, 1, 1],
+            padding="SAME",
+            batch_dims=2,
+        ),
+        also(normal(input=[0, 5, 4, 2]), batch_dims=1),
+        [
+            Refusal(dict(batch_dims=1), "input must have rank 4"),
+            Refusal(normal(filter=[2, 2, 3]), "filter must have rank 4 or 5"),
+            Refusal(dict(data_format="NHWC"), "data_format must be one of CHANNELS_LAST"),
+            Refusal(dict(groups=2), "2 groups of 2 inputs do not make 2 channels"),
+        ],
+        on_host=[also(normal(filter=[1, 3, 2, 2, 3]), strides=[1, 1, 2, 1, 1], batch_dims=1)],
+    ),
     _dilation("Dilation2D"),
     _dilation("Dilation2DBackpropInput", out_backprop=[2, 2, 3, 2]),
     _dilation("Dilation2DBackpropFilter", out_backprop=[2, 2, 3, 2]),
@@ -210,8 +250,16 @@ ENTRIES = [
         [Refusal(normal(input=[3, 4, 3, 2]), "input must have rank 5"), *BAD_WINDOW],
     ),
 ]
+_NAMED = {entry.op: entry for entry in ENTRIES}
+ENTRIES += [
+    _with_operand(_NAMED["Conv2DBackpropInput"], "Conv2DBackpropInputV2", "input"),
+    _with_operand(_NAMED["Conv2DBackpropFilter"], "Conv2DBackpropFilterV2", "filter"),
+    _with_operand(_NAMED["Conv3DBackpropInputV2"], "Conv3DBackpropInput", "input"),
+    _with_operand(_NAMED["Conv3DBackpropFilterV2"], "Conv3DBackpropFilter", "filter"),
+]
 ENTRIES = without_tensorflow_gradient(
     ENTRIES,
+    "Conv",
     "FusedPadConv2D",
     "FusedResizeAndPadConv2D",
     "Dilation2DBackpropInput",

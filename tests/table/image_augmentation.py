@@ -58,10 +58,49 @@ def _key(d):
     return d.integers(0, 2**32, 2, dtype=np.uint32)
 
 
+def _clipped_contrast(tf, images, contrast_factor, min_value, max_value):
+    """TensorFlow retired this op."""
+    adjusted = tf.image.adjust_contrast(tf.cast(images, tf.float32), contrast_factor)
+    return tf.clip_by_value(adjusted, min_value, max_value)
+
+
+CONTRAST = _adjustment("AdjustContrastv2", "contrast_factor", ())
+DISTORTED_BOX = Entry(
+    "SampleDistortedBoundingBoxV2",
+    lambda d: dict(
+        key=_key(d),
+        image_size=d.integers(20, 99, 3, dtype=np.int32),
+        bounding_boxes=f32([[[0.1, 0.2, 0.5, 0.9]]]),
+        min_object_covered=f32(0.5),
+        max_attempts=4,
+    ),
+    dict(bounding_boxes=np.zeros((1, 0, 4), f32), use_image_if_no_bounding_boxes=True),
+    [
+        BAD_KEY,
+        Refusal(dict(bounding_boxes=np.zeros((1, 0, 4), f32)), "expected a bounding box"),
+        Refusal(dict(bounding_boxes=f32([[[0, 0, 1, 2]]])), "from 0 to 1", by_value=True),
+        Refusal(dict(min_object_covered=f32(-1)), "must not be negative"),
+        Refusal(dict(image_size=[-1, 2, 3]), "must not be negative"),
+        Refusal(dict(image_size=[2, 2]), r"image_size must have shape \(3,\)"),
+        Refusal(dict(area_range=[0.5, 2]), "area_range must ascend within"),
+        Refusal(dict(aspect_ratio_range=[0, 1]), "aspect_ratio_range must be positive"),
+        Refusal(dict(max_attempts=0), "max_attempts must be at least 1"),
+    ],
+    role="random",
+    differentiable=False,
+)
+
 ENTRIES = [
     _conversion("RGBToHSV"),
     _conversion("HSVToRGB"),
-    _adjustment("AdjustContrastv2", "contrast_factor", ()),
+    CONTRAST,
+    CONTRAST.of_version(
+        "AdjustContrast",
+        sample=lambda d: CONTRAST.sample(d) | dict(min_value=f32(0.2), max_value=f32(0.7)),
+        refused=[Refusal(dict(max_value=f32([1])), "max_value must be a scalar")],
+        on_host=[lambda d: dict(images=d.integers(0, 2, 3, 3, 3, dtype=np.uint8))],
+        reference=_clipped_contrast,
+    ),
     _adjustment("AdjustHue", "delta"),
     _adjustment("AdjustSaturation", "scale"),
     _drawing(
@@ -87,29 +126,11 @@ ENTRIES = [
         role="random",
         reference=lambda tf, image, size: tf.image.random_crop(image, [*size, image.shape[2]]),
     ),
-    Entry(
-        "SampleDistortedBoundingBoxV2",
-        lambda d: dict(
-            key=_key(d),
-            image_size=d.integers(20, 99, 3, dtype=np.int32),
-            bounding_boxes=f32([[[0.1, 0.2, 0.5, 0.9]]]),
-            min_object_covered=f32(0.5),
-            max_attempts=4,
-        ),
-        dict(bounding_boxes=np.zeros((1, 0, 4), f32), use_image_if_no_bounding_boxes=True),
-        [
-            BAD_KEY,
-            Refusal(dict(bounding_boxes=np.zeros((1, 0, 4), f32)), "expected a bounding box"),
-            Refusal(dict(bounding_boxes=f32([[[0, 0, 1, 2]]])), "from 0 to 1", by_value=True),
-            Refusal(dict(min_object_covered=f32(-1)), "must not be negative"),
-            Refusal(dict(image_size=[-1, 2, 3]), "must not be negative"),
-            Refusal(dict(image_size=[2, 2]), r"image_size must have shape \(3,\)"),
-            Refusal(dict(area_range=[0.5, 2]), "area_range must ascend within"),
-            Refusal(dict(aspect_ratio_range=[0, 1]), "aspect_ratio_range must be positive"),
-            Refusal(dict(max_attempts=0), "max_attempts must be at least 1"),
-        ],
-        role="random",
-        differentiable=False,
+    DISTORTED_BOX,
+    DISTORTED_BOX.of_version(
+        "SampleDistortedBoundingBox",
+        sample=lambda d: DISTORTED_BOX.sample(d) | dict(min_object_covered=0.5),
+        refused=[BAD_KEY],
     ),
 ]
 ENTRIES = without_tensorflow_gradient(

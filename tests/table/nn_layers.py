@@ -79,6 +79,45 @@ BAD_FORMATS = [
     Refusal(dict(dst_format="NCDHW"), "dst_format must be a permutation of NHWC"),
 ]
 VOLUMES = dict(src_format="NDHWC", dst_format="NCWDH")
+BIAS_ADD = Entry(
+    "BiasAdd",
+    _normal(value=[2, 3], bias=[3]),
+    _normal(value=[0, 3]),
+    [
+        BAD_FORMAT,
+        Refusal(_normal(bias=[1]), r"bias must have shape \(3,\)"),
+        Refusal(_normal(value=[3]), "value must have rank 2 or more"),
+    ],
+    [lambda d: _normal(np.int8, value=[2, 3, 4], bias=[3])(d) | dict(data_format="NCHW")],
+)
+TOP_K = Entry(
+    "TopKV2",
+    lambda d: dict(input=d.normal(2, 5), k=3),
+    _normal(input=[0, 5]),
+    [
+        Refusal(dict(k=6), "k must be from 0 to 5"),
+        Refusal(dict(input=f32(1)), "input must have rank 1 or more"),
+        Refusal(dict(input=np.zeros(40000), index_type=np.int16), "do not fit int16"),
+    ],
+    [dict(input=np.uint8([3, 255, 3, 0, 3]), index_type=np.dtype(np.int16))],
+    on_host=[dict(k=0), dict(input=f32([-0.0, 0, -np.inf, -0.0, 0]))],
+)
+IN_TOP_K = Entry(
+    "InTopKV2",
+    lambda d: dict(predictions=d.normal(4, 3), targets=d.integers(0, 3, 4), k=np.int64(2)),
+    lambda d: dict(predictions=d.normal(4, 0)),
+    [
+        Refusal(dict(targets=[1]), r"targets must have shape \(4,\)"),
+        Refusal(dict(k=[1]), "k must be a scalar"),
+    ],
+    [
+        dict(
+            predictions=f32([[1, 1, 1], [3, -np.inf, 1], [1, 2, 3], [1, 2, 3]]),
+            targets=np.int64([2, 0, -1, 3]),
+        )
+    ],
+    differentiable=False,
+)
 
 ENTRIES = [
     _activation("Relu", _normal(np.int8, features=[4])),
@@ -106,17 +145,8 @@ ENTRIES = [
         _normal(t=[0]),
         [Refusal(dict(t=np.int32([1])), "t must be of a real floating")],
     ),
-    Entry(
-        "BiasAdd",
-        _normal(value=[2, 3], bias=[3]),
-        _normal(value=[0, 3]),
-        [
-            BAD_FORMAT,
-            Refusal(_normal(bias=[1]), r"bias must have shape \(3,\)"),
-            Refusal(_normal(value=[3]), "value must have rank 2 or more"),
-        ],
-        [lambda d: _normal(np.int8, value=[2, 3, 4], bias=[3])(d) | dict(data_format="NCHW")],
-    ),
+    BIAS_ADD,
+    BIAS_ADD.of_version("BiasAddV1", refused=BIAS_ADD.refused[1:], variants=[]),
     Entry(
         "BiasAddGrad",
         _normal(out_backprop=[2, 3, 4]),
@@ -124,34 +154,16 @@ ENTRIES = [
         [BAD_FORMAT, Refusal(_normal(out_backprop=[3]), "must have rank 2 or more")],
         [dict(data_format="NCHW")],
     ),
-    Entry(
-        "TopKV2",
-        lambda d: dict(input=d.normal(2, 5), k=3),
-        _normal(input=[0, 5]),
-        [
-            Refusal(dict(k=6), "k must be from 0 to 5"),
-            Refusal(dict(input=f32(1)), "input must have rank 1 or more"),
-            Refusal(dict(input=np.zeros(40000), index_type=np.int16), "do not fit int16"),
-        ],
-        [dict(input=np.uint8([3, 255, 3, 0, 3]), index_type=np.dtype(np.int16))],
-        on_host=[dict(k=0), dict(input=f32([-0.0, 0, -np.inf, -0.0, 0]))],
+    TOP_K,
+    TOP_K.of_version(
+        "TopK",
+        refused=TOP_K.refused[:2],
+        variants=[],
+        on_host=[],
+        reference=lambda tf, **given: tf.raw_ops.TopKV2(**given),  # TensorFlow retired it.
     ),
-    Entry(
-        "InTopKV2",
-        lambda d: dict(predictions=d.normal(4, 3), targets=d.integers(0, 3, 4), k=np.int64(2)),
-        lambda d: dict(predictions=d.normal(4, 0)),
-        [
-            Refusal(dict(targets=[1]), r"targets must have shape \(4,\)"),
-            Refusal(dict(k=[1]), "k must be a scalar"),
-        ],
-        [
-            dict(
-                predictions=f32([[1, 1, 1], [3, -np.inf, 1], [1, 2, 3], [1, 2, 3]]),
-                targets=np.int64([2, 0, -1, 3]),
-            )
-        ],
-        differentiable=False,
-    ),
+    IN_TOP_K,
+    IN_TOP_K.of_version("InTopK", sample=lambda d: IN_TOP_K.sample(d) | dict(k=2), variants=[]),
     Entry(
         "NthElement",
         lambda d: dict(input=d.normal(2, 5), n=np.int32(1)),

@@ -107,6 +107,7 @@ ENTRIES = [
         reference=_global_grad,
     ),
     BATCH_NORM,
+    BATCH_NORM.of_version("FusedBatchNorm"),
     BATCH_NORM.of_version(
         "FusedBatchNormV3",
         variants=[
@@ -120,6 +121,7 @@ ENTRIES = [
         exempt=dict(tensorflow_gradient="TensorFlow's ignores all outputs but y"),
     ),
     GRADIENT,
+    GRADIENT.of_version("FusedBatchNormGrad", variants=[]),
     GRADIENT.of_version(
         "FusedBatchNormGradV3",
         sample=lambda d: GRADIENT.sample(d) | dict(reserve_space_3=f32(0)),

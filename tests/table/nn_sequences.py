@@ -26,6 +26,13 @@ def _loss(tf, **arguments):
     return tf.nest.map_structure(tf.stop_gradient, tf.raw_ops.CTCLoss(**arguments))
 
 
+def _loss_with_blank_first(tf, inputs, labels_values, **others):
+    """TensorFlow has this kernel only for a GPU."""
+    labels = (labels_values - 1) % inputs.shape[2]
+    result = tf.raw_ops.CTCLoss(inputs=tf.roll(inputs, -1, 2), labels_values=labels, **others)
+    return result._replace(gradient=tf.roll(result.gradient, 1, 2))
+
+
 def _sampler(op, refused=(), **options):
     def sample(d):
         key = d.integers(0, 2**32, 2, dtype=np.uint32)
@@ -44,26 +51,34 @@ def _sampler(op, refused=(), **options):
 _SPARSE_RESULT = dict(
     symbolic="a SparseTensor's shape is static, so tests/nn exports the labels as a dense array"
 )
+CTC_LOSS = Entry(
+    "CTCLoss",
+    lambda d: _frames(d) | _labels(1, 1, 0),
+    dict(NO_FRAMES, ignore_longer_outputs_than_inputs=True),
+    [
+        *BAD_FRAMES,
+        Refusal(_labels(1, 1, -1), "example 1 has a negative label", by_value=True),
+        Refusal(_labels(3, 1, 0), "example 0 has a label after a blank", by_value=True),
+        Refusal(dict(sequence_length=i32([1, 3])), "2 labels do not fit 1", by_value=True),
+        Refusal(dict(labels_indices=[[0, 0], [0, 1], [0, 2]]), "example 1 has no labels"),
+        Refusal(dict(labels_indices=[[0, 0], [0, 0], [1, 0]]), "must not repeat an index"),
+    ],
+    on_host=[
+        dict(_labels(1, 1, 3), sequence_length=i32([2, 3])),
+        dict(preprocess_collapse_repeated=True),
+        dict(ctc_merge_repeated=False),
+    ],
+    reference=_loss,
+)
 
 ENTRIES = [
-    Entry(
-        "CTCLoss",
-        lambda d: _frames(d) | _labels(1, 1, 0),
-        dict(NO_FRAMES, ignore_longer_outputs_than_inputs=True),
-        [
-            *BAD_FRAMES,
-            Refusal(_labels(1, 1, -1), "example 1 has a negative label", by_value=True),
-            Refusal(_labels(3, 1, 0), "example 0 has a label after a blank", by_value=True),
-            Refusal(dict(sequence_length=i32([1, 3])), "2 labels do not fit 1", by_value=True),
-            Refusal(dict(labels_indices=[[0, 0], [0, 1], [0, 2]]), "example 1 has no labels"),
-            Refusal(dict(labels_indices=[[0, 0], [0, 0], [1, 0]]), "must not repeat an index"),
-        ],
-        on_host=[
-            dict(_labels(1, 1, 3), sequence_length=i32([2, 3])),
-            dict(preprocess_collapse_repeated=True),
-            dict(ctc_merge_repeated=False),
-        ],
-        reference=_loss,
+    CTC_LOSS,
+    CTC_LOSS.of_version(
+        "CTCLossV2",
+        sample=lambda d: _frames(d) | _labels(3, 3, 1),
+        refused=[*BAD_FRAMES[1:], Refusal(_labels(0, 1, 1), "example 0 has a label after a blank")],
+        on_host=[_labels(2, 1, 0)],
+        reference=_loss_with_blank_first,
     ),
     Entry(
         "CTCGreedyDecoder",

@@ -126,6 +126,7 @@ MAX_POOL = _pool(
     on_host=[OF_CHANNELS, normal(np.int8, input=IMAGES)],
 )
 MAX_POOL_GRAD = _max_gradient("MaxPoolGradV2", IMAGES, POOLED_IMAGES, POOLED_IMAGES)
+MAX_POOL_GRAD_GRAD = _max_gradient("MaxPoolGradGradV2", IMAGES, POOLED_IMAGES, IMAGES)
 
 ENTRIES = [
     _pool("AvgPool", "value", IMAGES, on_host=[normal(np.float16, value=IMAGES)]),
@@ -153,7 +154,8 @@ ENTRIES = [
         on_host=[lambda d: MAX_POOL_GRAD.on_host[0](d) | EXPLICIT, *MAX_POOL_GRAD.on_host],
     ),
     _max_gradient("MaxPool3DGrad", VOLUMES, POOLED_VOLUMES, POOLED_VOLUMES),
-    _max_gradient("MaxPoolGradGradV2", IMAGES, POOLED_IMAGES, IMAGES),
+    MAX_POOL_GRAD_GRAD,
+    MAX_POOL_GRAD_GRAD.of_version("MaxPoolGradGrad", on_host=[]),
     _max_gradient("MaxPool3DGradGrad", VOLUMES, POOLED_VOLUMES, VOLUMES, empty_differs=True),
     Entry(
         "MaxPoolGradGradWithArgmax",

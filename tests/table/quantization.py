@@ -80,6 +80,42 @@ def _sums(name, refused=(), variants=(), **more):
     )
 
 
+ROUND_TRIP = Entry(
+    "QuantizeAndDequantizeV3",
+    lambda d: (
+        dict(input=d.normal(4, 3), num_bits=np.int32(8)) | _range("input_min", "input_max")(d)
+    ),
+    empty=lambda d: dict(input=d.normal(0, 3)),
+    variants=[
+        dict(num_bits=3, narrow_range=True),
+        dict(num_bits=40, signed_input=False),
+        dict(range_given=False),
+        dict(input=f32([0, 0]), range_given=False),
+        lambda d: dict(
+            input=d.normal(4, dtype=float), input_min=np.float64(-1), input_max=np.float64(2)
+        ),
+        _with(_range("input_min", "input_max", 4), axis=0),
+        _with(_range("input_min", "input_max", 3), axis=1, range_given=False),
+    ],
+    refused=[
+        _reversed("input_min", "input_max"),
+        Refusal(dict(num_bits=np.int32(62)), "num_bits must be from 1 to 61", by_value=True),
+    ],
+    exact=True,
+    straight_through=True,
+)
+
+
+def _with_round_mode(op):
+    ties = dict(input=f32([-2.5, -0.5, 0.5, 1.5]), input_min=f32(-128), input_max=f32(127))
+    return ROUND_TRIP.of_version(
+        op,
+        sample=lambda d: ROUND_TRIP.sample(d) | dict(num_bits=8, range_given=True),
+        variants=[dict(ties, round_mode="HALF_UP"), dict(axis=1, range_given=False)],
+        refused=[Refusal(dict(round_mode="UP"), "round_mode must be one of")],
+    )
+
+
 ENTRIES = [
     *(
         _fake_quant(
@@ -159,29 +195,31 @@ ENTRIES = [
         quantized=True,
         float32_inside=True,
     ),
+    ROUND_TRIP,
+    ROUND_TRIP.of_version(
+        "QuantizeAndDequantize",
+        sample=lambda d: dict(input=d.normal(4, 3), input_min=-1.0, input_max=0.5),
+        variants=[dict(range_given=True)],
+        refused=[Refusal(dict(num_bits=62), "num_bits must be from 1 to 61")],
+        # TensorFlow retired it.
+        reference=lambda tf, **given: tf.raw_ops.QuantizeAndDequantizeV2(**given),
+    ),
+    _with_round_mode("QuantizeAndDequantizeV2"),
+    _with_round_mode("QuantizeAndDequantizeV4"),
     Entry(
-        "QuantizeAndDequantizeV3",
+        "QuantizeAndDequantizeV4Grad",
         lambda d: (
-            dict(input=d.normal(4, 3), num_bits=np.int32(8)) | _range("input_min", "input_max")(d)
+            dict(gradients=d.normal(4, 3), input=d.normal(4, 3) * 2)
+            | _range("input_min", "input_max")(d)
         ),
-        empty=lambda d: dict(input=d.normal(0, 3)),
-        variants=[
-            dict(num_bits=3, narrow_range=True),
-            dict(num_bits=40, signed_input=False),
-            dict(range_given=False),
-            dict(input=f32([0, 0]), range_given=False),
-            lambda d: dict(
-                input=d.normal(4, dtype=float), input_min=np.float64(-1), input_max=np.float64(2)
-            ),
-            _with(_range("input_min", "input_max", 4), axis=0),
-            _with(_range("input_min", "input_max", 3), axis=1, range_given=False),
-        ],
+        empty=lambda d: dict(gradients=d.normal(0, 3), input=d.normal(0, 3)),
+        on_host=[_with(_range("input_min", "input_max", 3), axis=1)],
         refused=[
-            _reversed("input_min", "input_max"),
-            Refusal(dict(num_bits=np.int32(62)), "num_bits must be from 1 to 61", by_value=True),
+            Refusal(dict(gradients=f32([1])), "expected equal shapes"),
+            Refusal(dict(axis=0), r"input_min must have shape \(4,\)"),
         ],
         exact=True,
-        straight_through=True,
+        exempt=dict(tensorflow_gradient="TensorFlow's fails on the op's three outputs"),
     ),
     _sums("RequantizationRange"),
     _sums("QuantizeDownAndShrinkRange", out_type=np.dtype("uint8")),

@@ -40,8 +40,20 @@ HARD = Entry(
     static=PADDED,
 )
 
+
+def _without_threshold(op, iou_threshold):
+    def sample(data):
+        found = dict(boxes=boxes(data, 12), scores=data.normal(12))
+        return dict(found, max_output_size=4, iou_threshold=iou_threshold)
+
+    lowest = dict(scores=np.float32([-1e38] + [np.finfo(np.float32).min] * 11))
+    return HARD.of_version(op, sample=sample, on_host=[lowest], static={}, refused=REFUSED[1:])
+
+
 ENTRIES = [
     HARD,
+    _without_threshold("NonMaxSuppression", 0.2),
+    _without_threshold("NonMaxSuppressionV2", np.float32(0.2)),
     HARD.of_version("NonMaxSuppressionV3", on_host=[ALL], static={}, refused=REFUSED[1:]),
     Entry(
         "NonMaxSuppressionV5",

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, ieee
+from jaxops._src.base import convert, dtypes, ieee, raw
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 
 
 @op("RGBToHSV")
@@ -38,18 +38,32 @@ def hsv_to_rgb(images: TensorLike) -> jax.Array:
     return _hsv_to_rgb(_three_channels(images, 1))
 
 
-@op("AdjustContrastv2")
-def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> jax.Array:
+def _as_float32(images: Any) -> Tensor:
+    return convert.tensor(images, "images", dtypes.REAL).astype(np.float32)
+
+
+@version("AdjustContrast", images=raw.keyword("images", build=_as_float32))
+@op("AdjustContrastv2", min_value=raw.fixed(None), max_value=raw.fixed(None))
+def adjust_contrast(
+    images: TensorLike,
+    contrast_factor: TensorLike,
+    *,
+    min_value: TensorLike | None = None,
+    max_value: TensorLike | None = None,
+) -> jax.Array:
     """Scales each pixel's distance from the mean of its image and channel by `contrast_factor`.
 
-    `images` has shape `(..., height, width, channels)`. The result is not clipped.
+    `images` has shape `(..., height, width, channels)`. The result is clipped only to a
+    `min_value` or a `max_value` that is given.
 
     >>> ops.image.adjust_contrast([[[1.0], [3.0]]], 2).ravel()
     Array([0., 4.], dtype=float32)
     """
     x = convert.tensor(images, "images", dtypes.FLOAT)
     convert.require_min_rank(x, "images", 3)
-    return _adjust_contrast(x, _amount(contrast_factor, "contrast_factor"))
+    bounds = dict(min_value=min_value, max_value=max_value)
+    low, high = (None if end is None else _amount(end, name) for name, end in bounds.items())
+    return _adjust_contrast(x, _amount(contrast_factor, "contrast_factor"), low, high)
 
 
 @op("AdjustHue")
@@ -105,10 +119,15 @@ def _hsv_to_rgb(images: jax.Array) -> jax.Array:
 
 
 @kernel
-def _adjust_contrast(images: jax.Array, factor: jax.Array) -> jax.Array:
+def _adjust_contrast(
+    images: jax.Array, factor: jax.Array, low: jax.Array | None, high: jax.Array | None
+) -> jax.Array:
     x = images.astype(dtypes.accumulator(images.dtype))
     mean = x.mean((-3, -2), keepdims=True)
-    return ((x - mean) * factor.astype(x.dtype) + mean).astype(images.dtype)
+    x = (x - mean) * factor.astype(x.dtype) + mean
+    x = x if high is None else jnp.minimum(x, high.astype(x.dtype))
+    x = x if low is None else jnp.maximum(x, low.astype(x.dtype))
+    return x.astype(images.dtype)
 
 
 @kernel

@@ -12,9 +12,14 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, ieee, raw, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.image.resampling import height_and_width
 from jaxops._src.random.arguments import single_key
+
+_RAW_RANGES: dict[str, Any] = dict(
+    aspect_ratio_range=raw.keyword("aspect_ratio_range", [0.75, 1.33]),
+    area_range=raw.keyword("area_range", [0.05, 1]),
+)
 
 
 @outputs
@@ -49,11 +54,8 @@ def _random_crop(key: jax.Array, image: jax.Array, *, size: tuple[int, int]) -> 
     return lax.dynamic_slice(image, (top, left, np.int32(0)), (*size, image.shape[2]))
 
 
-@op(
-    "SampleDistortedBoundingBoxV2",
-    aspect_ratio_range=raw.keyword("aspect_ratio_range", [0.75, 1.33]),
-    area_range=raw.keyword("area_range", [0.05, 1]),
-)
+@version("SampleDistortedBoundingBox", **_RAW_RANGES)
+@op("SampleDistortedBoundingBoxV2", **_RAW_RANGES)
 def sample_distorted_bounding_box(
     key: jax.Array,
     image_size: TensorLike,

@@ -53,11 +53,20 @@ class Detections(NamedTuple):
     valid_detections: jax.Array
 
 
-@version(
-    "NonMaxSuppressionV3",
+def _lowest_score(scores: Any) -> Any:
+    return jnp.finfo(convert.tensor(scores, "scores", dtypes.FLOAT).dtype).min
+
+
+_RAW_INDICES: dict[str, Any] = dict(
     pad_to_max_output_size=raw.fixed(False),
     returns=raw.Returns(("selected_indices",), lambda result: result[:1]),
 )
+_RAW_NO_THRESHOLD = raw.keywords("scores", build=_lowest_score)
+
+
+@version("NonMaxSuppression", score_threshold=_RAW_NO_THRESHOLD, **_RAW_INDICES)
+@version("NonMaxSuppressionV2", score_threshold=_RAW_NO_THRESHOLD, **_RAW_INDICES)
+@version("NonMaxSuppressionV3", **_RAW_INDICES)
 @op("NonMaxSuppressionV4")
 def non_max_suppression(
     boxes: TensorLike,

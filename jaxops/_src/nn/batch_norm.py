@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.tracing import as_jax, is_traced
 from jaxops._src.nn.channels import channel_axis, channel_sums, require_per_channel, spread
 from jaxops._src.nn.normalization import coefficient, normalized
@@ -65,6 +65,7 @@ class BatchNormGradientsV3(NamedTuple):
     reserve_space_5: jax.Array
 
 
+@version("FusedBatchNorm")
 @op("FusedBatchNormV2")
 def fused_batch_norm(
     x: TensorLike,
@@ -143,6 +144,7 @@ def fused_batch_norm_v3(
     return BatchNormV3(*result, as_jax(np.zeros((), result.batch_mean.dtype)))
 
 
+@version("FusedBatchNormGrad")
 @op("FusedBatchNormGradV2")
 def fused_batch_norm_grad(
     y_backprop: TensorLike,

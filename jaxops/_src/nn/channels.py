@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 
 
+@version("BiasAddV1", data_format=raw.fixed("NHWC"))
 @op("BiasAdd", int64=("value", "bias"))
 def bias_add(value: TensorLike, bias: TensorLike, *, data_format: str = "NHWC") -> jax.Array:
     """Adds one number to each channel of `value`, which has rank 2 or more.

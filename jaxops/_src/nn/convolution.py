@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jaxops._src.array.padding import mirror_pad, widths_of
 from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.nn.correlation import correlate, correlate_backwards
 from jaxops._src.nn.transposition import transposed
 from jaxops._src.nn.window import RAW_PADDINGS, Sizes, SizesLike, Window, channel_axis_of
@@ -23,6 +24,12 @@ _RAW_2D: dict[str, Any] = dict(
     inert=("use_cudnn_on_gpu",), explicit_paddings=RAW_PADDINGS, dilations=RAW_DILATIONS
 )
 _RAW_DILATIONS_3D = raw.keyword("dilations", [1, 1, 1, 1, 1])
+_RAW_FIRST_3D: dict[str, Any] = dict(dilations=_RAW_DILATIONS_3D, data_format=raw.fixed("NDHWC"))
+
+
+def _shape_of(name: str, rank: int) -> raw.Source:
+    """Some versions of the gradients take an operand of which only the shape matters."""
+    return raw.keyword(name, build=lambda value: convert.tensor(value, name, rank=rank).shape)
 
 
 @op("Conv2D", **_RAW_2D)
@@ -60,6 +67,7 @@ def conv2d(
     return convolve(x, weights, window=window_of(4, x.shape, weights.shape, *options))
 
 
+@version("Conv2DBackpropInputV2", input_sizes=_shape_of("input", 4), **_RAW_2D)
 @op("Conv2DBackpropInput", **_RAW_2D)
 def conv2d_backprop_input(
     input_sizes: SizesLike,
@@ -86,6 +94,7 @@ def conv2d_backprop_input(
     return by_input(weights, grad, shape=shape, window=window_of(4, shape, weights.shape, *options))
 
 
+@version("Conv2DBackpropFilterV2", filter_sizes=_shape_of("filter", 4), **_RAW_2D)
 @op("Conv2DBackpropFilter", **_RAW_2D)
 def conv2d_backprop_filter(
     input: TensorLike,
@@ -125,6 +134,7 @@ def conv3d(
     return convolve(x, weights, window=window_of(5, x.shape, weights.shape, *options))
 
 
+@version("Conv3DBackpropInput", input_sizes=_shape_of("input", 5), **_RAW_FIRST_3D)
 @op("Conv3DBackpropInputV2", dilations=_RAW_DILATIONS_3D)
 def conv3d_backprop_input(
     input_sizes: SizesLike,
@@ -143,6 +153,7 @@ def conv3d_backprop_input(
     return by_input(weights, grad, shape=shape, window=window_of(5, shape, weights.shape, *options))
 
 
+@version("Conv3DBackpropFilter", filter_sizes=_shape_of("filter", 5), **_RAW_FIRST_3D)
 @op("Conv3DBackpropFilterV2", dilations=_RAW_DILATIONS_3D)
 def conv3d_backprop_filter(
     input: TensorLike,
@@ -159,6 +170,50 @@ def conv3d_backprop_filter(
     shape = static.shape(filter_sizes, "filter_sizes")
     options = (strides, padding, None, data_format, dilations)
     return by_filter(x, grad, shape=shape, window=window_of(5, x.shape, shape, *options))
+
+
+@op(
+    "Conv",
+    explicit_paddings=RAW_PADDINGS,
+    dilations=raw.keyword("dilations", [], lambda sizes: sizes if np.size(sizes) else 1),
+)
+def conv(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    explicit_paddings: SizesLike = (),
+    data_format: str = "CHANNELS_LAST",
+    dilations: SizesLike = 1,
+    batch_dims: int = 1,
+    groups: int = 1,
+) -> jax.Array:
+    """`conv2d` or `conv3d`, as the rank of `filter` says, with any number of batch axes.
+
+    The first `batch_dims` axes of `input` count as one in `strides`, `dilations` and
+    `explicit_paddings`. `data_format` is `CHANNELS_LAST` or `CHANNELS_FIRST`. The channels form
+    `groups` groups, each as large as the filter's inputs.
+
+    >>> clips = jnp.ones((7, 6, 4, 4, 1))
+    >>> ops.nn.conv(clips, jnp.ones((2, 2, 1, 3)), 2, "SAME", batch_dims=2).shape
+    (7, 6, 2, 2, 3)
+    """
+    x, weights = convert.matching(_FLOAT_OR_INT32, input=input, filter=filter)
+    rank, count = weights.ndim, static.integer(batch_dims, "batch_dims", 0)
+    if rank not in (4, 5):
+        raise ValueError(f"filter must have rank 4 or 5, got shape {weights.shape}")
+    batch = convert.tensor(x, "input", rank=count + rank - 1).shape[:count]
+    shape, axes = (math.prod(batch), *x.shape[count:]), "DHW"[2 - rank :]
+    formats = {"CHANNELS_LAST": f"N{axes}C", "CHANNELS_FIRST": f"NC{axes}"}
+    data_format = formats[static.choice(data_format, "data_format", formats)]
+    options = (strides, padding, explicit_paddings, data_format, dilations)
+    window = window_of(rank, shape, weights.shape, *options)
+    channels, inputs = shape[window.channel_axis], weights.shape[-2]
+    if channels != static.integer(groups, "groups", 1) * inputs:
+        raise ValueError(f"{groups} groups of {inputs} inputs do not make {channels} channels")
+    y = convolve(x.reshape(shape), weights, window=window)
+    return y.reshape(*batch, *y.shape[1:])
 
 
 @op("FusedPadConv2D")

@@ -12,8 +12,8 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op, outputs
-from jaxops._src.base.tracing import evaluated_if_concrete, is_traced, on_host
+from jaxops._src.base.declaration import kernel, op, outputs, version
+from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.sparse import triples
 from jaxops._src.sparse.faults import is_incomplete, is_stored
@@ -49,7 +49,27 @@ def _raw_labels(indices: Any, values: Any, inputs: Any) -> SparseTensor:
     return labels
 
 
-@op("CTCLoss", labels=raw.keywords("labels_indices", "labels_values", "inputs", build=_raw_labels))
+def _logits_with_blank_last(inputs: Any) -> jax.Array:
+    return jnp.roll(convert.tensor(inputs, "inputs", dtypes.FLOAT, rank=3), -1, 2)
+
+
+def _labels_with_blank_last(indices: Any, values: Any, inputs: Any) -> SparseTensor:
+    blank = convert.tensor(inputs, "inputs", rank=3).shape[2] - 1
+    values = on_host(convert.tensor(values, "labels_values", dtypes.INTEGER)).astype(int)
+    return _raw_labels(indices, array_module(values).where(values == 0, blank, values - 1), inputs)
+
+
+_RAW_LABELS = ("labels_indices", "labels_values", "inputs")
+
+
+# In the second version the blank is the first class.
+@version(
+    "CTCLossV2",
+    inputs=raw.keyword("inputs", build=_logits_with_blank_last),
+    labels=raw.keywords(*_RAW_LABELS, build=_labels_with_blank_last),
+    returns=raw.Returns(CTCLoss._fields, lambda out: (out.loss, jnp.roll(out.gradient, 1, 2))),
+)
+@op("CTCLoss", labels=raw.keywords(*_RAW_LABELS, build=_raw_labels))
 def ctc_loss(
     inputs: TensorLike,
     labels: SparseTensor,

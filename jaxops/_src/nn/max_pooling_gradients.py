@@ -61,6 +61,7 @@ def max_pool3d_grad(
     return _to_ties(convert.tensor(x, "orig_input", dtypes.FLOAT), y, grad, window=window)
 
 
+@version("MaxPoolGradGrad")
 @op("MaxPoolGradGradV2")
 def max_pool_grad_grad(
     orig_input: TensorLike,

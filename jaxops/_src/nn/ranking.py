@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, halves, ieee, indexing, static
+from jaxops._src.base import convert, dtypes, halves, ieee, indexing, raw, static
 from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op, outputs
+from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.nn.losses import scores_and_classes
 
 _INDEX = dtypes.kind("int16, int32 or int64", np.int16, dtypes.INDEX)
@@ -27,6 +27,7 @@ class TopK(NamedTuple):
     indices: jax.Array
 
 
+@version("TopK", dtype=raw.fixed(np.int32))
 @op("TopKV2", dtype="index_type")
 def top_k(
     input: TensorLike, k: int = 1, *, sorted: bool = True, dtype: DTypeLike = np.int32
@@ -48,6 +49,7 @@ def top_k(
     return _top_k(x, k=static.integer(k, "k", 0, x.shape[-1]), dtype=dtype)
 
 
+@version("InTopK")
 @op("InTopKV2")
 def in_top_k(predictions: TensorLike, targets: TensorLike, k: TensorLike) -> jax.Array:
     """For each row of `predictions`, whether fewer than `k` classes score above its target.
