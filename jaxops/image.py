@@ -24,6 +24,7 @@ from jaxops._src.image.crop_and_resize import (
 )
 from jaxops._src.image.drawing import draw_bounding_boxes, draw_bounding_boxes_v2
 from jaxops._src.image.glimpses import extract_glimpse, extract_glimpse_v1, extract_glimpse_v2
+from jaxops._src.image.projection import image_projective_transform
 from jaxops._src.image.quantized_resize import QuantizedResize, quantized_resize_bilinear
 from jaxops._src.image.random_crops import (
     DistortedBoundingBox,
@@ -35,6 +36,12 @@ from jaxops._src.image.resize import (
     resize_bicubic,
     resize_bilinear,
     resize_nearest_neighbor,
+)
+from jaxops._src.image.resize_gradients import (
+    resize_bicubic_grad,
+    resize_bilinear_grad,
+    resize_nearest_neighbor_grad,
+    scale_and_translate_grad,
 )
 from jaxops._src.image.scaling import scale_and_translate
 from jaxops._src.image.suppression import (
@@ -78,6 +85,7 @@ __all__ = [
     "extract_image_patches",
     "extract_jpeg_shape",
     "hsv_to_rgb",
+    "image_projective_transform",
     "non_max_suppression",
     "non_max_suppression_v5",
     "non_max_suppression_with_overlaps",
@@ -85,9 +93,13 @@ __all__ = [
     "random_crop",
     "resize_area",
     "resize_bicubic",
+    "resize_bicubic_grad",
     "resize_bilinear",
+    "resize_bilinear_grad",
     "resize_nearest_neighbor",
+    "resize_nearest_neighbor_grad",
     "rgb_to_hsv",
     "sample_distorted_bounding_box",
     "scale_and_translate",
+    "scale_and_translate_grad",
 ]

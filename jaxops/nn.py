@@ -4,6 +4,15 @@ from jaxops._src.array.blocks import space_to_batch
 from jaxops._src.image.resized_convolution import fused_resize_and_pad_conv2d
 from jaxops._src.math.exponential import sigmoid, softplus
 from jaxops._src.math.trigonometry import tanh
+from jaxops._src.nn.activation_gradients import (
+    elu_grad,
+    leaky_relu_grad,
+    relu6_grad,
+    relu_grad,
+    selu_grad,
+    softplus_grad,
+    softsign_grad,
+)
 from jaxops._src.nn.activations import (
     elu,
     leaky_relu,
@@ -86,6 +95,7 @@ from jaxops._src.nn.max_pooling_gradients import (
     max_pool_grad,
     max_pool_grad_grad,
     max_pool_grad_grad_with_argmax,
+    max_pool_grad_with_argmax,
 )
 from jaxops._src.nn.morphology import (
     dilation2d,
@@ -97,6 +107,7 @@ from jaxops._src.nn.normalization import (
     batch_norm_with_global_normalization,
     batch_norm_with_global_normalization_grad,
     local_response_normalization,
+    local_response_normalization_grad,
 )
 from jaxops._src.nn.patches import extract_volume_patches
 from jaxops._src.nn.quantized_activations import (
@@ -120,6 +131,13 @@ from jaxops._src.nn.quantized_windows import (
     quantized_max_pool,
 )
 from jaxops._src.nn.ranking import TopK, in_top_k, nth_element, top_k
+from jaxops._src.nn.recurrent import (
+    GRUOutputs,
+    LSTMOutputs,
+    block_lstm,
+    gru_block_cell,
+    lstm_block_cell,
+)
 from jaxops._src.random.candidates import Candidates
 
 __all__ = [
@@ -134,8 +152,10 @@ __all__ = [
     "CanonicalParams",
     "CrossEntropy",
     "FractionalPool",
+    "GRUOutputs",
     "GlobalNormalizationGradients",
     "GreedyDecoding",
+    "LSTMOutputs",
     "MaxPoolWithArgmax",
     "QuantizedActivations",
     "QuantizedBatchNorm",
@@ -151,6 +171,7 @@ __all__ = [
     "batch_norm_with_global_normalization_grad",
     "bias_add",
     "bias_add_grad",
+    "block_lstm",
     "compute_accidental_hits",
     "conv",
     "conv2d",
@@ -177,6 +198,7 @@ __all__ = [
     "dilation2d_backprop_filter",
     "dilation2d_backprop_input",
     "elu",
+    "elu_grad",
     "extract_volume_patches",
     "fixed_unigram_candidate_sampler",
     "fractional_avg_pool",
@@ -187,12 +209,16 @@ __all__ = [
     "fused_batch_norm_v3",
     "fused_pad_conv2d",
     "fused_resize_and_pad_conv2d",
+    "gru_block_cell",
     "in_top_k",
     "l2_loss",
     "leaky_relu",
+    "leaky_relu_grad",
     "learned_unigram_candidate_sampler",
     "local_response_normalization",
+    "local_response_normalization_grad",
     "log_softmax",
+    "lstm_block_cell",
     "max_pool",
     "max_pool3d",
     "max_pool3d_grad",
@@ -200,6 +226,7 @@ __all__ = [
     "max_pool_grad",
     "max_pool_grad_grad",
     "max_pool_grad_grad_with_argmax",
+    "max_pool_grad_with_argmax",
     "max_pool_with_argmax",
     "nth_element",
     "quantized_avg_pool",
@@ -213,12 +240,17 @@ __all__ = [
     "quantized_relu_x",
     "relu",
     "relu6",
+    "relu6_grad",
+    "relu_grad",
     "selu",
+    "selu_grad",
     "sigmoid",
     "softmax",
     "softmax_cross_entropy_with_logits",
     "softplus",
+    "softplus_grad",
     "softsign",
+    "softsign_grad",
     "space_to_batch",
     "space_to_depth",
     "sparse_softmax_cross_entropy_with_logits",

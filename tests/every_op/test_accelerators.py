@@ -17,6 +17,7 @@ SEQUENTIAL = {
     "array.shapes": "`unravel_index` takes a step for each axis",
     "nn.ctc": "each frame needs the one before",
     "nn.ctc_decoders": "each frame of a beam search needs the one before",
+    "nn.recurrent": "each step of an LSTM needs the one before",
     "sparse.edit_distance": "each token needs the one before",
     "image.suppression": "each box that is kept decides on the later ones",
     "linalg.square_root": "the Schur form is found by iteration, and solved column by column",

@@ -43,6 +43,20 @@ def _resize(op, variants, refused=(BOTH_GRIDS,), **fields):
     )
 
 
+def _resize_gradient(op, refused, **options):
+    def images(batch):
+        return lambda d: dict(
+            grads=d.normal(batch, 3, 4, 1), original_image=d.normal(batch, 5, 3, 1)
+        )
+
+    refused = [
+        Refusal(dict(grads=np.zeros((2, 3, 4, 2), f32)), "grads must have shape"),
+        Refusal(dict(original_image=np.zeros((2, 0, 3, 1), f32)), "original_image must have rows"),
+        *refused,
+    ]
+    return Entry(op, lambda d: images(2)(d) | options, images(0), refused, float32_inside=True)
+
+
 def _levels(*shape, dtype=np.uint8, **others):
     limits = np.iinfo(dtype)
     return lambda d: dict(images=d.integers(limits.min, limits.max, *shape, dtype=dtype), **others)
@@ -77,6 +91,33 @@ def _glimpse(op, **fields):
         **fields,
     )
 
+
+def _projection(d):
+    """No sample is near a whole pixel, where the slope changes."""
+    transforms = f32([[1, 0.1, -0.5, -0.1, 1, 0.5, 0, 0], [0, -1, 1.4, 1, 0, 0.4, 0.02, -0.02]])
+    return dict(
+        images=d.normal(2, 3, 2, 2) / 8,
+        transforms=transforms + d.uniform(-0.002, 0.002, 2, 8),
+        output_shape=[2, 3],
+        interpolation="BILINEAR",
+    )
+
+
+PROJECTION = Entry(
+    "ImageProjectiveTransformV3",
+    lambda d: _projection(d) | dict(fill_value=f32(0.25)),
+    _images(2, 0, 2, 2),
+    [
+        Refusal(dict(transforms=np.zeros((3, 8), f32)), r"must have shape \(1, 8\) or \(2, 8\)"),
+        Refusal(dict(output_shape=[2, 0]), "each entry of output_shape must be at least 1"),
+        Refusal(dict(interpolation="bilinear"), "interpolation must be one of"),
+        Refusal(dict(fill_mode="MIRROR"), "fill_mode must be one of"),
+    ],
+    [dict(interpolation="NEAREST", fill_mode="REFLECT")],
+    exact=True,
+    float32_inside=True,
+    exempt=dict(tensorflow_gradient="TensorFlow's is the inverse warp, and not the derivative"),
+)
 
 ENTRIES = [
     _resize(
@@ -127,6 +168,23 @@ ENTRIES = [
         ],
         float32_inside=True,
     ),
+    _resize_gradient("ResizeBilinearGrad", [BOTH_GRIDS], **HALF_PIXELS),
+    _resize_gradient("ResizeBicubicGrad", [BOTH_GRIDS], **CORNERS),
+    Entry(
+        "ResizeNearestNeighborGrad",
+        lambda d: dict(grads=d.normal(2, 3, 4, 1), size=[5, 3], **HALF_PIXELS),
+        lambda d: dict(grads=d.normal(0, 3, 4, 1)),
+        [*BAD_RESIZE[:2], BOTH_GRIDS, Refusal(dict(grads=f32([1])), "grads must have rank 4")],
+    ),
+    _resize_gradient(
+        "ScaleAndTranslateGrad",
+        [Refusal(dict(scale=f32([1, 0])), "scale must be positive", by_value=True)],
+        scale=f32([0.65, 1.45]),
+        translation=f32([0.1, -0.05]),
+        kernel_type="mitchellcubic",
+    ),
+    PROJECTION,
+    PROJECTION.of_version("ImageProjectiveTransformV2", sample=_projection),
     Entry(
         "CropAndResize",
         lambda d: dict(_boxes(d), image=d.normal(2, 5, 4, 2), crop_size=[2, 3]),
@@ -170,6 +228,10 @@ ENTRIES = [
 ENTRIES = without_tensorflow_gradient(
     ENTRIES,
     "ResizeArea",
+    "ResizeBilinearGrad",
+    "ResizeBicubicGrad",
+    "ResizeNearestNeighborGrad",
+    "ScaleAndTranslateGrad",
     "CropAndResizeGradImage",
     "CropAndResizeGradBoxes",
     "ExtractGlimpse",

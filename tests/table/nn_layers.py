@@ -23,6 +23,16 @@ def _activation(op, *variants):
     )
 
 
+def _activation_gradient(op, name="features", *others):
+    return Entry(
+        op,
+        lambda d: {"gradients": d.normal(4), name: d.uniform(0.1, 1, 4) * f32([1, -1, 9, -1])},
+        _normal(**{"gradients": [0], name: [0]}),
+        [Refusal(_normal(gradients=[1]), "expected equal shapes")],
+        on_host=[{"gradients": np.ones(7, f32), name: KINKS}, dict(gradients=KINKS[3:]), *others],
+    )
+
+
 def _softmax(op):
     return Entry(
         op,
@@ -126,6 +136,13 @@ ENTRIES = [
     _activation("Elu"),
     _activation("Selu"),
     _activation("Softsign"),
+    _activation_gradient("ReluGrad", "features", _normal(np.int8, gradients=[4], features=[4])),
+    _activation_gradient("Relu6Grad"),
+    _activation_gradient("LeakyReluGrad", "features", dict(alpha=2.0)),
+    _activation_gradient("SoftplusGrad"),
+    _activation_gradient("SoftsignGrad"),
+    _activation_gradient("EluGrad", "outputs"),
+    _activation_gradient("SeluGrad", "outputs"),
     _softmax("Softmax"),
     _softmax("LogSoftmax"),
     Entry(

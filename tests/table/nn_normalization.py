@@ -1,7 +1,7 @@
 import numpy as np
 
 from jaxops.nn import GlobalNormalizationGradients
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 f32 = np.float32
 SHAPE = (2, 1, 3, 2)
@@ -60,6 +60,7 @@ BAD_FUSED = [
     Refusal(dict(scale=np.float16([1, 1])), "scale must be of type float32"),
     Refusal(dict(data_format="HWCN"), "data_format must be one of"),
 ]
+LOCAL = ("input_grads", "input_image", "output_image")
 NO_STATISTICS = dict(mean=f32([]), variance=f32([]))
 BATCH_NORM = Entry(
     "FusedBatchNormV2",
@@ -136,5 +137,18 @@ ENTRIES = [
             Refusal(dict(input=f32([[1]])), "input must have rank 4"),
         ],
         on_host=[dict(depth_radius=9, beta=1.0)],
+    ),
+    Entry(
+        "LRNGrad",
+        lambda d: (
+            _images(*LOCAL, shape=(1, 2, 1, 3))(d)
+            | dict(depth_radius=1, bias=2.0, alpha=0.5, beta=0.75)
+        ),
+        _images(*LOCAL, shape=(0, 1, 3, 2)),
+        [
+            Refusal(dict(output_image=f32([1])), "expected equal shapes"),
+            Refusal(dict(input_image=f32([[1]])), "input_image must have rank 4"),
+        ],
+        exempt=NO_TENSORFLOW_GRADIENT,
     ),
 ]

@@ -158,6 +158,24 @@ ENTRIES = [
     MAX_POOL_GRAD_GRAD.of_version("MaxPoolGradGrad", on_host=[]),
     _max_gradient("MaxPool3DGradGrad", VOLUMES, POOLED_VOLUMES, VOLUMES, empty_differs=True),
     Entry(
+        "MaxPoolGradWithArgmax",
+        lambda d: _argmax_sample(d) | dict(grad=d.normal(*POOLED_IMAGES)),
+        also(
+            normal(input=_none_of(IMAGES), grad=_none_of(POOLED_IMAGES)),
+            argmax=np.zeros(_none_of(POOLED_IMAGES), np.int64),
+        ),
+        [
+            Refusal(dict(argmax=np.full(POOLED_IMAGES, 40)), "argmax 40 is out of", by_value=True),
+            Refusal(normal(grad=IMAGES), "expected equal shapes"),
+        ],
+        on_host=[
+            lambda d: dict(
+                argmax=d.integers(0, 40, *POOLED_IMAGES) + np.reshape([0, 40], (2, 1, 1, 1)),
+                include_batch_in_index=True,
+            )
+        ],
+    ),
+    Entry(
         "MaxPoolGradGradWithArgmax",
         _argmax_sample,
         also(
@@ -176,4 +194,4 @@ ENTRIES = [
     _fractional("FractionalAvgPool"),
     _fractional("FractionalMaxPool"),
 ]
-ENTRIES = without_tensorflow_gradient(ENTRIES, "MaxPoolGradGradV2")
+ENTRIES = without_tensorflow_gradient(ENTRIES, "MaxPoolGradWithArgmax", "MaxPoolGradGradV2")

@@ -58,10 +58,10 @@ def height_and_width(value: Any, name: str, low: int = 1) -> tuple[int, int]:
     return sizes[0], sizes[1]
 
 
-def image_batch(value: Any, kind: dtypes.Kind = dtypes.REAL) -> Tensor:
-    images = convert.tensor(value, "images", kind, rank=4)
+def image_batch(value: Any, kind: dtypes.Kind = dtypes.REAL, name: str = "images") -> Tensor:
+    images = convert.tensor(value, name, kind, rank=4)
     if 0 in images.shape[1:]:
-        raise ValueError(f"images must have rows, columns and channels, got shape {images.shape}")
+        raise ValueError(f"{name} must have rows, columns and channels, got shape {images.shape}")
     return images
 
 

@@ -70,7 +70,7 @@ def resize_bicubic(
     edge is repeated. As in TensorFlow, a sample's place is rounded to 1/1024 of a pixel.
     """
     x, grid = _arguments(images, size, align_corners, half_pixel_centers)
-    return _filtered(x, grid=grid, taps=_cubic_taps)
+    return bicubic(x, grid=grid)
 
 
 @op("ResizeArea")
@@ -110,10 +110,15 @@ def resize_nearest_neighbor(
 def _arguments(
     images: Any, size: Any, align_corners: Any, half_pixels: Any, kind: dtypes.Kind = dtypes.REAL
 ) -> tuple[Tensor, Grid]:
+    grid = exclusive_grid(size, align_corners, half_pixels)
+    return resampling.image_batch(images, kind), grid
+
+
+def exclusive_grid(size: Any, align_corners: Any, half_pixels: Any) -> Grid:
     grid = resampling.grid_of(size, align_corners, half_pixels)
     if grid.align_corners and grid.half_pixel_centers:
         raise ValueError("expected align_corners or half_pixel_centers, got both")
-    return resampling.image_batch(images, kind), grid
+    return grid
 
 
 def neighbors(grid: Grid, length: int, axis: int) -> Neighbors:
@@ -142,6 +147,10 @@ def bilinear(images: jax.Array, *, grid: Grid, dtype: np.dtype = dtypes.FLOAT32)
     return forward_mode.transposable(
         lambda x: resampling.along_both_axes(resample, x, grid.size[0], taps=2), x
     )
+
+
+def bicubic(images: Tensor, *, grid: Grid) -> jax.Array:
+    return _filtered(images, grid=grid, taps=_cubic_taps)
 
 
 @kernel

@@ -15,7 +15,7 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, forward_mode, ieee, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.chunks import on_cpu_if
-from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.varying import varying_like, varying_together
 from jaxops._src.image import resampling
@@ -24,7 +24,7 @@ from jaxops._src.image.resampling import along
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 
 
-class _Filter(NamedTuple):
+class Filter(NamedTuple):
     """`weight` takes a distance, and is 0 beyond `radius`."""
 
     radius: float
@@ -46,14 +46,14 @@ def _cubic(near: tuple[float, ...], far: tuple[float, ...], x: jax.Array) -> jax
 
 
 _FILTERS = {
-    "lanczos1": _Filter(1, functools.partial(_lanczos, 1.0)),
-    "lanczos3": _Filter(3, functools.partial(_lanczos, 3.0)),
-    "lanczos5": _Filter(5, functools.partial(_lanczos, 5.0)),
-    "gaussian": _Filter(1.5, lambda x: jnp.where(x < 1.5, jnp.exp(-2 * x * x), 0)),
-    "box": _Filter(1, lambda x: (1 + jnp.sign(0.5 - x)) / 2),
-    "triangle": _Filter(1, lambda x: jnp.where(x < 1, 1 - x, 0)),
-    "keyscubic": _Filter(2, functools.partial(_cubic, (1.5, -2.5, 0, 1), (-0.5, 2.5, -4, 2))),
-    "mitchellcubic": _Filter(
+    "lanczos1": Filter(1, functools.partial(_lanczos, 1.0)),
+    "lanczos3": Filter(3, functools.partial(_lanczos, 3.0)),
+    "lanczos5": Filter(5, functools.partial(_lanczos, 5.0)),
+    "gaussian": Filter(1.5, lambda x: jnp.where(x < 1.5, jnp.exp(-2 * x * x), 0)),
+    "box": Filter(1, lambda x: (1 + jnp.sign(0.5 - x)) / 2),
+    "triangle": Filter(1, lambda x: jnp.where(x < 1, 1 - x, 0)),
+    "keyscubic": Filter(2, functools.partial(_cubic, (1.5, -2.5, 0, 1), (-0.5, 2.5, -4, 2))),
+    "mitchellcubic": Filter(
         2, functools.partial(_cubic, (7 / 6, -2, 0, 8 / 9), (-7 / 18, 2, -10 / 3, 16 / 9))
     ),
 }
@@ -82,18 +82,22 @@ def scale_and_translate(
     >>> ops.scale_and_translate(row, [1, 3], [1, 0.5], [0, 1], kernel_type="box").ravel()
     Array([0., 2., 6.], dtype=float32)
     """
-    x = resampling.image_batch(images)
+    x, size = resampling.image_batch(images), resampling.height_and_width(size, "size")
+    arrays, options = scaling_arguments(scale, translation, kernel_type, antialias)
+    return scaled(x, *arrays, size=size, **options)
+
+
+def scaling_arguments(
+    scale: Any, translation: Any, kernel_type: Any, antialias: Any
+) -> tuple[list[Tensor], dict[str, Any]]:
+    """The arrays and the options that `scaled` takes beside the images and their new size."""
     scale = convert.tensor(scale, "scale", dtypes.FLOAT, hint=np.float32)
     translation = convert.tensor(translation, "translation", dtypes.FLOAT, hint=np.float32)
     convert.require_shape(scale, "scale", [2])
     convert.require_shape(translation, "translation", [2])
     require(lambda scale: scale > 0, "scale must be positive, got {}", scale)
     name = kernel_type.lower() if isinstance(kernel_type, str | bytes) else kernel_type
-    return _scale_and_translate(
-        x,
-        scale,
-        translation,
-        size=resampling.height_and_width(size, "size"),
+    return [scale, translation], dict(
         filter=_FILTERS[static.choice(name, "kernel_type", _FILTERS)],
         antialias=static.flag(antialias, "antialias"),
     )
@@ -105,7 +109,7 @@ class _Samples(NamedTuple):
     length: int
     centers: jax.Array
     stretch: jax.Array
-    filter: _Filter
+    filter: Filter
 
     def weights(self, indices: jax.Array) -> jax.Array:
         """The weights of the pixels at `indices`, of shape `(taps, samples)`, yet to be scaled."""
@@ -124,20 +128,20 @@ class _Samples(NamedTuple):
 
 
 @kernel
-def _scale_and_translate(
+def scaled(
     images: jax.Array,
     scale: jax.Array,
     translation: jax.Array,
     *,
     size: tuple[int, int],
-    filter: _Filter,
+    filter: Filter,
     antialias: bool,
 ) -> jax.Array:
     resampled = functools.partial(_resampled, size, filter, antialias)
     return forward_mode.transposable(resampled, *varying_together(images, scale, translation))
 
 
-def _resampled(size: tuple[int, int], filter: _Filter, antialias: bool, *operands: Any) -> Any:
+def _resampled(size: tuple[int, int], filter: Filter, antialias: bool, *operands: Any) -> Any:
     images, scale, translation = operands
     x = images.astype(jnp.float32)
     steps = ieee.divide(1, jnp.where(scale > 0, scale, jnp.nan).astype(jnp.float32))

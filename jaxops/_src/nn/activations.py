@@ -10,8 +10,8 @@ from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.math.elementwise import apply, widened, with_derivatives
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_DEPTH = 1.7580993408473768
+SELU_SCALE = 1.0507009873554805
+SELU_DEPTH = 1.7580993408473768
 
 
 @op("Relu")
@@ -103,7 +103,7 @@ def _elu(x: jax.Array) -> jax.Array:
 
 @widened
 def _selu(x: jax.Array) -> jax.Array:
-    return _exponential_linear(x, depth=_SELU_DEPTH, slope=_SELU_SCALE)
+    return _exponential_linear(x, depth=SELU_DEPTH, slope=SELU_SCALE)
 
 
 def _exponential_linear(x: jax.Array, *, depth: float, slope: float) -> jax.Array:

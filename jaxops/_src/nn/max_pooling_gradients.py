@@ -6,15 +6,16 @@ import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 
 from jaxops._src.base import convert, dtypes, indexing, raw, static
 from jaxops._src.base.checks import require_in_range
-from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.nn import maxima
 from jaxops._src.nn.transposition import transposed
-from jaxops._src.nn.window import RAW_PADDINGS, SizesLike, Window, channel_axis_of
+from jaxops._src.nn.window import RAW_PADDINGS, Sizes, SizesLike, Window, channel_axis_of
 
 
 @version("MaxPoolGrad", explicit_paddings=RAW_PADDINGS)
@@ -59,6 +60,27 @@ def max_pool3d_grad(
     x, y, grad, window = _operands(5, orig_input, orig_output, grad, *options)
     convert.require_same_shape(orig_output=y, grad=grad)
     return _to_ties(convert.tensor(x, "orig_input", dtypes.FLOAT), y, grad, window=window)
+
+
+@op("MaxPoolGradWithArgmax", int64=("input", "grad"))
+def max_pool_grad_with_argmax(
+    input: TensorLike,
+    grad: TensorLike,
+    argmax: TensorLike,
+    ksize: SizesLike,
+    strides: SizesLike,
+    padding: str,
+    *,
+    include_batch_in_index: bool = False,
+) -> jax.Array:
+    """The gradient of `max_pool_with_argmax` by its input: `grad`, added up at its `argmax`.
+
+    Only the shape of `input` matters. A traced index that is out of range is dropped.
+    """
+    x, grad = convert.matching(dtypes.REAL, input=input, grad=grad)
+    indices, with_batch = _argmax(x, argmax, ksize, strides, padding, include_batch_in_index)
+    convert.require_same_shape(grad=grad, argmax=indices)
+    return _to_indices(grad, indices, shape=x.shape, with_batch=with_batch)
 
 
 @version("MaxPoolGradGrad")
@@ -118,14 +140,21 @@ def max_pool_grad_grad_with_argmax(
     `grad` has the shape of `input`. A traced index that is out of range gives NaN.
     """
     x, grad = convert.matching(dtypes.REAL, input=input, grad=grad)
+    indices, with_batch = _argmax(x, argmax, ksize, strides, padding, include_batch_in_index)
+    convert.require_same_shape(input=x, grad=grad)
+    return _at_indices(grad, indices, with_batch=with_batch)
+
+
+def _argmax(
+    x: Tensor, argmax: Any, ksize: Any, strides: Any, padding: Any, include_batch_in_index: Any
+) -> tuple[Tensor, bool]:
     x = convert.tensor(x, "input", rank=4)
     indices = convert.tensor(argmax, "argmax", dtypes.INDEX)
     with_batch = static.flag(include_batch_in_index, "include_batch_in_index")
-    convert.require_same_shape(input=x, grad=grad)
     window = Window.of_pool(x.shape, ksize, strides, padding)
     convert.require_shape(indices, "argmax", window.output_shape(x.shape))
     require_in_range("argmax", indices, x.size if with_batch else math.prod(x.shape[1:]))
-    return _at_indices(grad, indices, with_batch=with_batch)
+    return indices, with_batch
 
 
 def _operands(
@@ -173,3 +202,14 @@ def _at_indices(grad: jax.Array, indices: jax.Array, *, with_batch: bool) -> jax
     if with_batch:
         return indexing.read(grad.ravel(), indices)
     return jax.vmap(indexing.read)(lax.collapse(grad, 1), indices)
+
+
+@kernel
+def _to_indices(
+    grad: jax.Array, indices: jax.Array, *, shape: Sizes, with_batch: bool
+) -> jax.Array:
+    zeros = jnp.zeros_like(grad, shape=(shape[0], math.prod(shape[1:])))
+    if with_batch:
+        return indexing.add_at(zeros.ravel(), indices, grad).reshape(shape)
+    images = lax.broadcasted_iota(int, indices.shape, 0)
+    return indexing.add_at(zeros, (images, indices), grad).reshape(shape)

@@ -87,9 +87,37 @@ def local_response_normalization(
     Array([[[[ 0.5, -0.5]]]], dtype=float32)
     """
     x = convert.tensor(input, "input", dtypes.FLOAT, rank=4)
+    radius, options = _local_options(x, depth_radius, bias=bias, alpha=alpha, beta=beta)
+    return _local(x, *options, radius=radius)
+
+
+@op("LRNGrad")
+def local_response_normalization_grad(
+    input_grads: TensorLike,
+    input_image: TensorLike,
+    output_image: TensorLike,
+    *,
+    depth_radius: int = 5,
+    bias: TensorLike = 1,
+    alpha: TensorLike = 1,
+    beta: TensorLike = 0.5,
+) -> jax.Array:
+    """The gradient of `local_response_normalization` by its input.
+
+    `output_image` is its result for `input_image`, and `input_grads` the gradient by that result.
+    """
+    dy, x, y = convert.matching(
+        dtypes.FLOAT, input_grads=input_grads, input_image=input_image, output_image=output_image
+    )
+    x = convert.tensor(x, "input_image", rank=4)
+    convert.require_same_shape(input_grads=dy, input_image=x, output_image=y)
+    radius, options = _local_options(x, depth_radius, bias=bias, alpha=alpha, beta=beta)
+    return _local_grad(dy, x, y, *options, radius=radius)
+
+
+def _local_options(x: Tensor, depth_radius: Any, **given: Any) -> tuple[int, list[Tensor]]:
     radius = min(static.integer(depth_radius, "depth_radius", 0), max(x.shape[3] - 1, 0))
-    given = dict(bias=bias, alpha=alpha, beta=beta)
-    return _local(x, *(coefficient(value, name, x) for name, value in given.items()), radius=radius)
+    return radius, [coefficient(value, name, x) for name, value in given.items()]
 
 
 def coefficient(value: Any, name: str, x: Tensor) -> Tensor:
@@ -143,8 +171,23 @@ def _local(
     x: jax.Array, bias: jax.Array, alpha: jax.Array, beta: jax.Array, *, radius: int
 ) -> jax.Array:
     wide = x.astype(bias.dtype)
-    padded = jnp.pad(jnp.square(wide), [(0, 0)] * 3 + [(radius, radius)])
+    return (wide * jnp.exp(_log_factor(wide, bias, alpha, beta, radius))).astype(x.dtype)
+
+
+@kernel
+def _local_grad(
+    dy: jax.Array, x: jax.Array, y: jax.Array, *options: jax.Array, radius: int
+) -> jax.Array:
+    wide = (array.astype(dtypes.accumulator(x.dtype)) for array in (dy, x, y))
+    dy, input, y, bias, alpha, beta = varying_together(*wide, *options)
+    log, backward = jax.vjp(lambda x: _log_factor(x, bias, alpha, beta, radius), input)
+    return (dy * jnp.exp(log) + backward(dy * y)[0]).astype(x.dtype)
+
+
+def _log_factor(
+    x: jax.Array, bias: jax.Array, alpha: jax.Array, beta: jax.Array, radius: int
+) -> jax.Array:
+    """On a CPU, `pow` takes four times as long as `exp` of this."""
+    padded = jnp.pad(jnp.square(x), [(0, 0)] * 3 + [(radius, radius)])
     neighbours = (padded[..., start : start + x.shape[3]] for start in range(2 * radius + 1))
-    base = bias + alpha * functools.reduce(jnp.add, neighbours)
-    # On a CPU, `pow` takes four times as long.
-    return (wide * jnp.exp(-beta * jnp.log(base))).astype(x.dtype)
+    return -beta * jnp.log(bias + alpha * functools.reduce(jnp.add, neighbours))
