@@ -30,6 +30,7 @@ from jaxops._src.image.random_crops import (
     DistortedBoundingBox,
     random_crop,
     sample_distorted_bounding_box,
+    stateless_sample_distorted_bounding_box,
 )
 from jaxops._src.image.resize import (
     resize_area,
@@ -102,4 +103,5 @@ __all__ = [
     "sample_distorted_bounding_box",
     "scale_and_translate",
     "scale_and_translate_grad",
+    "stateless_sample_distorted_bounding_box",
 ]

@@ -28,6 +28,7 @@ UNCOUNTED = {
     "state/rows.py": "the most repeats of an id",
     "state/key_index.py": "the longest probe in a hash table",
     "array/repeats.py": "rounds of hashing, each of which settles most rows",
+    "image/random_crops.py": "crops that are rejected",
     "image/scaling.py": "how far a traced scale shrinks an image beyond the size of the result",
     "math/arithmetic.py": "the bits of an exponent",
     "math/tails.py": "the terms of a continued fraction",

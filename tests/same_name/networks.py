@@ -113,6 +113,7 @@ SAMPLERS = {
         Call([2], SEED),
         Call([2], SEED, 1, 3, F32),
     ),
+    "stateless_sample_distorted_bounding_box": [Call([8, 8, 3], BOXES[None], SEED, 0.5)],
     "stateless_categorical": [Call(X, 3, SEED)],
     **each(
         "normal truncated_normal uniform",

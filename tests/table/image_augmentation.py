@@ -132,6 +132,29 @@ ENTRIES = [
         sample=lambda d: DISTORTED_BOX.sample(d) | dict(min_object_covered=0.5),
         refused=[BAD_KEY],
     ),
+    Entry(
+        "StatelessSampleDistortedBoundingBox",
+        lambda d: dict(
+            image_size=d.integers(20, 99, 3, dtype=np.int32),
+            bounding_boxes=f32([[[0.1, 0.2, 0.5, 0.9]]]),
+            min_object_covered=f32(0.9),
+            seed=d.integers(0, 99, 2, dtype=np.int32),
+        ),
+        DISTORTED_BOX.empty,
+        [*DISTORTED_BOX.refused[1:], Refusal(dict(seed=[1]), r"seed must have shape \(2,\)")],
+        on_host=[
+            # Three rows are exactly half a pixel too wide.
+            dict(
+                image_size=np.int32([9, 4, 3]),
+                aspect_ratio_range=[1.5, 1.5],
+                min_object_covered=f32(0),
+                area_range=[0.3, 1],
+            ),
+            dict(area_range=[0.01, 0.02]),
+        ],
+        exact=True,
+        differentiable=False,
+    ),
 ]
 ENTRIES = without_tensorflow_gradient(
     ENTRIES, "HSVToRGB", "AdjustHue", "AdjustSaturation", "DrawBoundingBoxes", "DrawBoundingBoxesV2"

@@ -31,7 +31,7 @@ def _whole_periods(position: jax.Array, period: int) -> jax.Array:
 
 def _reflected(position: jax.Array, length: int) -> jax.Array:
     period = 2 * length
-    rest = position - period * _whole_periods(position, period)
+    rest = position - ieee.multiply(period, _whole_periods(position, period))
     before = jnp.where(rest < -length, rest + period, -rest - 1)
     after = jnp.where(rest >= length, ieee.rounded(period - rest) - 1, rest)
     return _clamped(jnp.where(position < 0, before, after), length)
@@ -41,7 +41,7 @@ def _wrapped(position: jax.Array, length: int) -> jax.Array:
     """As in TensorFlow, the turns are counted in `length - 1`, but each is `length` long."""
     turns = _whole_periods(position, length - 1)
     turns = jnp.where(position < 0, turns - 1, jnp.where(position > length - 1, turns, 0))
-    return _clamped(position - length * turns, length)
+    return _clamped(position - ieee.multiply(length, turns), length)
 
 
 _FOLDS: dict[str, Fold] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,9 +14,15 @@ from jaxops._src.base import convert, dtypes, ieee, raw, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
+from jaxops._src.base.varying import varying_like
 from jaxops._src.image.resampling import height_and_width
+from jaxops._src.random import philox
 from jaxops._src.random.arguments import single_key
+from jaxops._src.random.philox import KeyCounter
+from jaxops._src.random.stateless import Seed, stateless_random_get_key_counter
 
+# Four, and spares for the words that are passed over as unfair, which are very rare.
+_WORDS_FOR_AN_ATTEMPT = 16
 _RAW_RANGES: dict[str, Any] = dict(
     aspect_ratio_range=raw.keyword("aspect_ratio_range", [0.75, 1.33]),
     area_range=raw.keyword("area_range", [0.05, 1]),
@@ -29,6 +36,26 @@ class DistortedBoundingBox(NamedTuple):
     begin: jax.Array
     size: jax.Array
     bboxes: jax.Array
+
+
+class _Demands(NamedTuple):
+    """What a distorted box must satisfy. Pixels are counted in `float32`, as pairs of `[y, x]`."""
+
+    image_size: Any
+    boxes: Any
+    covered: Any
+    aspects: Any
+    areas: Any
+
+    @property
+    def whole(self) -> jax.Array:
+        return self.image_size[:2].astype(jnp.float32)
+
+    @property
+    def pixels(self) -> jax.Array:
+        """The least and the greatest area."""
+        height, width = self.whole
+        return ieee.multiply(self.areas, width) * height
 
 
 @op("RandomCrop")
@@ -85,6 +112,42 @@ def sample_distorted_bounding_box(
     Array([ 4,  4, -1], dtype=int32)
     """
     key = single_key(key)
+    options = aspect_ratio_range, area_range, use_image_if_no_bounding_boxes
+    demands = _demands(image_size, bounding_boxes, min_object_covered, *options)
+    return _distorted_box(key, demands, attempts=static.integer(max_attempts, "max_attempts", 1))
+
+
+@op("StatelessSampleDistortedBoundingBox", **_RAW_RANGES)
+def stateless_sample_distorted_bounding_box(
+    image_size: TensorLike,
+    bounding_boxes: TensorLike,
+    seed: Seed,
+    min_object_covered: TensorLike = 0.1,
+    *,
+    aspect_ratio_range: TensorLike = (0.75, 1.33),
+    area_range: TensorLike = (0.05, 1),
+    max_attempts: int = 100,
+    use_image_if_no_bounding_boxes: bool = False,
+) -> DistortedBoundingBox:
+    """`sample_distorted_bounding_box` with TensorFlow's own crop for a seed of two integers.
+
+    >>> ops.image.stateless_sample_distorted_bounding_box([8, 8, 3], [[[0, 0, 1, 1]]], [1, 2]).size
+    Array([ 6,  7, -1], dtype=int32)
+    """
+    options = aspect_ratio_range, area_range, use_image_if_no_bounding_boxes
+    demands = _demands(image_size, bounding_boxes, min_object_covered, *options)
+    attempts = static.integer(max_attempts, "max_attempts", 1)
+    return _seeded_box(stateless_random_get_key_counter(seed), demands, attempts=attempts)
+
+
+def _demands(
+    image_size: Any,
+    bounding_boxes: Any,
+    min_object_covered: Any,
+    aspect_ratio_range: Any,
+    area_range: Any,
+    use_image: Any,
+) -> _Demands:
     shape = convert.tensor(image_size, "image_size", dtypes.INTEGER, hint=np.int32)
     convert.require_shape(shape, "image_size", [3])
     require(lambda size: size >= 0, "a height or width must not be negative, got {}", shape[:2])
@@ -98,9 +161,7 @@ def sample_distorted_bounding_box(
         "area_range must ascend within (0, 1], got {} and {}",
         *areas,
     )
-    boxes = _objects(bounding_boxes, use_image_if_no_bounding_boxes)
-    attempts = static.integer(max_attempts, "max_attempts", 1)
-    return _distorted_box(key, shape, boxes, covered, aspects, areas, attempts=attempts)
+    return _Demands(shape, _objects(bounding_boxes, use_image), covered, aspects, areas)
 
 
 def _floats(value: Any, name: str, shape: list[int | None]) -> Tensor:
@@ -118,60 +179,97 @@ def _objects(bounding_boxes: Any, use_image: Any) -> Tensor:
 
 
 @kernel
-def _distorted_box(
-    key: jax.Array,
-    image_size: jax.Array,
-    boxes: jax.Array,
-    covered: jax.Array,
-    aspects: jax.Array,
-    areas: jax.Array,
-    *,
-    attempts: int,
-) -> DistortedBoundingBox:
-    """Makes all attempts at once. Pixels are counted in `float32`, as pairs of `[y, x]`."""
+def _distorted_box(key: jax.Array, demands: _Demands, *, attempts: int) -> DistortedBoundingBox:
+    """Makes all attempts at once."""
     size_key, place_key = jax.random.split(key)
-    whole = image_size[None, :2].astype(jnp.float32)
-    sizes, fits = _crop_sizes(size_key, whole[0, 0], whole[0, 1], aspects, areas, attempts)
-    corners = _below(place_key, whole - sizes)
-    objects = jnp.floor(boxes.reshape(-1, 2, 2) * whole[None])
-    succeeds = fits & _holds_an_object(corners, corners + sizes, objects, covered)
-    corner = jnp.where(succeeds.any(), corners[succeeds.argmax()], 0)
-    size = jnp.where(succeeds.any(), sizes[succeeds.argmax()], whole[0])
+    aspect_key, height_key = jax.random.split(size_key)
+    low, high = demands.aspects.min(), demands.aspects.max()
+    aspect = jax.random.uniform(aspect_key, (attempts,), jnp.float32, low, high)
+    shortest, tallest = _heights(aspect, demands)
+    sizes, fits = _sizes(shortest + _below(height_key, tallest - shortest + 1), aspect, demands)
+    corners = _below(place_key, demands.whole[None] - sizes)
+    succeeds = fits & _holds_an_object(corners, corners + sizes, demands)
+    first = succeeds.argmax()
+    return _result(succeeds.any(), corners[first], sizes[first], demands)
+
+
+@kernel
+def _seeded_box(stream: KeyCounter, demands: _Demands, *, attempts: int) -> DistortedBoundingBox:
+    """Makes one attempt after another, since each takes from one to four words of the stream."""
+
+    def attempt(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        count, start = state[:2]
+        (words,) = philox.words(stream, start + philox.positions(_WORDS_FOR_AN_ATTEMPT), 1)
+        share = (words[0] % 2**23).astype(jnp.float32) / 2**23
+        low, high = demands.aspects
+        aspect = ieee.rounded(ieee.multiply(share, high - low) + low)
+        shortest, tallest = _heights(aspect, demands)
+        choices = jnp.where(shortest < tallest, tallest - shortest + 1, 0)
+        extra, used = _next_below(choices, words, np.uint32(1))
+        size, fits = _sizes(shortest + extra, aspect, demands)
+        room = jnp.where(fits, demands.whole - size, 0)
+        top, used = _next_below(room[0], words, used)
+        left, used = _next_below(room[1], words, used)
+        corner = jnp.stack([top, left])
+        succeeds = fits & _holds_an_object(corner[None], (corner + size)[None], demands)[0]
+        return count + 1, start + used, succeeds, corner, size
+
+    zeros = jnp.int32(0), jnp.uint32(0), jnp.bool_(False), *jnp.zeros((2, 2), jnp.float32)
+    first = tuple(varying_like(zero, *jax.tree.leaves((stream, demands))) for zero in zeros)
+    _, _, succeeds, corner, size = lax.while_loop(
+        lambda state: (state[0] < attempts) & ~state[2], attempt, first
+    )
+    return _result(succeeds, corner, size, demands)
+
+
+def _result(
+    succeeds: jax.Array, corner: jax.Array, size: jax.Array, demands: _Demands
+) -> DistortedBoundingBox:
+    corner, size = jnp.where(succeeds, corner, 0), jnp.where(succeeds, size, demands.whole)
     return DistortedBoundingBox(
-        jnp.append(corner.astype(jnp.int32), np.int32(0)).astype(image_size.dtype),
-        jnp.append(size.astype(jnp.int32), np.int32(-1)).astype(image_size.dtype),
-        ieee.divide(jnp.stack([corner, corner + size]), whole).reshape(1, 1, 4),
+        jnp.append(corner.astype(jnp.int32), np.int32(0)).astype(demands.image_size.dtype),
+        jnp.append(size.astype(jnp.int32), np.int32(-1)).astype(demands.image_size.dtype),
+        ieee.divide(jnp.stack([corner, corner + size]), demands.whole[None]).reshape(1, 1, 4),
     )
 
 
-def _crop_sizes(
-    key: jax.Array,
-    height: jax.Array,
-    width: jax.Array,
-    aspects: jax.Array,
-    areas: jax.Array,
-    count: int,
-) -> tuple[jax.Array, jax.Array]:
-    """Draws an aspect ratio, then a height that suits it. Also says which sizes are allowed."""
-    aspect_key, height_key = jax.random.split(key)
-    aspect = jax.random.uniform(aspect_key, (count,), jnp.float32, aspects.min(), aspects.max())
-    least, most = areas * width * height
+def _heights(aspect: jax.Array, demands: _Demands) -> tuple[jax.Array, jax.Array]:
+    """The least and the greatest height of a crop with an aspect ratio."""
+    height, width = demands.whole
+    shortest, tallest = (jnp.rint(ieee.sqrt(ieee.divide(area, aspect))) for area in demands.pixels)
+    widest = _rows_narrower_than(width + 0.5, aspect)
+    tallest = jnp.where(jnp.rint(tallest * aspect) > width, widest, tallest)
+    tallest = jnp.where(jnp.rint(tallest * aspect) > width, tallest - 1, tallest)
+    tallest = jnp.minimum(tallest, height)
+    return jnp.minimum(shortest, tallest), tallest
+
+
+def _rows_narrower_than(width: jax.Array, aspect: jax.Array) -> jax.Array:
+    """`floor((width - 1e-7) / aspect)` as in `float64`, by products of 12 bits, which are exact."""
+
+    def parts(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        upper = lax.reduce_precision(x, exponent_bits=8, mantissa_bits=11)
+        return upper, x - upper
+
+    rows, rest = jnp.floor(ieee.divide(width, aspect)), width
+    for a, b in itertools.product(parts(rows), parts(aspect)):
+        rest = ieee.rounded(rest - a * b)
+    return jnp.where(rest < 1e-7, rows - 1, rows)
+
+
+def _sizes(rows: jax.Array, aspect: jax.Array, demands: _Demands) -> tuple[jax.Array, jax.Array]:
+    """The crops of about that many rows, and whether each is allowed."""
+    (height, width), (least, most) = demands.whole, demands.pixels
 
     def columns(rows: jax.Array) -> jax.Array:
         return jnp.rint(rows * aspect)
 
-    shortest, tallest = (jnp.rint(ieee.sqrt(ieee.divide(area, aspect))) for area in (least, most))
-    widest = jnp.floor(ieee.divide(width + 0.5, aspect))
-    tallest = jnp.where(columns(tallest) > width, widest, tallest)
-    tallest = jnp.minimum(jnp.where(columns(tallest) > width, tallest - 1, tallest), height)
-    shortest = jnp.minimum(shortest, tallest)
-    rows = shortest + _below(height_key, tallest - shortest + 1)
     # Rounding may have moved the area just out of its range.
     rows = jnp.where(rows * columns(rows) < least, rows + 1, rows)
     rows = jnp.where(rows * columns(rows) > most, rows - 1, rows)
     area = rows * columns(rows)
     fits = (area >= least) & (area <= most) & (rows <= height) & (columns(rows) <= width)
-    return jnp.stack([rows, columns(rows)], axis=1), fits & (rows > 0) & (area > 0)
+    return jnp.stack([rows, columns(rows)], axis=-1), fits & (rows > 0) & (area > 0)
 
 
 def _below(key: jax.Array, limit: jax.Array) -> jax.Array:
@@ -180,10 +278,17 @@ def _below(key: jax.Array, limit: jax.Array) -> jax.Array:
     return drawn.astype(limit.dtype)
 
 
-def _holds_an_object(
-    starts: jax.Array, ends: jax.Array, objects: jax.Array, share: jax.Array
-) -> jax.Array:
+def _next_below(limit: jax.Array, words: jax.Array, used: Any) -> tuple[jax.Array, jax.Array]:
+    """`_below` from the next of `words` that is fair, and how many of them are used then."""
+    count = jnp.maximum(limit, 1).astype(jnp.uint32)
+    is_unused = philox.positions(len(words)) >= used
+    place = (is_unused & (words >= -count % count)).argmax().astype(jnp.uint32)
+    return (words[place] % count).astype(limit.dtype), jnp.where(limit > 0, place + 1, used)
+
+
+def _holds_an_object(starts: jax.Array, ends: jax.Array, demands: _Demands) -> jax.Array:
+    objects = jnp.floor(demands.boxes.reshape(-1, 2, 2) * demands.whole[None, None])
     first, last = objects[None, :, 0], objects[None, :, 1]
     overlap = jnp.minimum(ends[:, None], last) - jnp.maximum(starts[:, None], first)
     shared, area = jnp.maximum(overlap, 0).prod(2), (last - first).prod(2)
-    return ((area >= 1) & (ieee.divide(shared, area) >= share)).any(1)
+    return ((area >= 1) & (ieee.divide(shared, area) >= demands.covered)).any(1)

@@ -243,7 +243,7 @@ def _sequence(
     counts = (jnp.arange(time) < steps)[:, None, None]
 
     def advance(state: Any, from_input: jax.Array) -> tuple[Any, LSTMOutputs]:
-        result = _step(from_input, *state, lstm, order)
+        result = _step(from_input, state[0], state[1], lstm, order)
         return (result.cs, result.h), result
 
     # What lies past the last step may be anything, NaN too.
