@@ -99,6 +99,7 @@ QUANTIZATION = {
     "quantize_and_dequantize": [
         Call([2.0, -1.0], 0.0, 0.0),
         Call(SIGNED, -1.0, 1.0, range_given=True),
+        Call(SIGNED, -128.0, 127.0, range_given=True, round_mode="HALF_UP"),
         Call(SIGNED, -1.0, 1.0, False, 4).refused("signed_input=False"),
     ],
     "quantized_concat": [
@@ -112,6 +113,7 @@ SAMPLERS = {
         Call([2], SEED),
         Call([2], SEED, 1, 3, F32),
     ),
+    "stateless_sample_distorted_bounding_box": [Call([8, 8, 3], BOXES[None], SEED, 0.5)],
     "stateless_categorical": [Call(X, 3, SEED)],
     **each(
         "normal truncated_normal uniform",

@@ -126,6 +126,7 @@ MAX_POOL = _pool(
     on_host=[OF_CHANNELS, normal(np.int8, input=IMAGES)],
 )
 MAX_POOL_GRAD = _max_gradient("MaxPoolGradV2", IMAGES, POOLED_IMAGES, POOLED_IMAGES)
+MAX_POOL_GRAD_GRAD = _max_gradient("MaxPoolGradGradV2", IMAGES, POOLED_IMAGES, IMAGES)
 
 ENTRIES = [
     _pool("AvgPool", "value", IMAGES, on_host=[normal(np.float16, value=IMAGES)]),
@@ -153,8 +154,27 @@ ENTRIES = [
         on_host=[lambda d: MAX_POOL_GRAD.on_host[0](d) | EXPLICIT, *MAX_POOL_GRAD.on_host],
     ),
     _max_gradient("MaxPool3DGrad", VOLUMES, POOLED_VOLUMES, POOLED_VOLUMES),
-    _max_gradient("MaxPoolGradGradV2", IMAGES, POOLED_IMAGES, IMAGES),
+    MAX_POOL_GRAD_GRAD,
+    MAX_POOL_GRAD_GRAD.of_version("MaxPoolGradGrad", on_host=[]),
     _max_gradient("MaxPool3DGradGrad", VOLUMES, POOLED_VOLUMES, VOLUMES, empty_differs=True),
+    Entry(
+        "MaxPoolGradWithArgmax",
+        lambda d: _argmax_sample(d) | dict(grad=d.normal(*POOLED_IMAGES)),
+        also(
+            normal(input=_none_of(IMAGES), grad=_none_of(POOLED_IMAGES)),
+            argmax=np.zeros(_none_of(POOLED_IMAGES), np.int64),
+        ),
+        [
+            Refusal(dict(argmax=np.full(POOLED_IMAGES, 40)), "argmax 40 is out of", by_value=True),
+            Refusal(normal(grad=IMAGES), "expected equal shapes"),
+        ],
+        on_host=[
+            lambda d: dict(
+                argmax=d.integers(0, 40, *POOLED_IMAGES) + np.reshape([0, 40], (2, 1, 1, 1)),
+                include_batch_in_index=True,
+            )
+        ],
+    ),
     Entry(
         "MaxPoolGradGradWithArgmax",
         _argmax_sample,
@@ -174,4 +194,4 @@ ENTRIES = [
     _fractional("FractionalAvgPool"),
     _fractional("FractionalMaxPool"),
 ]
-ENTRIES = without_tensorflow_gradient(ENTRIES, "MaxPoolGradGradV2")
+ENTRIES = without_tensorflow_gradient(ENTRIES, "MaxPoolGradWithArgmax", "MaxPoolGradGradV2")
