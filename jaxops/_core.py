@@ -47,7 +47,11 @@ from jaxops._src.array.joining import (
     stack as stack,
     unstack as unstack,
 )
-from jaxops._src.array.padding import mirror_pad as mirror_pad, pad as pad
+from jaxops._src.array.padding import (
+    mirror_pad as mirror_pad,
+    mirror_pad_grad as mirror_pad_grad,
+    pad as pad,
+)
 from jaxops._src.array.partitions import (
     dynamic_partition as dynamic_partition,
     dynamic_stitch as dynamic_stitch,
@@ -73,15 +77,22 @@ from jaxops._src.array.scattering import (
     scatter_nd as scatter_nd,
     scatter_nd_non_aliasing_add as scatter_nd_non_aliasing_add,
     tensor_scatter_add as tensor_scatter_add,
+    tensor_scatter_max as tensor_scatter_max,
+    tensor_scatter_min as tensor_scatter_min,
     tensor_scatter_nd_add as tensor_scatter_nd_add,
+    tensor_scatter_nd_max as tensor_scatter_nd_max,
+    tensor_scatter_nd_min as tensor_scatter_nd_min,
     tensor_scatter_nd_sub as tensor_scatter_nd_sub,
     tensor_scatter_nd_update as tensor_scatter_nd_update,
     tensor_scatter_sub as tensor_scatter_sub,
     tensor_scatter_update as tensor_scatter_update,
 )
-from jaxops._src.array.search import where as where
+from jaxops._src.array.search import searchsorted as searchsorted, where as where
 from jaxops._src.array.shapes import (
+    BroadcastAxes as BroadcastAxes,
     broadcast_dynamic_shape as broadcast_dynamic_shape,
+    broadcast_gradient_args as broadcast_gradient_args,
+    concat_offset as concat_offset,
     rank as rank,
     shape as shape,
     shape_n as shape_n,
@@ -154,7 +165,7 @@ from jaxops._src.math.arithmetic import (
     square as square,
     subtract as subtract,
 )
-from jaxops._src.math.casts import bitcast as bitcast, cast as cast
+from jaxops._src.math.casts import bitcast as bitcast, cast as cast, to_bool as to_bool
 from jaxops._src.math.comparison import (
     bucketize as bucketize,
     equal as equal,

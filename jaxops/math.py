@@ -33,8 +33,8 @@ from jaxops._src.math.comparison import (
     logical_or,
     not_equal,
 )
-from jaxops._src.math.counting import bincount, histogram_fixed_width
-from jaxops._src.math.cumulative import cumprod, cumsum
+from jaxops._src.math.counting import bincount, dense_bincount, histogram_fixed_width
+from jaxops._src.math.cumulative import cumprod, cumsum, cumulative_logsumexp
 from jaxops._src.math.division import (
     div,
     div_no_nan,
@@ -64,6 +64,7 @@ from jaxops._src.math.exponential import (
     sigmoid,
     softplus,
     sqrt,
+    xlog1py,
     xlogy,
 )
 from jaxops._src.math.floats import (
@@ -77,6 +78,13 @@ from jaxops._src.math.floats import (
     nextafter,
     rint,
     round,
+)
+from jaxops._src.math.gradients import (
+    reciprocal_grad,
+    rsqrt_grad,
+    sigmoid_grad,
+    sqrt_grad,
+    tanh_grad,
 )
 from jaxops._src.math.incomplete import betainc, igamma, igammac
 from jaxops._src.math.parts import abs, angle, complex_abs, conj, imag, real, sign
@@ -179,6 +187,8 @@ __all__ = [
     "cosh",
     "cumprod",
     "cumsum",
+    "cumulative_logsumexp",
+    "dense_bincount",
     "digamma",
     "div",
     "div_no_nan",
@@ -238,6 +248,7 @@ __all__ = [
     "real_div",
     "realdiv",
     "reciprocal",
+    "reciprocal_grad",
     "reduce_all",
     "reduce_any",
     "reduce_euclidean_norm",
@@ -249,6 +260,7 @@ __all__ = [
     "rint",
     "round",
     "rsqrt",
+    "rsqrt_grad",
     "segment_max",
     "segment_mean",
     "segment_min",
@@ -256,11 +268,13 @@ __all__ = [
     "segment_sum",
     "select_v2",
     "sigmoid",
+    "sigmoid_grad",
     "sign",
     "sin",
     "sinh",
     "softplus",
     "sqrt",
+    "sqrt_grad",
     "square",
     "squared_difference",
     "sub",
@@ -268,6 +282,7 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "tanh_grad",
     "truediv",
     "truncate_div",
     "truncate_mod",
@@ -280,6 +295,7 @@ __all__ = [
     "unsorted_segment_sum",
     "where3",
     "xdivy",
+    "xlog1py",
     "xlogy",
     "zeta",
 ]

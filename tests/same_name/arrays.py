@@ -39,7 +39,7 @@ ELEMENTWISE = {
     **each("abs negative sign square", Call(INTS), Call(COMPLEX)),
     **each("angle conj imag real", Call(SIGNED), Call(COMPLEX)),
     **each("atan2 divide_no_nan multiply_no_nan nextafter realdiv xdivy complex", Call(X, SIGNED)),
-    **each("igamma igammac pow xlogy", Call(X, X[0])),
+    **each("igamma igammac pow xlog1py xlogy", Call(X, X[0])),
     **each(
         "add subtract multiply squared_difference maximum minimum divide truediv truncatediv "
         "equal not_equal greater greater_equal less less_equal bitwise_and bitwise_or bitwise_xor",
@@ -71,7 +71,7 @@ REDUCTIONS = {
     ),
     **each("reduce_all reduce_any", Call(MASK), Call(MASK, 0)),
     **each("argmax argmin", Call(SIGNED), Call(SIGNED, 1), Call(SIGNED, axis=None)),
-    **each("cumsum cumprod", Call(X), Call(X, 1)),
+    **each("cumsum cumprod cumulative_logsumexp", Call(X), Call(X, 1)),
     **each("segment_max segment_mean segment_min segment_prod segment_sum", Call(X, [0, 2])),
     **each(
         "unsorted_segment_max unsorted_segment_mean unsorted_segment_min "
@@ -95,7 +95,8 @@ SHAPING = {
     **each("ones zeros", Call([2]), Call([2], I32), Call(2)),
     **each("unique unique_with_counts", Call([3, 1, 3]), Call([3, 1, 3], I64).refused("dtype=")),
     **each(
-        "tensor_scatter_nd_add tensor_scatter_nd_sub tensor_scatter_nd_update",
+        "tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub "
+        "tensor_scatter_nd_update",
         Call(X, ROWS, SIGNED),
     ),
     "batch_to_space": [Call(X[..., None], [2], [[0, 0]]).refused("batch_to_space_nd")],
@@ -136,6 +137,7 @@ SHAPING = {
     "reverse_sequence": [Call(X, [2, 3], 1), Call(X, [2, 1, 2], 0, 1)],
     "roll": [Call(X, 1, 1)],
     "scatter_nd": [Call(ROWS, X, [3, 3])],
+    "searchsorted": [Call([1, 3, 3], [3, 0]), Call(np.sort(CUBE), CUBE, side="right")],
     "slice": [Call(X, [0, 1], [1, -1])],
     "split": [Call(X, 2), Call(X, [1, -1], 1)],
     "squeeze": [Call(IMAGE), Call(IMAGE, 0), Call(IMAGE, [])],

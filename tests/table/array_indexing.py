@@ -14,6 +14,10 @@ INDEX = dict(
 )
 """`[-1::-2, ..., None, 1]`, which takes shape (2, 2, 1) from (3, 2, 3)."""
 
+WITH_NAN = dict(
+    tensor=np.float32([np.nan, 1]), indices=np.int32([[0], [1]]), updates=np.float32([1, np.nan])
+)
+
 BAD_INDICES = [
     Refusal(dict(strides=[0, 1, 1, 1]), "must not hold 0"),
     Refusal(dict(strides=[1, 1, 1, -1]), "positive stride"),
@@ -80,6 +84,25 @@ GATHER = Entry(
         Refusal(dict(indices=np.int32([0, 0, 0])), "must share 1 batch_dims"),
         Refusal(dict(indices=np.float32([0, 0])), "integer type"),
     ],
+)
+
+SEARCH = Entry(
+    "LowerBound",
+    lambda d: dict(sorted_inputs=np.sort(d.normal(2, 3)), values=d.normal(2, 4)),
+    empty=lambda d: dict(sorted_inputs=d.normal(2, 0)),
+    variants=[
+        dict(
+            sorted_inputs=np.float32([[-np.inf, -0.0, 0]] * 2),
+            values=np.float32([[np.nan, 0, -0.0, -np.inf]] * 2),
+            out_type=np.dtype(np.int64),
+        )
+    ],
+    refused=[
+        Refusal(lambda d: dict(values=d.normal(3, 4)), "only in their last size"),
+        Refusal(dict(values=np.int32([[1], [2]])), "one dtype"),
+        Refusal(dict(out_type=np.int8), "int32 or int64"),
+    ],
+    differentiable=False,
 )
 
 ENTRIES = [
@@ -150,7 +173,10 @@ ENTRIES = [
     scatter("TensorScatterUpdate", "tensor", on_host=[dict(tensor=TEXT, updates=TEXT[0])]),
     scatter("TensorScatterAdd", "tensor"),
     scatter("TensorScatterSub", "tensor"),
+    *(scatter(op, "tensor", on_host=[WITH_NAN]) for op in ("TensorScatterMax", "TensorScatterMin")),
     scatter("ScatterNdNonAliasingAdd", "input"),
+    SEARCH,
+    SEARCH.of_version("UpperBound"),
     *map(inplace, ("InplaceUpdate", "InplaceAdd", "InplaceSub")),
 ]
 ENTRIES = without_tensorflow_gradient(ENTRIES, "InplaceUpdate", "InplaceAdd", "InplaceSub")

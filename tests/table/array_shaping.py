@@ -52,6 +52,22 @@ PAD = Entry(
         Refusal(dict(paddings=[[0, 0], [-1, 0]]), "at least 0"),
     ],
 )
+CONCAT = on_list(
+    "ConcatV2",
+    "values",
+    dict(axis=-1),
+    variants=[lambda d: dict(values=[d.normal(1, 3), NOTHING, d.normal(2, 3)], axis=0)],
+    on_host=[dict(values=[TEXT, TEXT[:, :1]])],
+    refused=[
+        Refusal(dict(values=[]), "one array or more"),
+        Refusal(dict(values=[NOTHING, NOTHING.T]), "may differ only along axis 1"),
+        Refusal(dict(values=[NOTHING, np.int32(NOTHING)]), "one dtype"),
+        Refusal(dict(axis=2), "axis 2 is out of range"),
+    ],
+)
+REVERSE = on_matrix(
+    "ReverseV2", "tensor", dict(axis=[-1, 0]), refused=[Refusal(dict(axis=[1, -1]), "twice")]
+)
 
 ENTRIES = [
     Entry(
@@ -152,6 +168,28 @@ ENTRIES = [
         differentiable=False,
     ),
     Entry(
+        "BroadcastGradientArgs",
+        lambda _: dict(s0=[1, 0, 1], s1=[2, 3, 1, 1]),
+        empty=dict(s0=np.int32([])),
+        variants=[dict(s0=np.int32([2, 3, 1, 1])), dict(s0=[3, 1, 1])],
+        refused=[
+            Refusal(dict(s0=[2, 1, 1]), "shapes that broadcast"),
+            Refusal(dict(s0=[-1]), "at least 0"),
+        ],
+        role="constant",
+    ),
+    Entry(
+        "ConcatOffset",
+        lambda _: dict(concat_dim=-2, shape=[[2, 3, 1], [2, 0, 1], [2, 4, 1]]),
+        empty=dict(concat_dim=np.array(0, np.int32), shape=[np.int32([0, 2])] * 2),
+        refused=[
+            Refusal(dict(concat_dim=0), "may differ only along axis 0"),
+            Refusal(dict(concat_dim=3), "concat_dim 3 is out of range"),
+            Refusal(dict(shape=[]), "one shape or more"),
+        ],
+        role="constant",
+    ),
+    Entry(
         "UnravelIndex",
         lambda d: dict(indices=d.integers(0, 24, 5), dims=np.int64([2, 3, 4])),
         empty=dict(indices=np.int64([])),
@@ -202,18 +240,12 @@ ENTRIES = [
         variants=[dict(multiples=[0, 1]), dict(input=jnp.bfloat16.dtype.type(1), multiples=[])],
         refused=[Refusal(dict(multiples=[2]), "one entry for each axis")],
     ),
-    on_list(
-        "ConcatV2",
-        "values",
-        dict(axis=-1),
-        variants=[lambda d: dict(values=[d.normal(1, 3), NOTHING, d.normal(2, 3)], axis=0)],
-        on_host=[dict(values=[TEXT, TEXT[:, :1]])],
-        refused=[
-            Refusal(dict(values=[]), "one array or more"),
-            Refusal(dict(values=[NOTHING, NOTHING.T]), "may differ only along axis 1"),
-            Refusal(dict(values=[NOTHING, np.int32(NOTHING)]), "one dtype"),
-            Refusal(dict(axis=2), "axis 2 is out of range"),
-        ],
+    CONCAT,
+    CONCAT.of_version(
+        "Concat",
+        sample=lambda d: dict(concat_dim=np.array(1, np.int32), values=[d.normal(2, 3)] * 2),
+        variants=[],
+        refused=CONCAT.refused[:-1],
     ),
     on_list(
         "Pack",
@@ -249,8 +281,13 @@ ENTRIES = [
     on_matrix(
         "Unpack", "value", dict(num=3, axis=-1), refused=[Refusal(dict(num=2), "another size")]
     ),
-    on_matrix(
-        "ReverseV2", "tensor", dict(axis=[-1, 0]), refused=[Refusal(dict(axis=[1, -1]), "twice")]
+    REVERSE,
+    REVERSE.of_version(
+        "Reverse",
+        sample=lambda d: dict(tensor=d.normal(2, 3), dims=np.bool_([0, 1])),
+        variants=[],
+        empty_differs=True,
+        refused=[Refusal(dict(dims=[True]), r"dims must have shape \(2,\)")],
     ),
     Entry(
         "ReverseSequence",
@@ -298,6 +335,17 @@ ENTRIES = [
             Refusal(dict(mode="WRAP"), "mode must be one of"),
         ],
         on_host=[dict(input=TEXT)],
+    ),
+    Entry(
+        "MirrorPadGrad",
+        lambda d: dict(input=d.normal(3, 7), paddings=[[1, 0], [2, 2]], mode="REFLECT"),
+        empty=dict(input=NOTHING, paddings=[[0, 0], [1, 0]]),
+        empty_differs=True,
+        variants=[dict(input=np.int32([1, 2, 4, 8, 16]), paddings=[[2, 1]], mode="SYMMETRIC")],
+        refused=[
+            Refusal(dict(paddings=[[1, 1], [0, 0]]), "can pad axis 0 of .* by 0"),
+            Refusal(dict(paddings=[[2, 2], [0, 0]]), "exceed the shape of input"),
+        ],
     ),
     Entry(
         "SpaceToBatchND",

@@ -124,6 +124,17 @@ def sum_of_list(op, *refused, reference=None, **arguments):
     )
 
 
+def gradient(op):
+    return Entry(
+        op,
+        lambda d: dict(y=POSITIVE(d, 6), dy=d.normal(6)),
+        empty=lambda d: dict(y=d.normal(0), dy=d.normal(0)),
+        variants=[lambda d: dict(y=COMPLEX(d, 6), dy=COMPLEX(d, 6))],
+        on_host=[dict(y=SPECIAL, dy=np.full(6, dy, np.float32)) for dy in (0, 1)],
+        refused=[Refusal(lambda d: dict(dy=d.normal(1)), "equal shapes")],
+    )
+
+
 def pack_with_tensorflow(tf, input, threshold):
     return tf.constant(np.packbits(input.numpy() > threshold.numpy(), axis=-1))
 
@@ -143,6 +154,7 @@ ADD = binary(
     refused=[Refusal(dict(y=np.int32(1)), "one dtype, got x: float32 and y: int32")],
 )
 MOD = division("Mod")
+RECIPROCAL = analytic("Reciprocal", POSITIVE)
 
 ARITHMETIC = [
     ADD,
@@ -189,7 +201,8 @@ ARITHMETIC = [
         variants=[all_pairs(np.int32([0, 3, -2]))],
         reference=lambda tf, x, y: tf.math.divide_no_nan(x, y),
     ),
-    analytic("Reciprocal", POSITIVE),
+    RECIPROCAL,
+    RECIPROCAL.of_version("Inv", variants=[]),
 ]
 
 FUNCTIONS = [
@@ -199,7 +212,10 @@ FUNCTIONS = [
     *(analytic(op, between(-0.9, 0.9)) for op in ("Tan", "Asin", "Acos", "Atanh")),
     analytic("Acosh", between(1.5, 4)),
     binary("Atan2", names=("y", "x"), variants=[SPECIAL_PAIRS]),
-    binary("Xlogy", second=POSITIVE, variants=[SPECIAL_PAIRS, of_type(np.complex64)]),
+    *(
+        binary(op, second=POSITIVE, variants=[SPECIAL_PAIRS, of_type(np.complex64)])
+        for op in ("Xlogy", "Xlog1py")
+    ),
     unary("Softplus", name="features", also=[SPECIAL]),
     *(unary(op, also=[SPECIAL]) for op in ("Erf", "Erfc", "BesselI0e", "BesselI1e")),
     unary("Lgamma", between(0.2, 8), also=[SPECIAL]),
@@ -234,6 +250,26 @@ FUNCTIONS = [
     ),
 ]
 
+RECIPROCAL_GRAD = gradient("ReciprocalGrad")
+
+GRADIENTS = [
+    *map(gradient, ("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad")),
+    RECIPROCAL_GRAD,
+    RECIPROCAL_GRAD.of_version("InvGrad", variants=[]),
+]
+
+CHECK_NUMERICS = Entry(
+    "CheckNumerics",
+    lambda d: dict(tensor=d.normal(6), message="in {layer}"),
+    empty=lambda d: dict(tensor=d.normal(0)),
+    variants=[lambda d: dict(tensor=d.normal(2, dtype=jnp.bfloat16))],
+    refused=[
+        Refusal(dict(tensor=SPECIAL), "in {layer}: .* finite, got nan", by_value=True),
+        Refusal(dict(tensor=SPECIAL[2:]), "finite, got -inf", by_value=True),
+        Refusal(dict(message=3), "message must hold strings"),
+    ],
+)
+
 FLOATS = [
     *(
         unary(op, also=[np.float32([-2.5, -0.5, 0.5, 1.5, np.inf, np.nan])], differentiable=False)
@@ -243,17 +279,8 @@ FLOATS = [
     binary(
         "NextAfter", names=("x1", "x2"), variants=[all_pairs(SPECIAL, ("x1", "x2"))], exact=True
     ),
-    Entry(
-        "CheckNumerics",
-        lambda d: dict(tensor=d.normal(6), message="in {layer}"),
-        empty=lambda d: dict(tensor=d.normal(0)),
-        variants=[lambda d: dict(tensor=d.normal(2, dtype=jnp.bfloat16))],
-        refused=[
-            Refusal(dict(tensor=SPECIAL), "in {layer}: .* finite, got nan", by_value=True),
-            Refusal(dict(tensor=SPECIAL[2:]), "finite, got -inf", by_value=True),
-            Refusal(dict(message=3), "message must hold strings"),
-        ],
-    ),
+    CHECK_NUMERICS,
+    CHECK_NUMERICS.of_version("CheckNumericsV2", variants=[]),
 ]
 
 COMPARISONS = [
@@ -363,6 +390,17 @@ CONVERSIONS = [
         refused=[Refusal(dict(DstT=np.dtype(object)), "dtype must be a numeric type or bool")],
     ),
     Entry(
+        "ToBool",
+        lambda d: dict(input=d.normal()),
+        empty=lambda d: dict(input=d.normal(2, 0)),
+        on_host=[
+            dict(input=x)
+            for x in (SPECIAL[0], SPECIAL[3], SPECIAL[3:4], np.int64(2**32), WORDS[0], WORDS[1])
+        ],
+        refused=[Refusal(dict(input=np.complex64(1)), "input must be of a real numeric type")],
+        differentiable=False,
+    ),
+    Entry(
         "Bitcast",
         bitcasting(np.float32, [3], np.uint8),
         exempt=dict(
@@ -385,5 +423,14 @@ CONVERSIONS = [
     ),
 ]
 
-ENTRIES = [*ARITHMETIC, *FUNCTIONS, *FLOATS, *COMPARISONS, *SELECTIONS, *BITS, *CONVERSIONS]
+ENTRIES = [
+    *ARITHMETIC,
+    *FUNCTIONS,
+    *GRADIENTS,
+    *FLOATS,
+    *COMPARISONS,
+    *SELECTIONS,
+    *BITS,
+    *CONVERSIONS,
+]
 ENTRIES = without_tensorflow_gradient(ENTRIES, "Mod")

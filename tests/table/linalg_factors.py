@@ -87,6 +87,19 @@ def singular(name):
     return Refusal({name: SINGULAR}, f"{name} must be invertible", by_value=True)
 
 
+def in_one_matrix(tf, input):
+    """TensorFlow runs the first version only in graphs from before its release 1.0."""
+    e, v = in_our_phases("SelfAdjointEigV2")(tf, input)
+    return tf.concat([e[..., None, :], tf.linalg.matrix_transpose(v)], -2)
+
+
+EIGH = of_one_matrix(
+    "SelfAdjointEigV2",
+    spread,
+    variants=[dict(compute_v=False)],
+    reference=in_our_phases("SelfAdjointEigV2"),
+)
+
 ENTRIES = [
     # The gradient is spread over both triangles, though only one is read.
     *with_batch_twin(of_one_matrix("Cholesky", regular, straight_through=True)),
@@ -117,14 +130,8 @@ ENTRIES = [
         refused=[Refusal(normal(input=(3,)), "rank 2 or more")],
         error_growth=GROWTH,
     ),
-    *with_batch_twin(
-        of_one_matrix(
-            "SelfAdjointEigV2",
-            spread,
-            variants=[dict(compute_v=False)],
-            reference=in_our_phases("SelfAdjointEigV2"),
-        )
-    ),
+    *with_batch_twin(EIGH),
+    EIGH.of_version("SelfAdjointEig", variants=[], reference=in_one_matrix),
     of_one_matrix(
         ops.linalg.eigvalsh,
         spread,

@@ -125,6 +125,11 @@ def _candidates(op, refused=(), **options):
 
 TOO_FEW_CLASSES = [Refusal(dict(num_sampled=8), "cannot sample 8 unique classes out of 7")]
 STANDARD_NORMAL = _keyed("RandomStandardNormal", _floats)
+POISSON = _keyed(
+    "RandomPoissonV2",
+    lambda d: dict(shape=[2], rate=d.uniform(0, 900, 3)),
+    refused=[BAD_DTYPE, Refusal(dict(rate=f32([1, 2, 1e30])), "does not fit", by_value=True)],
+)
 
 ENTRIES = [
     *_with_version_2("StatelessRandomUniform", _floats, exact=True),
@@ -211,10 +216,11 @@ ENTRIES = [
         refused=[BAD_DTYPE, Refusal(dict(alpha=f32([1, 2])), "expected shapes that broadcast")],
         reference=_in_python("gamma"),
     ),
-    _keyed(
-        "RandomPoissonV2",
-        lambda d: dict(shape=[2], rate=d.uniform(0, 900, 3)),
-        refused=[BAD_DTYPE, Refusal(dict(rate=f32([1, 2, 1e30])), "does not fit", by_value=True)],
+    POISSON,
+    POISSON.of_version(
+        "RandomPoisson",
+        refused=[Refusal(dict(rate=i32(1)), "rate must be of a real floating-point type")],
+        reference=lambda tf, shape, rate: tf.random.poisson(shape, rate, rate.dtype),
     ),
     _keyed(
         ops.random.poisson,

@@ -149,6 +149,15 @@ ENTRIES = [
     arg_extreme("ArgMin"),
     cumulative("Cumsum"),
     cumulative("Cumprod"),
+    Entry(
+        "CumulativeLogsumexp",
+        lambda d: dict(x=d.normal(2, 3), axis=-1),
+        empty=lambda d: dict(x=d.normal(2, 0), exclusive=True),
+        variants=[
+            dict(x=np.float32([1, INF, INF, 1000, -INF, -INF]), exclusive=True, reverse=True)
+        ],
+        refused=[Refusal(dict(x=np.int32([1])), "x must be of a real floating-point type")],
+    ),
     *with_version(sorted_segments("SegmentSum", np.complex64)),
     *with_version(sorted_segments("SegmentProd", np.complex64)),
     *with_version(sorted_segments("SegmentMax", jnp.bfloat16)),
@@ -167,6 +176,21 @@ ENTRIES = [
             Refusal(dict(arr=np.full(8, -1)), "must not be negative, got -1", by_value=True),
             Refusal(dict(weights=np.float32([1])), "weights must be empty or as many as arr"),
             Refusal(dict(size=-1), "size must be at least 0"),
+        ],
+    ),
+    Entry(
+        "DenseBincount",
+        lambda d: dict(input=d.integers(0, 6, 2, 4), size=4, weights=d.normal(2, 4)),
+        empty=dict(input=np.zeros((0, 2), np.int32), weights=np.float32([])),
+        variants=[
+            dict(weights=np.int64([]), binary_output=True),
+            dict(input=np.int32([1, 1, 9]), weights=np.float32([])),
+        ],
+        refused=[
+            Refusal(dict(input=np.full((2, 4), -1)), "must not be negative, got -1", by_value=True),
+            Refusal(dict(input=np.int32([[[1]]])), "rank 2 or less"),
+            Refusal(dict(weights=np.float32([1])), "equal shapes"),
+            Refusal(dict(binary_output=True), "takes only empty weights"),
         ],
     ),
     Entry(
@@ -190,4 +214,4 @@ ENTRIES = [
         differentiable=False,
     ),
 ]
-ENTRIES = without_tensorflow_gradient(ENTRIES, "Bincount")
+ENTRIES = without_tensorflow_gradient(ENTRIES, "Bincount", "DenseBincount")

@@ -12,10 +12,11 @@ from jax import lax
 
 from jaxops._src.base import convert, dtypes, raw, static, symbolic
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.tracing import evaluated_if_concrete
 
 
+@version("Concat", axis="concat_dim")
 @op("ConcatV2", strings=("values",), symbolic=symbolic.moved)
 def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
     """Joins arrays of one type along an `axis` that they have.
@@ -104,7 +105,7 @@ def unstack(value: TensorLike, num: int | None = None, axis: int = 0) -> list[ja
     return list(evaluated_if_concrete(jnp.unstack, array, axis=axis))
 
 
-def joining_axis(arrays: Sequence[Tensor], axis: Any, name: str) -> int:
+def joining_axis(arrays: Sequence[Tensor | jax.ShapeDtypeStruct], axis: Any, name: str) -> int:
     axis = static.axis(axis, name, arrays[0].ndim)
     if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in arrays}) > 1:
         shapes = [x.shape for x in arrays]

@@ -72,11 +72,27 @@ def mirror_pad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
     """
     array, mode = convert.tensor(input, "input"), static.choice(mode, "mode", _MIRRORS)
     widths = widths_of(paddings, "paddings", array.ndim)
-    for axis, (size, pair) in enumerate(zip(array.shape, widths, strict=True)):
-        most = size and size - int(mode == "REFLECT")
-        if any(symbolic.exceeds(width, most) for width in pair):
-            raise ValueError(f"{mode} can pad axis {axis} of {array.shape} by {most}, got {pair}")
+    _require_mirrors(array.shape, widths, mode)
     return _mirror_pad(array, widths=widths, mode=mode.lower())
+
+
+@op("MirrorPadGrad", int64=("input",))
+def mirror_pad_grad(input: TensorLike, paddings: TensorLike, mode: str) -> jax.Array:
+    """The transpose of `mirror_pad`: it folds the borders of `input` back in, and adds them.
+
+    >>> ops.mirror_pad_grad([1, 10, 20, 30], [[1, 0]], "REFLECT")
+    Array([10, 21, 30], dtype=int32)
+    """
+    array = convert.tensor(input, "input", dtypes.NUMBER)
+    mode, widths = (
+        static.choice(mode, "mode", _MIRRORS),
+        widths_of(paddings, "paddings", array.ndim),
+    )
+    inner = tuple(size - sum(pair) for size, pair in zip(array.shape, widths, strict=True))
+    if any(symbolic.exceeds(0, size) for size in inner):
+        raise ValueError(f"paddings {widths} exceed the shape of input, {array.shape}")
+    _require_mirrors(inner, widths, mode)
+    return _folded(array, widths=widths, edge=int(mode == "REFLECT"))
 
 
 def widths_of(pairs: Any, name: str, count: int) -> Widths:
@@ -92,6 +108,13 @@ def widths_of(pairs: Any, name: str, count: int) -> Widths:
     return tuple(zip(widths[::2], widths[1::2], strict=True))
 
 
+def _require_mirrors(shape: tuple[int, ...], widths: Widths, mode: str) -> None:
+    for axis, (size, pair) in enumerate(zip(shape, widths, strict=True)):
+        most = size and size - int(mode == "REFLECT")
+        if any(symbolic.exceeds(width, most) for width in pair):
+            raise ValueError(f"{mode} can pad axis {axis} of {shape} by {most}, got {pair}")
+
+
 @kernel
 def _pad(x: jax.Array, value: jax.Array, *, widths: Widths) -> jax.Array:
     return halves.repeating(lambda x, value: lax.pad(x, value, [(*p, 0) for p in widths]), x, value)
@@ -100,3 +123,19 @@ def _pad(x: jax.Array, value: jax.Array, *, widths: Widths) -> jax.Array:
 @kernel
 def _mirror_pad(x: jax.Array, *, widths: Widths, mode: str) -> jax.Array:
     return halves.repeating(lambda x: jnp.pad(x, widths, mode), x) if widths else x
+
+
+@kernel
+def _folded(x: jax.Array, *, widths: Widths, edge: int) -> jax.Array:
+    """`edge` is how many elements at each end have no mirror image."""
+    total = x.astype(dtypes.accumulator(x.dtype))
+    for axis, (before, after) in enumerate(widths):
+        size = x.shape[axis] - before - after
+        head, total, tail = lax.split(total, (before, size, after), axis)
+        for border, start in [(head, edge), (tail, size - edge - after)]:
+            if width := border.shape[axis]:
+                gaps = [
+                    (start, size - start - width) if i == axis else (0, 0) for i in range(x.ndim)
+                ]
+                total += jnp.pad(jnp.flip(border, axis), gaps)
+    return total.astype(x.dtype)

@@ -6,15 +6,25 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, indexing, static, symbolic
+from jaxops._src.array.shapes import rank
+from jaxops._src.base import convert, dtypes, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require, require_in_range
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete
 
 
+def _marked_axes(tensor: TensorLike, dims: TensorLike) -> list[int]:
+    static.require_concrete(dims, "dims")
+    marks = convert.tensor(dims, "dims", dtypes.BOOL)
+    convert.require_shape(marks, "dims", [int(rank(tensor))])
+    return np.flatnonzero(marks).tolist()
+
+
+@version("Reverse", axis=raw.keywords("tensor", "dims", build=_marked_axes))
 @op("ReverseV2", strings=("tensor",), symbolic=symbolic.moved)
 def reverse(tensor: TensorLike, axis: int | Sequence[int]) -> jax.Array:
     """`tensor` backwards along each given axis."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._src.array.gathering import check_coordinates, coordinates, indexed
-from jaxops._src.base import convert, dtypes, ieee, indexing, static, strings
+from jaxops._src.base import convert, dtypes, halves, ieee, indexing, static, strings
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import alias, kernel, op
 
@@ -66,6 +66,28 @@ def tensor_scatter_sub(
     return _scatter(_subtract, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
 
 
+@op("TensorScatterMax", int64=("tensor", "updates"))
+def tensor_scatter_max(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """`tensor`, raised to `updates` at `indices` wherever they are greater, which NaN never is.
+
+    Elements that tie share the gradient evenly. Bad indices are as in `scatter_nd`.
+
+    >>> ops.tensor_scatter_max([5, 5, 5], [[0], [2], [2]], [1, 9, 7])
+    Array([5, 5, 9], dtype=int32)
+    """
+    return _scatter(_raise, dtypes.REAL, tensor, indices, updates, bad_indices_policy)
+
+
+@op("TensorScatterMin", int64=("tensor", "updates"))
+def tensor_scatter_min(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
+) -> jax.Array:
+    """As `tensor_scatter_max`, for the least element."""
+    return _scatter(_lower, dtypes.REAL, tensor, indices, updates, bad_indices_policy)
+
+
 @op("ScatterNdNonAliasingAdd", int64=("input", "updates"))
 def scatter_nd_non_aliasing_add(
     input: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
@@ -95,6 +117,8 @@ def inplace_sub(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
 tensor_scatter_nd_update = alias(tensor_scatter_update, "tensor_scatter_nd_update")
 tensor_scatter_nd_add = alias(tensor_scatter_add, "tensor_scatter_nd_add")
 tensor_scatter_nd_sub = alias(tensor_scatter_sub, "tensor_scatter_nd_sub")
+tensor_scatter_nd_max = alias(tensor_scatter_max, "tensor_scatter_nd_max")
+tensor_scatter_nd_min = alias(tensor_scatter_min, "tensor_scatter_nd_min")
 
 
 def _rows(i: Any) -> Tensor:
@@ -134,6 +158,20 @@ def _add(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
 
 def _subtract(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
     return indexing.add_at(x, index, -values)
+
+
+def _raise(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    return _extreme(indexing.max_at, -np.inf, x, index, values)
+
+
+def _lower(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    return _extreme(indexing.min_at, np.inf, x, index, values)
+
+
+def _extreme(write: _Write, loser: float, x: jax.Array, index: Any, values: jax.Array) -> jax.Array:
+    if x.dtype in dtypes.FLOAT.dtypes:
+        values = jnp.where(values == values, values, loser)
+    return halves.repeating(lambda x, values: write(x, index, values), x, values)
 
 
 def _replace(x: jax.Array, index: Any, values: jax.Array) -> jax.Array:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from jaxops._src.array.selection import known_values
-from jaxops._src.base import convert, dtypes, indexing, raw, sizes
+from jaxops._src.base import convert, dtypes, indexing, raw, sizes, static
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.base.running import true_positions
 from jaxops._src.base.sizes import Padded
 from jaxops._src.base.strings import through_codes
@@ -50,6 +54,44 @@ def where(
     return result
 
 
+@version("UpperBound", sorted_sequence="sorted_inputs", side=raw.fixed("right"), dtype="out_type")
+@op(
+    "LowerBound",
+    int64=("sorted_sequence", "values"),
+    sorted_sequence="sorted_inputs",
+    side=raw.fixed("left"),
+    dtype="out_type",
+)
+def searchsorted(
+    sorted_sequence: TensorLike,
+    values: TensorLike,
+    *,
+    side: str = "left",
+    dtype: DTypeLike = np.int32,
+) -> jax.Array:
+    """For each value, how many elements of its row of `sorted_sequence` are less than it.
+
+    Rows lie along the last axis, and the two arrays agree in all other sizes. That the rows ascend
+    is not checked. With `side="right"` equal elements count too. NaN goes to that end of the row.
+
+    >>> ops.searchsorted([1, 3, 3, 9], [3, 10], side="right")
+    Array([3, 4], dtype=int32)
+    """
+    rows, wanted = convert.matching(dtypes.REAL, sorted_sequence=sorted_sequence, values=values)
+    convert.require_min_rank(rows, "sorted_sequence", 1)
+    if (rows.ndim, rows.shape[:-1]) != (wanted.ndim, wanted.shape[:-1]):
+        raise ValueError(
+            "sorted_sequence and values may differ only in their last size, "
+            f"got shapes {rows.shape} and {wanted.shape}"
+        )
+    return _searchsorted(
+        rows,
+        wanted,
+        side=static.choice(side, "side", ("left", "right")),
+        dtype=dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX)),
+    )
+
+
 @through_codes("x", "y")
 def _selected(condition: TensorLike, x: TensorLike, y: TensorLike) -> jax.Array:
     mask = convert.tensor(condition, "condition", dtypes.BOOL)
@@ -75,3 +117,10 @@ def _where(condition: jax.Array, *, size: int) -> Padded:
     mask = condition.astype(bool)
     positions = true_positions(mask.ravel(), size)
     return Padded(indexing.unravel(positions, mask.shape), mask.sum(dtype=int))
+
+
+@kernel
+def _searchsorted(rows: jax.Array, values: jax.Array, *, side: str, dtype: np.dtype) -> jax.Array:
+    search = functools.partial(jnp.searchsorted, side=side, method="scan_unrolled")
+    places = jnp.vectorize(search, signature="(n),(k)->(k)")(rows, values).astype(dtype)
+    return jnp.where(values == values, places, 0) if side == "left" else places

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +13,21 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
+from jaxops._src.array.joining import joining_axis
 from jaxops._src.base import convert, dtypes, static, strings, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.base.varying import varying_like
+
+
+@outputs
+class BroadcastAxes(NamedTuple):
+    """For each of two operands, the axes of the result over which its gradient is summed."""
+
+    r0: np.ndarray
+    r1: np.ndarray
 
 
 @op("Shape", dtype="out_type")
@@ -70,6 +80,42 @@ def broadcast_dynamic_shape(s0: TensorLike, s1: TensorLike) -> Tensor:
     return xp.where(a == 1, b, a)
 
 
+@op("BroadcastGradientArgs")
+def broadcast_gradient_args(s0: TensorLike, s1: TensorLike) -> BroadcastAxes:
+    """The axes of a broadcast that each of two static shapes lacks or has as 1, in NumPy.
+
+    Equal shapes have none.
+
+    >>> ops.broadcast_gradient_args([2, 1], [3])
+    BroadcastAxes(r0=array([1], dtype=int32), r1=array([0], dtype=int32))
+    """
+    first, second = static.shape(s0, "s0"), static.shape(s1, "s1")
+    length = len(convert.broadcast_shape(s0=first, s1=second))
+
+    def stretched(sizes: tuple[int, ...]) -> np.ndarray:
+        padded = (1,) * (length - len(sizes)) + sizes
+        axes = [axis for axis, size in enumerate(padded) if size == 1 and first != second]
+        return _counts(axes, _type_of_sizes(s0))
+
+    return BroadcastAxes(stretched(first), stretched(second))
+
+
+@op("ConcatOffset")
+def concat_offset(shape: Sequence[TensorLike], concat_dim: int) -> list[np.ndarray]:
+    """Where in their `concat` the arrays of these static shapes begin, in NumPy.
+
+    >>> ops.concat_offset([[2, 3], [2, 4]], 1)
+    [array([0, 0], dtype=int32), array([0, 3], dtype=int32)]
+    """
+    if not isinstance(shape, list | tuple) or not shape:
+        raise ValueError("shape must be a list of one shape or more")
+    shapes = [static.shape(each, "shape") for each in shape]
+    axis = joining_axis([jax.ShapeDtypeStruct(s, bool) for s in shapes], concat_dim, "concat_dim")
+    starts = itertools.accumulate((sizes[axis] for sizes in shapes[:-1]), initial=0)
+    before, after = [0] * axis, [0] * (len(shapes[0]) - axis - 1)
+    return [_counts([*before, start, *after], _type_of_sizes(shape[0])) for start in starts]
+
+
 @op("UnravelIndex")
 def unravel_index(indices: TensorLike, dims: TensorLike) -> jax.Array:
     """The coordinates in an array of shape `dims` of flat `indices`, with one row for each axis.
@@ -93,6 +139,10 @@ def _shape_of(value: Any) -> tuple[int, ...]:
     if hasattr(value, "shape"):
         return tuple(value.shape)
     return (strings.as_text if strings.holds_text(value) else convert.tensor)(value, "input").shape
+
+
+def _type_of_sizes(sizes: Any) -> Any:
+    return getattr(sizes, "device_dtype", getattr(sizes, "dtype", np.int32))
 
 
 def _counts(values: Any, dtype: Any) -> np.ndarray:

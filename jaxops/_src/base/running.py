@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -34,9 +36,7 @@ def running(
         return jnp.moveaxis(lax.scan(step, start, rows, reverse=reverse)[1], 0, axis)
 
     def plain() -> jax.Array:
-        shift = (-1, 1, 0) if reverse else (1, -1, 0)
-        padding = [shift if index == axis else (0, 0, 0) for index in range(x.ndim)]
-        terms = lax.pad(x, varying_like(jnp.asarray(identity), x), padding) if exclusive else x
+        terms = shifted(x, identity, axis, reverse=reverse) if exclusive else x
         return (lax.cumprod if product else lax.cumsum)(terms, axis, reverse)
 
     return (
@@ -44,6 +44,13 @@ def running(
         if x.size
         else x
     )
+
+
+def shifted(x: jax.Array, fill: Any, axis: int, *, reverse: bool = False) -> jax.Array:
+    """`x` one place later along `axis`, or with `reverse` one earlier, and `fill` in the gap."""
+    shift = (-1, 1, 0) if reverse else (1, -1, 0)
+    padding = [shift if index == axis else (0, 0, 0) for index in range(x.ndim)]
+    return lax.pad(x, varying_like(jnp.asarray(fill, x.dtype), x), padding)
 
 
 def true_positions(mask: jax.Array, size: int) -> jax.Array:

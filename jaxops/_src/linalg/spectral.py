@@ -37,6 +37,13 @@ class Svd(NamedTuple):
     v: jax.Array
 
 
+_IN_ONE_MATRIX = raw.Returns(
+    ("output",), lambda parts: (jnp.concatenate([parts.e[..., None, :], parts.v.mT], -2),)
+)
+"""The first version gives a row of eigenvalues, and below it a row for each eigenvector."""
+
+
+@version("SelfAdjointEig", compute_v=raw.fixed(True), returns=_IN_ONE_MATRIX)
 @version("BatchSelfAdjointEigV2")
 @op("SelfAdjointEigV2")
 def self_adjoint_eig(input: TensorLike, *, compute_v: bool = True) -> Eig:

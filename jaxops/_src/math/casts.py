@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 
 from jaxops._src.base import convert, dtypes, float_bits, ieee, static, symbolic
 from jaxops._src.base.checks import require
-from jaxops._src.base.convert import TensorLike
+from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.tracing import array_module
 
@@ -85,6 +85,21 @@ def _truncated(x: jax.Array, dtype: np.dtype) -> jax.Array:
     surplus = max(jnp.finfo(x.dtype).nmant - jnp.finfo(dtype).nmant, 0)
     bits = float_bits.bits_of(x) >> surplus << surplus
     return ieee.with_gradient_of(x, float_bits.from_bits(bits, x.dtype))
+
+
+@op("ToBool", strings=("input",), int64=("input",))
+def to_bool(input: TensorLike) -> Tensor:
+    """Whether a condition holds: a scalar unless it is 0 or "", and an array unless it is empty.
+
+    The answer for an array needs only its shape, and so is in NumPy, as for `shape`.
+
+    >>> bool(ops.to_bool(0)), bool(ops.to_bool([0]))
+    (False, True)
+    """
+    x = convert.tensor(input, "input", dtypes.ORDERED)
+    if not x.ndim:
+        return cast(x, bool)
+    return jnp.asarray(x.size) > 0 if symbolic.holds(x.size) else np.array(x.size > 0)
 
 
 @op("Bitcast", dtype="type")

@@ -62,6 +62,33 @@ def bincount(
     return _weighed(bins, terms, size=size)
 
 
+@op("DenseBincount", int64=("weights",))
+def dense_bincount(
+    input: TensorLike, size: int, weights: TensorLike | None = None, *, binary_output: bool = False
+) -> jax.Array:
+    """`bincount` of a vector, or of each row of a matrix.
+
+    `weights` has the shape of `input`, or is empty. With `binary_output`, which takes only empty
+    weights, a bin holds 1 if anything falls in it.
+
+    >>> ops.math.dense_bincount([[1, 1], [0, 9]], 3)
+    Array([[0, 2, 0],
+           [1, 0, 0]], dtype=int32)
+    """
+    bins, size = convert.tensor(input, "input", dtypes.INTEGER), static.integer(size, "size", 0)
+    if bins.ndim > 2:
+        raise ValueError(f"input must have rank 2 or less, got shape {bins.shape}")
+    require(lambda bins: bins >= 0, "input must not be negative, got {}", bins)
+    terms = convert.tensor([] if weights is None else weights, "weights", dtypes.NUMBER)
+    binary = static.flag(binary_output, "binary_output")
+    if terms.size != 0:
+        convert.require_same_shape(input=bins, weights=terms)
+        if binary:
+            raise ValueError(f"binary_output takes only empty weights, got shape {terms.shape}")
+    dtype = np.dtype(np.int32) if weights is None else terms.dtype
+    return _counted_by_row(bins, terms, size=size, binary=binary, dtype=dtype)
+
+
 @op("HistogramFixedWidth", int64=("values", "value_range"))
 def histogram_fixed_width(
     values: TensorLike, value_range: TensorLike, nbins: int = 100, *, dtype: DTypeLike = np.int32
@@ -107,6 +134,20 @@ def _weighed(bins: jax.Array, weights: jax.Array, *, size: int) -> jax.Array:
     terms = weights.ravel().astype(dtypes.accumulator(weights.dtype))
     totals = add_at(jnp.zeros(size, terms.dtype), bins.ravel().astype(int), terms)
     return totals.astype(weights.dtype)
+
+
+@kernel
+def _counted_by_row(
+    bins: jax.Array, weights: jax.Array, *, size: int, binary: bool, dtype: np.dtype
+) -> jax.Array:
+    def of_row(bins: jax.Array, weights: jax.Array | None) -> jax.Array:
+        if weights is not None:
+            return _weighed(bins, weights, size=size)
+        counts = _counted(bins, size=size, dtype=dtypes.index_dtype())
+        return (counts > 0 if binary else counts).astype(dtype)
+
+    count = jax.vmap(of_row) if bins.ndim == 2 else of_row
+    return count(bins, None if weights.size == 0 else weights)
 
 
 def _is_range(low: Any, high: Any) -> Any:

@@ -68,6 +68,7 @@ def xdivy(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(quotient_unless_of_zero, dtypes.INEXACT, x=x, y=y)
 
 
+@version("Inv")
 @op("Reciprocal")
 def reciprocal(x: TensorLike) -> jax.Array:
     """`1 / x`, for a floating-point or complex `x`."""

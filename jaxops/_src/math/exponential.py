@@ -10,7 +10,7 @@ from jaxops._src.base import dtypes, ieee
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.math.division import quotient_unless_of_zero
-from jaxops._src.math.elementwise import apply, widened, with_derivatives
+from jaxops._src.math.elementwise import Elementwise, apply, widened, with_derivatives
 
 
 @op("Sqrt")
@@ -73,14 +73,29 @@ def xlogy(x: TensorLike, y: TensorLike) -> jax.Array:
     return apply(_xlogy, dtypes.INEXACT, x=x, y=y)
 
 
-def _xlogy_by_x(dx: jax.Array, _: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    return dx * jnp.log(jnp.where((x == 0) & ~jnp.isfinite(jnp.log(y)), 1, y))
+@op("Xlog1py")
+def xlog1py(x: TensorLike, y: TensorLike) -> jax.Array:
+    """`xlogy(x, 1 + y)`, accurate for a `y` near 0."""
+    return apply(_xlog1py, dtypes.INEXACT, x=x, y=y)
 
 
-@widened
-@with_derivatives(_xlogy_by_x, lambda dy, _, x, y: dy * quotient_unless_of_zero(x, y))
-def _xlogy(x: jax.Array, y: jax.Array) -> jax.Array:
-    return jnp.where(x == 0, x, x * jnp.log(y))
+def _times(logarithm: Elementwise, argument: Elementwise) -> Elementwise:
+    """`x * logarithm(y)`, which stands for the logarithm of `argument(y)`."""
+
+    def by_x(dx: jax.Array, _: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
+        is_lost = (x == 0) & ~jnp.isfinite(logarithm(y))
+        return dx * jnp.where(is_lost, 0, logarithm(jnp.where(is_lost, 1, y)))
+
+    @widened
+    @with_derivatives(by_x, lambda dy, _, x, y: dy * quotient_unless_of_zero(x, argument(y)))
+    def product(x: jax.Array, y: jax.Array) -> jax.Array:
+        return jnp.where(x == 0, x, x * logarithm(y))
+
+    return product
+
+
+_xlogy = _times(jnp.log, lambda y: y)
+_xlog1py = _times(jnp.log1p, lambda y: 1 + y)
 
 
 @op("Sigmoid")

@@ -9,7 +9,7 @@ from jax import lax
 from jaxops._src.base import convert, dtypes, host
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
-from jaxops._src.base.declaration import alias, op
+from jaxops._src.base.declaration import alias, op, version
 from jaxops._src.base.tracing import array_module, as_jax
 from jaxops._src.math.elementwise import apply, with_derivatives
 
@@ -71,6 +71,7 @@ def is_nan(x: TensorLike) -> jax.Array:
     return apply(jnp.isnan, dtypes.FLOAT, x=x)
 
 
+@version("CheckNumericsV2")
 @op("CheckNumerics")
 def check_numerics(tensor: TensorLike, message: str) -> jax.Array:
     """`tensor` itself, or an error that starts with `message` if it holds an infinity or a NaN.

@@ -16,10 +16,10 @@ from jax import lax
 from jax.scipy import special
 from jax.typing import DTypeLike
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, raw, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
-from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.declaration import kernel, op, version
 from jaxops._src.random import arguments, draws
 from jaxops._src.random.keyed import RAW_GENERATOR
 from jaxops._src.random.philox import stream_of_key
@@ -32,6 +32,12 @@ _LARGE_VARIANCE = 400
 _DEVIATIONS = 7
 
 
+_TYPE_OF_RATE = raw.keyword(
+    "rate", build=lambda rate: convert.tensor(rate, "rate", dtypes.FLOAT).dtype
+)
+
+
+@version("RandomPoisson", dtype=_TYPE_OF_RATE)
 @op("RandomPoissonV2")
 def random_poisson(
     key: jax.Array, shape: TensorLike, rate: TensorLike, *, dtype: DTypeLike = np.int64
