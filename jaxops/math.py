@@ -17,6 +17,20 @@ from jaxops._src.math.arithmetic import (
     sub,
     subtract,
 )
+from jaxops._src.math.bessel import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
+    bessel_j0,
+    bessel_j1,
+    bessel_k0,
+    bessel_k0e,
+    bessel_k1,
+    bessel_k1e,
+    bessel_y0,
+    bessel_y1,
+)
 from jaxops._src.math.bitwise import population_count
 from jaxops._src.math.casts import bitcast
 from jaxops._src.math.comparison import (
@@ -87,6 +101,7 @@ from jaxops._src.math.gradients import (
     tanh_grad,
 )
 from jaxops._src.math.incomplete import betainc, igamma, igammac
+from jaxops._src.math.integrals import dawsn, expint, fresnel_cos, fresnel_sin, spence
 from jaxops._src.math.parts import abs, angle, complex_abs, conj, imag, real, sign
 from jaxops._src.math.reductions import (
     all,
@@ -124,12 +139,12 @@ from jaxops._src.math.segments import (
 )
 from jaxops._src.math.selection import clip_by_value, maximum, minimum, select_v2, where3
 from jaxops._src.math.special import (
-    bessel_i0e,
-    bessel_i1e,
     digamma,
     erf,
     erfc,
+    erfinv,
     lgamma,
+    ndtri,
     polygamma,
     zeta,
 )
@@ -171,8 +186,18 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bessel_i0",
     "bessel_i0e",
+    "bessel_i1",
     "bessel_i1e",
+    "bessel_j0",
+    "bessel_j1",
+    "bessel_k0",
+    "bessel_k0e",
+    "bessel_k1",
+    "bessel_k1e",
+    "bessel_y0",
+    "bessel_y1",
     "betainc",
     "bincount",
     "bitcast",
@@ -188,6 +213,7 @@ __all__ = [
     "cumprod",
     "cumsum",
     "cumulative_logsumexp",
+    "dawsn",
     "dense_bincount",
     "digamma",
     "div",
@@ -197,14 +223,18 @@ __all__ = [
     "equal",
     "erf",
     "erfc",
+    "erfinv",
     "euclidean_norm",
     "exp",
+    "expint",
     "expm1",
     "floor",
     "floor_div",
     "floor_mod",
     "floordiv",
     "floormod",
+    "fresnel_cos",
+    "fresnel_sin",
     "greater",
     "greater_equal",
     "histogram_fixed_width",
@@ -233,6 +263,7 @@ __all__ = [
     "mul_no_nan",
     "multiply",
     "multiply_no_nan",
+    "ndtri",
     "neg",
     "negative",
     "next_after",
@@ -273,6 +304,7 @@ __all__ = [
     "sin",
     "sinh",
     "softplus",
+    "spence",
     "sqrt",
     "sqrt_grad",
     "square",

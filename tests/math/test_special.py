@@ -10,6 +10,7 @@ from tests.support import import_or_skip
 SHAPES = [1e-20, 1e-8, 0.01, 0.5, 1, 3, 14.9, 15, 50, 1e3, 1e5]
 NEGATIVE = [-1000.25, -20.25, -1.25, -0.125]
 POINTS = [0, 1e-5, 0.5, 1.02, 3, 16, 50, 990, 1e3, 1e5, 1.003e5, np.inf]
+WIDE = [1e-20, 0.1, 1.49, 1.5, 3, 14, 1e3, 1e20]
 
 
 def grid(dtype, *axes):
@@ -39,6 +40,27 @@ def test_accuracy(name, scipy_name, axes, error_growth, x64):
         want = want.astype(dtype)
     got = getattr(ops.math, name)(*operands)
     np.testing.assert_allclose(got, want, error_growth * np.finfo(dtype).eps, 1e-30)
+
+
+@pytest.mark.parametrize(
+    ("name", "scipy_name", "points"),
+    [
+        *((f"bessel_{name}", name, WIDE) for name in ("k0e", "k1e")),
+        *((f"bessel_{name}", name, WIDE[:-2]) for name in ("j0", "j1", "y0", "y1")),
+        ("expint", "expi", [*WIDE[:-2], 39.9, 40, 80]),
+        ("spence", "spence", [*WIDE, 0.49, 0.5, 0.9999, 1.0001, 2, 2.01]),
+        ("erfinv", "erfinv", [1e-20, 0.49, 0.5, -0.9998, 1 - 1e-7]),
+    ],
+)
+def test_both_sides_of_each_change_of_formula(name, scipy_name, points, x64):
+    x = np.array(points, np.float64 if x64 else np.float32)
+    want = getattr(import_or_skip("scipy.special"), scipy_name)(np.float64(x))
+    np.testing.assert_allclose(getattr(ops.math, name)(x), want, 20 * np.finfo(x.dtype).eps)
+
+
+def test_slopes_that_are_limits():
+    for name, x, slope in [("bessel_i1", 0.0, 0.5), ("bessel_j1", 0.0, 0.5), ("spence", 1.0, -1)]:
+        np.testing.assert_allclose(jax.grad(getattr(ops.math, name))(x), slope, 1e-6)
 
 
 @pytest.mark.parametrize(

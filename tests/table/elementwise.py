@@ -124,6 +124,14 @@ def sum_of_list(op, *refused, reference=None, **arguments):
     )
 
 
+def bessel_pair(name, draw=REAL, special=SPECIAL):
+    shared = dict(transformed="the same code gives it as the derivative of order 0")
+    return [
+        unary(f"Bessel{name.format(order)}", draw, also=[special], exempt=shared if order else {})
+        for order in (0, 1)
+    ]
+
+
 def gradient(op):
     return Entry(
         op,
@@ -218,6 +226,15 @@ FUNCTIONS = [
     ),
     unary("Softplus", name="features", also=[SPECIAL]),
     *(unary(op, also=[SPECIAL]) for op in ("Erf", "Erfc", "BesselI0e", "BesselI1e")),
+    unary("Erfinv", between(-0.9, 0.9), also=[SPECIAL]),
+    unary("Ndtri", between(0.1, 0.9), also=[SPECIAL]),
+    *bessel_pair("I{}"),
+    *bessel_pair("J{}"),
+    *bessel_pair("K{}", POSITIVE),
+    *bessel_pair("K{}e", POSITIVE),
+    *bessel_pair("Y{}", POSITIVE, np.where(SPECIAL == 0, 2, SPECIAL)),  # TensorFlow's Y1(0) is NaN.
+    *(unary(op, also=[SPECIAL]) for op in ("Dawsn", "FresnelCos", "FresnelSin")),
+    *(unary(op, POSITIVE, also=[SPECIAL]) for op in ("Expint", "Spence")),
     unary("Lgamma", between(0.2, 8), also=[SPECIAL]),
     unary("Digamma", POSITIVE, also=[SPECIAL]),
     Entry(

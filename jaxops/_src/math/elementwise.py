@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -52,6 +52,12 @@ def widened(function: Elementwise) -> Elementwise:
         return function(*(x.astype(dtypes.accumulator(dtype)) for x in operands)).astype(dtype)
 
     return rounded_once
+
+
+def polynomial(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
+    """Horner's rule without a loop. The constant term comes first."""
+    *lower, highest = coefficients
+    return functools.reduce(lambda y, term: y * x + term, lower[::-1], jnp.full_like(x, highest))
 
 
 def with_derivatives(*rules: Elementwise | None) -> Callable[[Elementwise], Elementwise]:

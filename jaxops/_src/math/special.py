@@ -1,4 +1,4 @@
-"""The error, Bessel, gamma and zeta functions."""
+"""The error, gamma and zeta functions."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy import special
 
 from jaxops._src.base import dtypes
 from jaxops._src.base.convert import TensorLike
@@ -16,8 +17,8 @@ from jaxops._src.base.varying import varying_like
 from jaxops._src.math.elementwise import apply, widened, with_derivatives
 
 # The Euler-Maclaurin formula reaches `float64` with these corrections and as many terms.
-_EVEN_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-_TERMS_SUMMED = len(_EVEN_BERNOULLI_NUMBERS) + 1
+EVEN_BERNOULLI_NUMBERS = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_TERMS_SUMMED = len(EVEN_BERNOULLI_NUMBERS) + 1
 
 
 @op("Erf")
@@ -32,16 +33,20 @@ def erfc(x: TensorLike) -> jax.Array:
     return apply(lax.erfc, dtypes.FLOAT, x=x)
 
 
-@op("BesselI0e")
-def bessel_i0e(x: TensorLike) -> jax.Array:
-    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0."""
-    return apply(lax.bessel_i0e, dtypes.FLOAT, x=x)
+@op("Erfinv")
+def erfinv(x: TensorLike) -> jax.Array:
+    """The inverse of `erf`, which is infinite at -1 and 1, and NaN beyond them."""
+    return apply(_erfinv, dtypes.FLOAT, x=x)
 
 
-@op("BesselI1e")
-def bessel_i1e(x: TensorLike) -> jax.Array:
-    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 1."""
-    return apply(lax.bessel_i1e, dtypes.FLOAT, x=x)
+@op("Ndtri")
+def ndtri(x: TensorLike) -> jax.Array:
+    """The point below which the standard normal distribution has the probability `x`.
+
+    >>> print(f"{ops.math.ndtri(0.975):.2f}")
+    1.96
+    """
+    return apply(_ndtri, dtypes.FLOAT, x=x)
 
 
 @op("Lgamma")
@@ -77,6 +82,20 @@ def zeta(x: TensorLike, q: TensorLike) -> jax.Array:
     1.64493 1.64493
     """
     return apply(_zeta, dtypes.FLOAT, x=x, q=q)
+
+
+@widened
+@with_derivatives(lambda dx, y, _: dx * (math.sqrt(math.pi) / 2 * jnp.exp(y * y)))
+def _erfinv(x: jax.Array) -> jax.Array:
+    # XLA's own squares `x`, and so loses digits near 1.
+    tail = special.ndtri((1 - abs(x)) / 2) * -math.sqrt(0.5)
+    return jnp.where(abs(x) < 0.5, lax.erf_inv(x), jnp.sign(x) * tail)
+
+
+@widened
+@with_derivatives(lambda dx, y, _: dx * (math.sqrt(2 * math.pi) * jnp.exp(y * y / 2)))
+def _ndtri(x: jax.Array) -> jax.Array:
+    return special.ndtri(x)
 
 
 # XLA's zeta function, and with it the higher derivatives of its `lgamma`, is wrong below -9.
@@ -143,7 +162,7 @@ def _zeta_series(x: jax.Array, q: jax.Array, scale: Any) -> jax.Array:
         growth = (power + (2 * n - 1)) / end * ((power + 2 * n) / end)
         return (head + term(n), tail + weight * factor, factor * growth), None
 
-    rows = [(n, b / math.factorial(2 * n)) for n, b in enumerate(_EVEN_BERNOULLI_NUMBERS, 1)]
+    rows = [(n, b / math.factorial(2 * n)) for n, b in enumerate(EVEN_BERNOULLI_NUMBERS, 1)]
     start = (varying_like(jnp.ones_like(end), end), end / (power - 1) + 0.5, power / end)
     (head, tail, _), _ = lax.scan(add_one_of_each, start, jnp.array(rows, x.dtype))
     return (q / scale) ** (1 - x) * ((head + last * tail) / q)
