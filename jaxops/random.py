@@ -9,6 +9,7 @@ from jaxops._src.random.candidates import (
 )
 from jaxops._src.random.counts import poisson, random_poisson, stateful_random_binomial
 from jaxops._src.random.gamma import gamma, random_gamma
+from jaxops._src.random.generator import Skipped, rng_read_and_skip
 from jaxops._src.random.keyed import (
     categorical,
     multinomial,
@@ -28,10 +29,12 @@ from jaxops._src.random.stateless import (
     stateless_categorical,
     stateless_multinomial,
     stateless_normal,
+    stateless_random_get_alg,
     stateless_random_get_key_counter,
     stateless_random_normal,
     stateless_random_uniform,
     stateless_random_uniform_int,
+    stateless_shuffle,
     stateless_truncated_normal,
     stateless_uniform,
 )
@@ -40,6 +43,7 @@ from jaxops._src.random.truncated import parameterized_truncated_normal
 __all__ = [
     "Candidates",
     "KeyCounter",
+    "Skipped",
     "all_candidate_sampler",
     "categorical",
     "gamma",
@@ -55,6 +59,7 @@ __all__ = [
     "random_uniform",
     "random_uniform_int",
     "record_input",
+    "rng_read_and_skip",
     "shuffle",
     "stateful_random_binomial",
     "stateful_standard_normal",
@@ -62,10 +67,12 @@ __all__ = [
     "stateless_categorical",
     "stateless_multinomial",
     "stateless_normal",
+    "stateless_random_get_alg",
     "stateless_random_get_key_counter",
     "stateless_random_normal",
     "stateless_random_uniform",
     "stateless_random_uniform_int",
+    "stateless_shuffle",
     "stateless_truncated_normal",
     "stateless_uniform",
     "truncated_normal",

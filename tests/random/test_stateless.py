@@ -85,6 +85,28 @@ def test_classes_of_a_large_vocabulary():
     assert_close(ops.random.stateless_categorical(logits, 5000, SEED), want)
 
 
+def test_a_long_shuffle():
+    rows = np.arange(40_000, dtype=np.int32)
+    want = tensorflow().random.experimental.stateless_shuffle(rows, SEED)
+    assert_close(ops.random.stateless_shuffle(rows, SEED), want.numpy())
+
+
+def test_the_raw_ops_of_a_generator_give_its_numbers():
+    generator, raw = tensorflow().random.Generator.from_seed(2**70 + 1), ops.raw_ops
+
+    @jax.jit
+    def draw(state):
+        state, value = raw.RngReadAndSkip(resource=state, alg=1, delta=np.uint64(3))
+        bits = raw.Bitcast(input=value, type=np.uint64)
+        stream = dict(key=bits[2:], counter=bits[:2], alg=raw.StatelessRandomGetAlg())
+        return state, raw.StatelessRandomUniformFullIntV2(shape=[3], **stream)
+
+    with jax.enable_x64(True):
+        got = draw(generator.state.numpy())
+    numbers = generator.uniform_full_int([3])
+    assert_close(got, (generator.state.numpy(), numbers.numpy()))
+
+
 def test_gradients_of_bounds_and_moments():
     def total(function):
         return jax.grad(lambda a, b: function([5], [1, 2], a, b).sum(), (0, 1))(0.5, 2.0)

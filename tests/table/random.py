@@ -1,9 +1,11 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxops as ops
-from tests.table.entry import Entry, Refusal
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal
 
 f32, i32 = np.float32, np.int32
 HALF, BFLOAT = np.dtype(np.float16), np.dtype(jnp.bfloat16)
@@ -14,6 +16,11 @@ BAD_BOUNDS = Refusal(dict(maxval=i32(-7)), "minval -7 must be less than maxval -
 BAD_MOMENTS = [
     Refusal(dict(mean=f32([1, 2])), "expected shapes that broadcast"),
     Refusal(dict(stddev=np.float16(1)), "stddev must be of the result's dtype"),
+]
+BAD_STREAM = [
+    Refusal(dict(alg=2), "alg must be 1 or 3"),
+    Refusal(dict(key=np.uint32([1])), "key must be of uint64 or from ops.wide"),
+    Refusal(dict(counter=np.uint64([1])), "key and counter must have shapes"),
 ]
 BAD_LOGITS = [
     Refusal(dict(logits=f32([1, 2])), "logits must have rank 2"),
@@ -61,26 +68,36 @@ def _stateless(op, sample, empty=NO_ROWS, refused=(BAD_SHAPE, BAD_DTYPE), **fiel
     )
 
 
+def _with_stream(sample):
+    # The lower half of the counter is about to carry into the upper one.
+    key, counter = [2**63 + 12345], [2**64 - 1, 2**63 + 5]
+    return lambda d: sample(d) | dict(key=np.uint64(key), counter=np.uint64(counter), alg=1)
+
+
 def _with_version_2(op, sample, **fields):
-    def with_stream(d):
-        # The lower half of the counter is about to carry into the upper one.
-        counter = np.uint64([2**64 - 1, 2**63 + 5])
-        return sample(d) | dict(key=np.uint64([2**63 + 12345]), counter=counter, alg=1)
-
-    refused = [
-        Refusal(dict(alg=2), "alg must be 1 or 3"),
-        Refusal(dict(key=np.uint32([1])), "key must be of uint64 or from ops.wide"),
-        Refusal(dict(counter=np.uint64([1])), "key and counter must have shapes"),
-    ]
     entry = _stateless(op, sample, **fields)
-    return entry, entry.of_version(f"{op}V2", sample=with_stream, refused=refused)
+    return entry, entry.of_version(f"{op}V2", sample=_with_stream(sample), refused=BAD_STREAM)
 
 
-def _key_and_counter(tf, seed):
-    result = tf.raw_ops.StatelessRandomGetKeyCounter(seed=seed)
-    if jax.enable_x64.value:
-        return result
-    return result._make(tf.unstack(tf.bitcast(part, tf.uint32), axis=1)[::-1] for part in result)
+def _as_wide(tf, tensor):
+    """A 64-bit result as jaxops gives it."""
+    if jax.enable_x64.value or tensor.dtype.size < 8:
+        return tensor
+    return tf.unstack(tf.bitcast(tensor, tf.uint32), axis=1)[::-1]
+
+
+def _key_and_counter(op):
+    def reference(tf, seed):
+        result = getattr(tf.raw_ops, op)(seed=seed)
+        return result._make(_as_wide(tf, part) for part in result)
+
+    return reference
+
+
+def _skipped(tf, resource, alg, delta):
+    held = tf.Variable(np.asarray(resource))
+    value = tf.raw_ops.RngReadAndSkip(resource=held.handle, alg=alg, delta=delta)
+    return ops.random.Skipped(_as_wide(tf, held.read_value()), _as_wide(tf, value))
 
 
 def _keyed(op, sample, empty=NO_ROWS, refused=(BAD_SHAPE, BAD_DTYPE), **fields):
@@ -130,6 +147,14 @@ POISSON = _keyed(
     lambda d: dict(shape=[2], rate=d.uniform(0, 900, 3)),
     refused=[BAD_DTYPE, Refusal(dict(rate=f32([1, 2, 1e30])), "does not fit", by_value=True)],
 )
+KEY_AND_COUNTER = _stateless(
+    "StatelessRandomGetKeyCounter",
+    lambda _: {},
+    dict(seed=i32([0, 0])),
+    [],
+    reference=_key_and_counter("StatelessRandomGetKeyCounter"),
+    exempt=dict(int64="it returns its 64-bit results whole, as Wide"),
+)
 
 ENTRIES = [
     *_with_version_2("StatelessRandomUniform", _floats, exact=True),
@@ -148,12 +173,39 @@ ENTRIES = [
         BAD_LOGITS,
         variants=[dict(logits=f32([[np.nan, 0, np.inf, 1, -np.inf], [-np.inf] * 5]))],
     ),
-    _stateless(
-        "StatelessRandomGetKeyCounter",
+    KEY_AND_COUNTER,
+    KEY_AND_COUNTER.of_version(
+        "StatelessRandomGetKeyCounterAlg",
+        reference=_key_and_counter("StatelessRandomGetKeyCounterAlg"),
+    ),
+    Entry(
+        "StatelessRandomGetAlg",
         lambda _: {},
-        dict(seed=i32([0, 0])),
-        [],
-        reference=_key_and_counter,
+        {},
+        [Refusal(dict(seed=[1, 2]), "unknown arguments")],
+        role="constant",
+    ),
+    Entry(
+        "StatelessShuffle",
+        _with_stream(lambda d: dict(value=d.normal(7, 2))),
+        lambda d: dict(value=d.normal(0, 2)),
+        BAD_STREAM,
+        on_host=[dict(value=i32(3)), lambda d: dict(value=d.values(7, object))],
+        exempt=NO_TENSORFLOW_GRADIENT,
+    ),
+    Entry(
+        "RngReadAndSkip",
+        lambda d: dict(
+            resource=ops.wide(d.integers(-99, 0, 3)), alg=1, delta=d.integers(1, 9, dtype=np.uint64)
+        ),
+        dict(delta=np.uint64(0)),
+        [
+            BAD_STREAM[0],
+            Refusal(dict(resource=[1, 2]), r"must have shapes \(3,\) and \(\)"),
+        ],
+        on_host=[dict(resource=np.int64([2**63 - 1, -1, 7]), delta=np.uint64(2**60 + 2**40))],
+        reference=_skipped,
+        differentiable=False,
         exempt=dict(int64="it returns its 64-bit results whole, as Wide"),
     ),
     _stateless(
@@ -163,6 +215,14 @@ ENTRIES = [
         refused=[Refusal(dict(maxval=None, dtype=i32), "integers need both minval and maxval")],
         reference=_in_python("stateless_uniform"),
         exact=True,
+    ),
+    *(
+        dataclasses.replace(entry, is_version=True)
+        for entry in _with_version_2(
+            "StatelessRandomUniformFullInt",
+            lambda _: dict(shape=[2, 3], dtype=np.dtype(i32)),
+            refused=[Refusal(dict(dtype=HALF), "dtype must be a 32-bit or 64-bit integer type")],
+        )
     ),
     _stateless(
         ops.random.stateless_normal,

@@ -8,16 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, halves, static
+from jaxops._src.base import convert, dtypes, halves, static, wide
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor
 from jaxops._src.base.tracing import as_jax
 from jaxops._src.random import categories, draws
 from jaxops._src.random.philox import KeyCounter
 
-_FULL_RANGE = dtypes.kind("a 32-bit or 64-bit integer type", dtypes.INDEX, np.uint32, np.uint64)
+PHILOX, _AUTO_SELECT = 1, 3
+
+FULL_RANGE = dtypes.kind("a 32-bit or 64-bit integer type", dtypes.INDEX, np.uint32, np.uint64)
 _UNIFORM = dtypes.kind(
-    "a floating-point type, or a 32-bit or 64-bit integer type", dtypes.FLOAT, _FULL_RANGE
+    "a floating-point type, or a 32-bit or 64-bit integer type", dtypes.FLOAT, FULL_RANGE
 )
 
 
@@ -37,6 +39,18 @@ def single_key(key: Any) -> jax.Array:
             f"key must be a single key, got shape {key.shape}; use jax.vmap for several"
         )
     return key
+
+
+def require_philox(alg: Any) -> None:
+    if static.integer(alg, "alg") not in (PHILOX, _AUTO_SELECT):
+        raise ValueError(f"alg must be {PHILOX} or {_AUTO_SELECT}, which mean Philox, got {alg}")
+
+
+def as_arrays_if_possible(parts: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
+    """Each `Wide` as an array of the 64-bit `dtype`, where such types are on."""
+    if not jax.enable_x64.value:
+        return parts
+    return tuple(wide.narrowed(part).astype(dtype) for part in parts)
 
 
 def floats(shape: Any, dtype: Any) -> dict[str, Any]:

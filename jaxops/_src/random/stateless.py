@@ -14,15 +14,13 @@ from jaxops._src.base.declaration import alias, op, version
 from jaxops._src.base.wide import Wide
 from jaxops._src.random import arguments, draws, philox
 from jaxops._src.random.philox import KeyCounter
+from jaxops._src.random.shuffling import shuffled
 
 Seed: TypeAlias = TensorLike | Wide | KeyCounter
 
-_PHILOX, _AUTO_SELECT = 1, 3
-
 
 def _stream_from_raw(key: Any, counter: Any, alg: Any) -> KeyCounter:
-    if static.integer(alg, "alg") not in (_PHILOX, _AUTO_SELECT):
-        raise ValueError(f"alg must be {_PHILOX} or {_AUTO_SELECT}, which mean Philox, got {alg}")
+    arguments.require_philox(alg)
     for name, value in dict(key=key, counter=counter).items():
         if hasattr(value, "dtype") and convert.has_dtype(value) and value.dtype.itemsize != 8:
             raise TypeError(f"{name} must be of uint64 or from ops.wide, got {value.dtype}")
@@ -35,14 +33,26 @@ def _stream_from_raw(key: Any, counter: Any, alg: Any) -> KeyCounter:
 
 
 def _as_uint64_if_possible(stream: KeyCounter) -> tuple[Any, ...]:
-    if not jax.enable_x64.value:
-        return stream
-    return tuple(wide.narrowed(part).astype(np.uint64) for part in stream)
+    return arguments.as_arrays_if_possible(stream, np.uint64)
+
+
+def _with_algorithm(stream: KeyCounter) -> tuple[Any, ...]:
+    return *_as_uint64_if_possible(stream), stateless_random_get_alg()
 
 
 _RAW_STREAM = raw.keywords("key", "counter", "alg", build=_stream_from_raw)
 
 
+@op("StatelessRandomGetAlg")
+def stateless_random_get_alg() -> np.ndarray:
+    """TensorFlow's number for Philox, in NumPy, so that it stays static under `jit`."""
+    return np.array(arguments.PHILOX, np.int32)
+
+
+@version(
+    "StatelessRandomGetKeyCounterAlg",
+    returns=raw.Returns((*KeyCounter._fields, "alg"), _with_algorithm),
+)
 @op("StatelessRandomGetKeyCounter", returns=raw.Returns(KeyCounter._fields, _as_uint64_if_possible))
 def stateless_random_get_key_counter(seed: Seed) -> KeyCounter:
     """The key and counter of Philox for a seed, which every stateless sampler takes as its seed.
@@ -102,7 +112,17 @@ def stateless_random_normal(
     return draws.normal(stateless_random_get_key_counter(seed), **arguments.floats(shape, dtype))
 
 
-@op()
+_WHOLE_RANGE: dict[str, Any] = dict(
+    minval=raw.fixed(None),
+    maxval=raw.fixed(None),
+    dtype=raw.keyword(
+        "dtype", np.uint64, lambda dtype: static.dtype(dtype, "dtype", arguments.FULL_RANGE)
+    ),
+)
+
+
+@version("StatelessRandomUniformFullIntV2", seed=_RAW_STREAM, **_WHOLE_RANGE)
+@op("StatelessRandomUniformFullInt", **_WHOLE_RANGE)
 def stateless_uniform(
     shape: TensorLike,
     seed: Seed,
@@ -168,6 +188,15 @@ def stateless_multinomial(
     Array([[752, 969, 175]], dtype=int32)
     """
     return arguments.classes(stateless_random_get_key_counter(seed), logits, num_samples, dtype)
+
+
+@op("StatelessShuffle", strings=("value",), seed=_RAW_STREAM)
+def stateless_shuffle(value: TensorLike, seed: Seed) -> jax.Array:
+    """`value` in TensorFlow's random order for a seed, along its first axis.
+
+    The gradient follows each element.
+    """
+    return shuffled(stateless_random_get_key_counter(seed), convert.tensor(value, "value"))
 
 
 stateless_categorical = alias(stateless_multinomial, "stateless_categorical")
