@@ -155,6 +155,7 @@ from jaxops._src.linalg.einsum import einsum as einsum
 from jaxops._src.linalg.factorizations import Lu as Lu, lu as lu
 from jaxops._src.linalg.products import batch_matmul_v2 as batch_matmul_v2, matmul as matmul
 from jaxops._src.linalg.transposition import transpose as transpose
+from jaxops._src.math.approximate import ApproxTopK as ApproxTopK, approx_top_k as approx_top_k
 from jaxops._src.math.arithmetic import (
     add as add,
     add_n as add_n,

@@ -1,6 +1,7 @@
 """Matrix products, factorizations, solvers and diagonals."""
 
 from jaxops._src.checkpoint.remapping import load_and_remap_matrix
+from jaxops._src.linalg.banded import banded_triangular_solve, tridiagonal_matmul, tridiagonal_solve
 from jaxops._src.linalg.determinants import (
     LogDeterminant,
     batch_matrix_determinant,
@@ -68,6 +69,7 @@ __all__ = [
     "QuantizedProduct",
     "Svd",
     "band_part",
+    "banded_triangular_solve",
     "batch_cholesky",
     "batch_cholesky_grad",
     "batch_matmul",
@@ -115,4 +117,6 @@ __all__ = [
     "tensor_diag_part",
     "transpose",
     "triangular_solve",
+    "tridiagonal_matmul",
+    "tridiagonal_solve",
 ]

@@ -31,8 +31,9 @@ def magnitudes(parts):
 
 ELEMENTWISE = {
     **each(
-        "acos asin asinh atan atanh bessel_i0e bessel_i1e cos cosh digamma erf erfc exp expm1 "
-        "lgamma log log1p reciprocal rsqrt sigmoid sin sinh softplus sqrt tan tanh",
+        "acos asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e cos cosh digamma erf "
+        "erfc erfinv exp expm1 lgamma log log1p ndtri reciprocal rsqrt sigmoid sin sinh softplus "
+        "sqrt tan tanh",
         Call(X),
     ),
     **each("ceil floor rint round is_finite is_inf is_nan", Call(SIGNED)),
@@ -78,6 +79,7 @@ REDUCTIONS = {
         "unsorted_segment_prod unsorted_segment_sum",
         Call(X, [2, -1], 3),
     ),
+    "approx_top_k": [Call(X, 2), Call(X, 2, -1)],
     "bincount": [
         Call([1, 1, 3]),
         Call([1, 1, 3], weights=X[0]),
@@ -161,6 +163,8 @@ ALGEBRA = {
     "irfft": [Call(CUBE + 1j), Call(CUBE + 1j, [7])],
     "irfft2d": [Call(CUBE + 1j), Call(CUBE + 1j, [3, 7])],
     "irfft3d": [Call(CUBE + 1j), Call(CUBE + 1j, [3, 1, 7])],
+    **each("tridiagonal_matmul tridiagonal_solve", Call(SQUARE + np.float32([[0], [2], [0]]), X.T)),
+    "banded_triangular_solve": [Call(X, X.T), Call(X, X.T, lower=False)],
     "band_part": [Call(SQUARE, 0, 1)],
     "cross": [Call(X, SIGNED)],
     "eigh": [Call(POSITIVE_DEFINITE).seen_as(magnitudes)],

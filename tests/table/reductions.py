@@ -147,6 +147,18 @@ ENTRIES = [
     logical("Any"),
     arg_extreme("ArgMax"),
     arg_extreme("ArgMin"),
+    Entry(
+        "ApproxTopK",
+        lambda d: dict(input=d.normal(2, 5), k=2),
+        empty=lambda d: dict(input=d.normal(0, 5)),
+        variants=[dict(input=np.float32([1, 5, 3, 5, 3]), k=3)],
+        beyond=[dict(reduction_dimension=0, k=1, is_max_k=False, aggregate_to_topk=False)],
+        refused=[
+            Refusal(dict(k=6), "k must be from 1 to 5"),
+            Refusal(dict(recall_target=0), "recall_target must be above 0"),
+            Refusal(dict(reduction_input_size_override=4), "must be -1 or at least 5"),
+        ],
+    ),
     cumulative("Cumsum"),
     cumulative("Cumprod"),
     Entry(

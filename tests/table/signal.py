@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.table.entry import Entry, Refusal, without_tensorflow_gradient
+from tests.table.entry import NO_TENSORFLOW_GRADIENT, Entry, Refusal, without_tensorflow_gradient
 
 SUFFIXES = {1: "", 2: "2D", 3: "3D"}
 COMPLEX128 = np.dtype(np.complex128)
@@ -73,6 +73,31 @@ def inverse_real_transform(rank):
     )
 
 
+def over_axes(name, dtype):
+    """TensorFlow has these only on a GPU, and without gradients."""
+
+    def in_numpy(tf, input, fft_length, axes):
+        return tf.constant(getattr(np.fft, name.lower()[:-1])(input.numpy(), fft_length, axes))
+
+    return Entry(
+        name,
+        lambda d: dict(input=d.normal(2, 3, 3, dtype=dtype), fft_length=(2, 4), axes=(-1, 1)),
+        empty=dict(input=np.zeros((0, 3, 3), dtype)),
+        on_host=[
+            lambda d: dict(
+                input=d.normal(2, 2, 2, 2, dtype=dtype), fft_length=(1, 2, 3, 3), axes=(0, 1, 2, 3)
+            )
+        ],
+        refused=[
+            Refusal(dict(fft_length=(2,)), "fft_length must have length 2"),
+            Refusal(dict(axes=(2, -1)), "none twice"),
+            Refusal(dict(axes=(0, 3)), "axes 3 is out of range"),
+        ],
+        reference=in_numpy,
+        exempt=NO_TENSORFLOW_GRADIENT,
+    )
+
+
 ENTRIES = [
     entry
     for rank, suffix in SUFFIXES.items()
@@ -83,4 +108,6 @@ ENTRIES = [
         inverse_real_transform(rank),
     ]
 ]
+ENTRIES += [over_axes(name, np.complex64) for name in ("FFTND", "IFFTND", "IRFFTND")]
+ENTRIES += [over_axes("RFFTND", np.float32)]
 ENTRIES = without_tensorflow_gradient(ENTRIES, "RFFT3D", "IRFFT3D")

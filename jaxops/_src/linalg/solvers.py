@@ -120,7 +120,7 @@ def _system(matrix: TensorLike, rhs: TensorLike) -> tuple[Tensor, Tensor]:
     return a, b
 
 
-def _in_one_batch(matrix: jax.Array, rhs: jax.Array) -> list[jax.Array]:
+def in_one_batch(matrix: jax.Array, rhs: jax.Array) -> list[jax.Array]:
     batch = convert.broadcast_shape(matrix=matrix.shape[:-2], rhs=rhs.shape[:-2])
     pair = (jnp.broadcast_to(matrices.widened(x), batch + x.shape[-2:]) for x in (matrix, rhs))
     return varying_together(*pair)
@@ -133,7 +133,7 @@ def _inv(input: jax.Array, *, adjoint: bool) -> tuple[jax.Array, jax.Array]:
 
 @kernel
 def _solve(matrix: jax.Array, rhs: jax.Array, *, adjoint: bool) -> tuple[jax.Array, jax.Array]:
-    a, b = _in_one_batch(matrices.adjoint(matrix) if adjoint else matrix, rhs)
+    a, b = in_one_batch(matrices.adjoint(matrix) if adjoint else matrix, rhs)
     factors, swaps, _ = lax.linalg.lu(lax.stop_gradient(a))
     invertible = has_pivots(factors)
     if b.size != 0:
@@ -150,7 +150,7 @@ def _solve(matrix: jax.Array, rhs: jax.Array, *, adjoint: bool) -> tuple[jax.Arr
 def _triangular_solve(
     matrix: jax.Array, rhs: jax.Array, *, lower: bool, adjoint: bool
 ) -> jax.Array:
-    a, b = _in_one_batch(matrix, rhs)
+    a, b = in_one_batch(matrix, rhs)
     return solve_triangular(a, b, lower=lower, adjoint=adjoint).astype(matrix.dtype)
 
 
@@ -158,7 +158,7 @@ def _triangular_solve(
 def _by_normal_equations(
     matrix: jax.Array, rhs: jax.Array, weight: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    a, b = _in_one_batch(matrix, rhs)
+    a, b = in_one_batch(matrix, rhs)
     a_adjoint, is_tall = matrices.adjoint(a), a.shape[-2] >= a.shape[-1]
     gram = product(a_adjoint, a) if is_tall else product(a, a_adjoint)
     gram += weight.astype(a.dtype) * matrices.identity_like(gram)
@@ -171,7 +171,7 @@ def _by_normal_equations(
 
 @kernel
 def _by_pseudoinverse(matrix: jax.Array, rhs: jax.Array) -> jax.Array:
-    a, b = _in_one_batch(matrix, rhs)
+    a, b = in_one_batch(matrix, rhs)
     finite = matrices.is_finite(a)  # LAPACK may never return from an infinity.
     cutoff = min(a.shape[-2:]) * float(jnp.finfo(a.dtype).eps)
     inverse = jnp.linalg.pinv(matrices.select(finite, a, 0), rtol=cutoff)

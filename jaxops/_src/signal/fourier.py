@@ -1,7 +1,9 @@
-"""Discrete Fourier transforms over the last one, two or three axes."""
+"""Discrete Fourier transforms over the last one, two or three axes, or over chosen ones."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -22,42 +24,42 @@ def fft(input: TensorLike) -> jax.Array:
     >>> ops.signal.fft(np.complex64([1, 2]))
     Array([ 3.+0.j, -1.+0.j], dtype=complex64)
     """
-    return _fft(_argument(input, dtypes.COMPLEX, 1), rank=1, inverse=False)
+    return _complex_transform(input, None, 1)
 
 
 @version("BatchFFT2D")
 @op("FFT2D")
 def fft2d(input: TensorLike) -> jax.Array:
     """The Fourier transform of complex signals over the last two axes."""
-    return _fft(_argument(input, dtypes.COMPLEX, 2), rank=2, inverse=False)
+    return _complex_transform(input, None, 2)
 
 
 @version("BatchFFT3D")
 @op("FFT3D")
 def fft3d(input: TensorLike) -> jax.Array:
     """The Fourier transform of complex signals over the last three axes."""
-    return _fft(_argument(input, dtypes.COMPLEX, 3), rank=3, inverse=False)
+    return _complex_transform(input, None, 3)
 
 
 @version("BatchIFFT")
 @op("IFFT")
 def ifft(input: TensorLike) -> jax.Array:
     """The inverse of `fft`, which divides by the length."""
-    return _fft(_argument(input, dtypes.COMPLEX, 1), rank=1, inverse=True)
+    return _complex_transform(input, None, 1, inverse=True)
 
 
 @version("BatchIFFT2D")
 @op("IFFT2D")
 def ifft2d(input: TensorLike) -> jax.Array:
     """The inverse of `fft2d`."""
-    return _fft(_argument(input, dtypes.COMPLEX, 2), rank=2, inverse=True)
+    return _complex_transform(input, None, 2, inverse=True)
 
 
 @version("BatchIFFT3D")
 @op("IFFT3D")
 def ifft3d(input: TensorLike) -> jax.Array:
     """The inverse of `fft3d`."""
-    return _fft(_argument(input, dtypes.COMPLEX, 3), rank=3, inverse=True)
+    return _complex_transform(input, None, 3, inverse=True)
 
 
 batch_fft = alias(fft, "batch_fft")
@@ -137,6 +139,80 @@ def irfft3d(input: TensorLike, fft_length: TensorLike | None = None) -> jax.Arra
     return _inverse_real_transform(input, fft_length, 3)
 
 
+@op("FFTND", fft_length=raw.keyword("fft_length"), axes=raw.keyword("axes"))
+def fftn(
+    input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
+) -> jax.Array:
+    """The Fourier transform of complex signals over the static `axes`.
+
+    Each is cropped or padded with zeros to its `fft_length`. By default they are as many last axes
+    as there are lengths, or else all.
+
+    >>> ops.signal.fftn(np.complex64([[1], [2]]), axes=[0])
+    Array([[ 3.+0.j],
+           [-1.+0.j]], dtype=complex64)
+    """
+    return _over_axes(_complex_transform, _argument(input, dtypes.COMPLEX, 1), fft_length, axes)
+
+
+@op("IFFTND", fft_length=raw.keyword("fft_length"), axes=raw.keyword("axes"))
+def ifftn(
+    input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
+) -> jax.Array:
+    """The inverse of `fftn`."""
+    transform = functools.partial(_complex_transform, inverse=True)
+    return _over_axes(transform, _argument(input, dtypes.COMPLEX, 1), fft_length, axes)
+
+
+def _of_any_size(name: str, default: Any, build: Callable[..., Tensor]) -> raw.Source:
+    """The raw ops over chosen axes pad too."""
+    return raw.Source({"input": raw.REQUIRED, name: default}, lambda x, dtype: build(x, (), dtype))
+
+
+@op(
+    "RFFTND",
+    input=_of_any_size("Tcomplex", np.complex64, _raw_signal),
+    fft_length=raw.keyword("fft_length"),
+    axes=raw.keyword("axes"),
+)
+def rfftn(
+    input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
+) -> jax.Array:
+    """As `fftn`, for real signals. The last of `axes` is halved as in `rfft`."""
+    return _over_axes(_real_transform, _argument(input, dtypes.FLOAT, 1), fft_length, axes)
+
+
+@op(
+    "IRFFTND",
+    input=_of_any_size("Treal", np.float32, _raw_spectrum),
+    fft_length=raw.keyword("fft_length"),
+    axes=raw.keyword("axes"),
+)
+def irfftn(
+    input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
+) -> jax.Array:
+    """The inverse of `rfftn`. The last of `axes` is treated as in `irfft`."""
+    return _over_axes(
+        _inverse_real_transform, _argument(input, dtypes.COMPLEX, 1), fft_length, axes
+    )
+
+
+def _over_axes(
+    transform: Callable[..., jax.Array], array: Tensor, fft_length: Any, axes: Any
+) -> jax.Array:
+    """`transform`, which works on the last axes, on `axes`."""
+    rank = array.ndim
+    if axes is None:
+        count = rank if fft_length is None else len(static.integers(fft_length, "fft_length"))
+        axes = range(-count, 0)
+    chosen = [static.axis(each, "axes", rank) for each in static.integers(axes, "axes")]
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise ValueError(f"axes must name one axis or more, and none twice, got {chosen}")
+    last = range(-len(chosen), 0)
+    result = transform(jnp.moveaxis(array, chosen, last), fft_length, len(chosen))
+    return jnp.moveaxis(result, last, chosen)
+
+
 def _argument(input: TensorLike, kind: dtypes.Kind, rank: int) -> Tensor:
     array = convert.tensor(input, "input", kind)
     convert.require_min_rank(array, "input", rank)
@@ -169,6 +245,13 @@ def _complex_of(dtype: np.dtype) -> np.dtype:
     return np.promote_types(dtypes.accumulator(dtype), np.complex64)
 
 
+def _complex_transform(
+    input: TensorLike, fft_length: TensorLike | None, rank: int, *, inverse: bool = False
+) -> jax.Array:
+    signal = _argument(input, dtypes.COMPLEX, rank)
+    return _fft(signal, lengths=_lengths(fft_length, signal.shape[-rank:]), inverse=inverse)
+
+
 def _real_transform(input: TensorLike, fft_length: TensorLike | None, rank: int) -> jax.Array:
     signal = _argument(input, dtypes.FLOAT, rank)
     return _rfft(signal, lengths=_lengths(fft_length, signal.shape[-rank:]))
@@ -186,10 +269,12 @@ def _inverse_real_transform(
 
 
 @kernel
-def _fft(x: jax.Array, *, rank: int, inverse: bool) -> jax.Array:
-    if x.size == 0:
-        return x
-    return (jnp.fft.ifftn if inverse else jnp.fft.fftn)(x, axes=range(-rank, 0))
+def _fft(x: jax.Array, *, lengths: tuple[int, ...], inverse: bool) -> jax.Array:
+    rank = len(lengths)
+    if x.size == 0 or 0 in lengths:
+        return jnp.zeros(x.shape[:-rank] + lengths, x.dtype)
+    changed = None if lengths == x.shape[-rank:] else lengths  # JAX takes no symbolic lengths.
+    return (jnp.fft.ifftn if inverse else jnp.fft.fftn)(x, changed, range(-rank, 0))
 
 
 @kernel
