@@ -24,6 +24,7 @@ from jaxops._src.linalg.diagonals import (
     tensor_diag,
     tensor_diag_part,
 )
+from jaxops._src.linalg.eigenpairs import eig
 from jaxops._src.linalg.einsum import einsum
 from jaxops._src.linalg.factorizations import (
     Lu,
@@ -92,6 +93,7 @@ __all__ = [
     "det",
     "diag",
     "diag_part",
+    "eig",
     "eigh",
     "eigvalsh",
     "einsum",
