@@ -1,6 +1,7 @@
 """Matrix products, factorizations, solvers and diagonals."""
 
 from jaxops._src.checkpoint.remapping import load_and_remap_matrix
+from jaxops._src.linalg.banded import banded_triangular_solve, tridiagonal_matmul, tridiagonal_solve
 from jaxops._src.linalg.determinants import (
     LogDeterminant,
     batch_matrix_determinant,
@@ -23,6 +24,7 @@ from jaxops._src.linalg.diagonals import (
     tensor_diag,
     tensor_diag_part,
 )
+from jaxops._src.linalg.eigenpairs import eig
 from jaxops._src.linalg.einsum import einsum
 from jaxops._src.linalg.factorizations import (
     Lu,
@@ -68,6 +70,7 @@ __all__ = [
     "QuantizedProduct",
     "Svd",
     "band_part",
+    "banded_triangular_solve",
     "batch_cholesky",
     "batch_cholesky_grad",
     "batch_matmul",
@@ -90,6 +93,7 @@ __all__ = [
     "det",
     "diag",
     "diag_part",
+    "eig",
     "eigh",
     "eigvalsh",
     "einsum",
@@ -115,4 +119,6 @@ __all__ = [
     "tensor_diag_part",
     "transpose",
     "triangular_solve",
+    "tridiagonal_matmul",
+    "tridiagonal_solve",
 ]

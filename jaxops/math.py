@@ -17,6 +17,20 @@ from jaxops._src.math.arithmetic import (
     sub,
     subtract,
 )
+from jaxops._src.math.bessel import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
+    bessel_j0,
+    bessel_j1,
+    bessel_k0,
+    bessel_k0e,
+    bessel_k1,
+    bessel_k1e,
+    bessel_y0,
+    bessel_y1,
+)
 from jaxops._src.math.bitwise import population_count
 from jaxops._src.math.casts import bitcast
 from jaxops._src.math.comparison import (
@@ -33,8 +47,8 @@ from jaxops._src.math.comparison import (
     logical_or,
     not_equal,
 )
-from jaxops._src.math.counting import bincount, histogram_fixed_width
-from jaxops._src.math.cumulative import cumprod, cumsum
+from jaxops._src.math.counting import bincount, dense_bincount, histogram_fixed_width
+from jaxops._src.math.cumulative import cumprod, cumsum, cumulative_logsumexp
 from jaxops._src.math.division import (
     div,
     div_no_nan,
@@ -64,6 +78,7 @@ from jaxops._src.math.exponential import (
     sigmoid,
     softplus,
     sqrt,
+    xlog1py,
     xlogy,
 )
 from jaxops._src.math.floats import (
@@ -78,7 +93,15 @@ from jaxops._src.math.floats import (
     rint,
     round,
 )
+from jaxops._src.math.gradients import (
+    reciprocal_grad,
+    rsqrt_grad,
+    sigmoid_grad,
+    sqrt_grad,
+    tanh_grad,
+)
 from jaxops._src.math.incomplete import betainc, igamma, igammac
+from jaxops._src.math.integrals import dawsn, expint, fresnel_cos, fresnel_sin, spence
 from jaxops._src.math.parts import abs, angle, complex_abs, conj, imag, real, sign
 from jaxops._src.math.reductions import (
     all,
@@ -116,12 +139,12 @@ from jaxops._src.math.segments import (
 )
 from jaxops._src.math.selection import clip_by_value, maximum, minimum, select_v2, where3
 from jaxops._src.math.special import (
-    bessel_i0e,
-    bessel_i1e,
     digamma,
     erf,
     erfc,
+    erfinv,
     lgamma,
+    ndtri,
     polygamma,
     zeta,
 )
@@ -163,8 +186,18 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bessel_i0",
     "bessel_i0e",
+    "bessel_i1",
     "bessel_i1e",
+    "bessel_j0",
+    "bessel_j1",
+    "bessel_k0",
+    "bessel_k0e",
+    "bessel_k1",
+    "bessel_k1e",
+    "bessel_y0",
+    "bessel_y1",
     "betainc",
     "bincount",
     "bitcast",
@@ -179,6 +212,9 @@ __all__ = [
     "cosh",
     "cumprod",
     "cumsum",
+    "cumulative_logsumexp",
+    "dawsn",
+    "dense_bincount",
     "digamma",
     "div",
     "div_no_nan",
@@ -187,14 +223,18 @@ __all__ = [
     "equal",
     "erf",
     "erfc",
+    "erfinv",
     "euclidean_norm",
     "exp",
+    "expint",
     "expm1",
     "floor",
     "floor_div",
     "floor_mod",
     "floordiv",
     "floormod",
+    "fresnel_cos",
+    "fresnel_sin",
     "greater",
     "greater_equal",
     "histogram_fixed_width",
@@ -223,6 +263,7 @@ __all__ = [
     "mul_no_nan",
     "multiply",
     "multiply_no_nan",
+    "ndtri",
     "neg",
     "negative",
     "next_after",
@@ -238,6 +279,7 @@ __all__ = [
     "real_div",
     "realdiv",
     "reciprocal",
+    "reciprocal_grad",
     "reduce_all",
     "reduce_any",
     "reduce_euclidean_norm",
@@ -249,6 +291,7 @@ __all__ = [
     "rint",
     "round",
     "rsqrt",
+    "rsqrt_grad",
     "segment_max",
     "segment_mean",
     "segment_min",
@@ -256,11 +299,14 @@ __all__ = [
     "segment_sum",
     "select_v2",
     "sigmoid",
+    "sigmoid_grad",
     "sign",
     "sin",
     "sinh",
     "softplus",
+    "spence",
     "sqrt",
+    "sqrt_grad",
     "square",
     "squared_difference",
     "sub",
@@ -268,6 +314,7 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "tanh_grad",
     "truediv",
     "truncate_div",
     "truncate_mod",
@@ -280,6 +327,7 @@ __all__ = [
     "unsorted_segment_sum",
     "where3",
     "xdivy",
+    "xlog1py",
     "xlogy",
     "zeta",
 ]

@@ -31,15 +31,16 @@ def magnitudes(parts):
 
 ELEMENTWISE = {
     **each(
-        "acos asin asinh atan atanh bessel_i0e bessel_i1e cos cosh digamma erf erfc exp expm1 "
-        "lgamma log log1p reciprocal rsqrt sigmoid sin sinh softplus sqrt tan tanh",
+        "acos asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e cos cosh digamma erf "
+        "erfc erfinv exp expm1 lgamma log log1p ndtri reciprocal rsqrt sigmoid sin sinh softplus "
+        "sqrt tan tanh",
         Call(X),
     ),
     **each("ceil floor rint round is_finite is_inf is_nan", Call(SIGNED)),
     **each("abs negative sign square", Call(INTS), Call(COMPLEX)),
     **each("angle conj imag real", Call(SIGNED), Call(COMPLEX)),
     **each("atan2 divide_no_nan multiply_no_nan nextafter realdiv xdivy complex", Call(X, SIGNED)),
-    **each("igamma igammac pow xlogy", Call(X, X[0])),
+    **each("igamma igammac pow xlog1py xlogy", Call(X, X[0])),
     **each(
         "add subtract multiply squared_difference maximum minimum divide truediv truncatediv "
         "equal not_equal greater greater_equal less less_equal bitwise_and bitwise_or bitwise_xor",
@@ -71,13 +72,14 @@ REDUCTIONS = {
     ),
     **each("reduce_all reduce_any", Call(MASK), Call(MASK, 0)),
     **each("argmax argmin", Call(SIGNED), Call(SIGNED, 1), Call(SIGNED, axis=None)),
-    **each("cumsum cumprod", Call(X), Call(X, 1)),
+    **each("cumsum cumprod cumulative_logsumexp", Call(X), Call(X, 1)),
     **each("segment_max segment_mean segment_min segment_prod segment_sum", Call(X, [0, 2])),
     **each(
         "unsorted_segment_max unsorted_segment_mean unsorted_segment_min "
         "unsorted_segment_prod unsorted_segment_sum",
         Call(X, [2, -1], 3),
     ),
+    "approx_top_k": [Call(X, 2), Call(X, 2, -1)],
     "bincount": [
         Call([1, 1, 3]),
         Call([1, 1, 3], weights=X[0]),
@@ -95,7 +97,8 @@ SHAPING = {
     **each("ones zeros", Call([2]), Call([2], I32), Call(2)),
     **each("unique unique_with_counts", Call([3, 1, 3]), Call([3, 1, 3], I64).refused("dtype=")),
     **each(
-        "tensor_scatter_nd_add tensor_scatter_nd_sub tensor_scatter_nd_update",
+        "tensor_scatter_nd_add tensor_scatter_nd_max tensor_scatter_nd_min tensor_scatter_nd_sub "
+        "tensor_scatter_nd_update",
         Call(X, ROWS, SIGNED),
     ),
     "batch_to_space": [Call(X[..., None], [2], [[0, 0]]).refused("batch_to_space_nd")],
@@ -136,6 +139,7 @@ SHAPING = {
     "reverse_sequence": [Call(X, [2, 3], 1), Call(X, [2, 1, 2], 0, 1)],
     "roll": [Call(X, 1, 1)],
     "scatter_nd": [Call(ROWS, X, [3, 3])],
+    "searchsorted": [Call([1, 3, 3], [3, 0]), Call(np.sort(CUBE), CUBE, side="right")],
     "slice": [Call(X, [0, 1], [1, -1])],
     "split": [Call(X, 2), Call(X, [1, -1], 1)],
     "squeeze": [Call(IMAGE), Call(IMAGE, 0), Call(IMAGE, [])],
@@ -159,8 +163,11 @@ ALGEBRA = {
     "irfft": [Call(CUBE + 1j), Call(CUBE + 1j, [7])],
     "irfft2d": [Call(CUBE + 1j), Call(CUBE + 1j, [3, 7])],
     "irfft3d": [Call(CUBE + 1j), Call(CUBE + 1j, [3, 1, 7])],
+    **each("tridiagonal_matmul tridiagonal_solve", Call(SQUARE + np.float32([[0], [2], [0]]), X.T)),
+    "banded_triangular_solve": [Call(X, X.T), Call(X, X.T, lower=False)],
     "band_part": [Call(SQUARE, 0, 1)],
     "cross": [Call(X, SIGNED)],
+    "eig": [Call(POSITIVE_DEFINITE + 0j).seen_as(magnitudes)],
     "eigh": [Call(POSITIVE_DEFINITE).seen_as(magnitudes)],
     "einsum": [Call("ij,kj", X, SQUARE)],
     "lstsq": [Call(POSITIVE_DEFINITE, SQUARE), Call(POSITIVE_DEFINITE, SQUARE, 0.5)],

@@ -87,6 +87,30 @@ def singular(name):
     return Refusal({name: SINGULAR}, f"{name} must be invertible", by_value=True)
 
 
+def in_one_matrix(tf, input):
+    """TensorFlow runs the first version only in graphs from before its release 1.0."""
+    e, v = in_our_phases("SelfAdjointEigV2")(tf, input)
+    return tf.concat([e[..., None, :], tf.linalg.matrix_transpose(v)], -2)
+
+
+def in_our_order(tf, input, compute_v=True, **options):
+    """TensorFlow's `Eig` in the order and the phases of ours."""
+    theirs = tf.raw_ops.Eig(input=input, **options)
+    order = np.argsort(abs(theirs.e.numpy()))
+    e, v = (tf.gather(x, order, axis=-1, batch_dims=order.ndim - 1) for x in theirs)
+    if not compute_v or not order.size:
+        return type(theirs)(e, v if compute_v else tf.zeros((), v.dtype))
+    greatest = np.take_along_axis(v.numpy(), abs(v.numpy()).argmax(-2, keepdims=True), -2)
+    return type(theirs)(e, v / np.sign(greatest))
+
+
+EIGH = of_one_matrix(
+    "SelfAdjointEigV2",
+    spread,
+    variants=[dict(compute_v=False)],
+    reference=in_our_phases("SelfAdjointEigV2"),
+)
+
 ENTRIES = [
     # The gradient is spread over both triangles, though only one is read.
     *with_batch_twin(of_one_matrix("Cholesky", regular, straight_through=True)),
@@ -117,13 +141,19 @@ ENTRIES = [
         refused=[Refusal(normal(input=(3,)), "rank 2 or more")],
         error_growth=GROWTH,
     ),
-    *with_batch_twin(
-        of_one_matrix(
-            "SelfAdjointEigV2",
-            spread,
-            variants=[dict(compute_v=False)],
-            reference=in_our_phases("SelfAdjointEigV2"),
-        )
+    *with_batch_twin(EIGH),
+    EIGH.of_version("SelfAdjointEig", variants=[], reference=in_one_matrix),
+    Entry(
+        "Eig",
+        lambda d: dict(input=spread(d), Tout=np.dtype(np.complex64)),
+        empty=normal(input=(2, 0, 0)),
+        on_host=[normal(np.complex64, input=(2, 3, 3)), dict(compute_v=False)],
+        refused=[
+            Refusal(normal(input=(2, 3)), "input must hold square matrices"),
+            Refusal(dict(Tout=np.float32), "Tout must be a complex type"),
+        ],
+        reference=in_our_order,
+        error_growth=GROWTH,
     ),
     of_one_matrix(
         ops.linalg.eigvalsh,
