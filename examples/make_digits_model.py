@@ -1,4 +1,4 @@
-"""Trains the small Keras network in `digits_model/`. Of the examples, only this needs TensorFlow."""
+"""Trains the Keras network in `digits_model/`. Of the examples, only this needs TensorFlow."""
 
 from pathlib import Path
 

@@ -1,5 +1,6 @@
 """A graph is data, and a wrong file or call gets a clear error. None of this needs TensorFlow."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -233,8 +234,9 @@ def outcomes(load, files):
 
 def test_a_damaged_graph_is_loaded_or_refused():
     data = serialized(*LOOP, functions=TWICE)
-    assert saved_model.load_graph(data, outputs="y")([[1, 1]])["y"].tolist() == [[8, 8]]
-    assert set(outcomes(saved_model.load_graph, mutated(data, 2000))) == {"loaded", "refused"}
+    load = functools.partial(saved_model.load_graph, outputs="y")
+    assert load(data)([[1, 1]])["y"].tolist() == [[8, 8]]
+    assert set(outcomes(load, mutated(data, 2000))) == {"loaded", "refused"}
 
 
 @pytest.mark.parametrize("name", ["saved_model.pb", "variables/variables.index"])

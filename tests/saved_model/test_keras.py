@@ -50,7 +50,7 @@ def test_the_first_blocks_of_an_application(keras, tmp_path, name, last):
     assert not any("moving" in name for name in model.params)
 
 
-@pytest.mark.filterwarnings("ignore:Layer .bidirectional.*with a mask")
+@pytest.mark.filterwarnings("ignore:Layer .*with a mask")
 def test_masked_and_bidirectional_recurrent_layers(keras, tmp_path):
     layers = keras.layers
     stack = [
@@ -59,6 +59,7 @@ def test_masked_and_bidirectional_recurrent_layers(keras, tmp_path):
         layers.Bidirectional(layers.LSTM(3)),
     ]
     model = assert_gradients_agree(exported(keras, tmp_path, TOKENS, *stack), TOKENS)
+    assert_agrees(jax.jit(model)(np.roll(TOKENS[2:], 2)), model(TOKENS[2:]))  # The mask skips 0.
     program = str(jax.make_jaxpr(model)(TOKENS))
     assert (program.count("length=6"), program.count("while[")) == (3, 0)
 

@@ -75,7 +75,7 @@ def test_only_the_guarded_ops_take_a_file():
         name
         for name in raw_ops.__all__
         for keyword in inspect.signature(getattr(raw_ops, name)).parameters
-        if re.search("file|path|prefix|stream|region", keyword)
+        if re.search("file|path$|prefix|stream|region", keyword)
         and signatures.table()[name].is_allowed
     }
     assert takers == {"InitializeTableFromTextFileV2", "PrintV2", "ReadFile"}

@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 
 from jaxops._src.base.tracing import NeedsValues
-from jaxops._src.saved_model import branches, calls, gradients, loops, resources
-from jaxops._src.saved_model.graph import ARGUMENT, CUSTOM_GRADIENT, WEIGHT, Graph, Node, naming
+from jaxops._src.saved_model import branches, calls, gradients, loops, resources, values
+from jaxops._src.saved_model.graph import (
+    ARGUMENT,
+    CLAMP,
+    CUSTOM_GRADIENT,
+    WEIGHT,
+    Graph,
+    Node,
+    naming,
+)
 from jaxops._src.saved_model.scope import Scope
 from jaxops._src.saved_model.values import Handle
 
@@ -26,6 +34,16 @@ def _device_index(node: Node, *_: Any) -> list[Any]:
     return [np.array(names.index("CPU") if "CPU" in names else len(names), np.int32)]
 
 
+def _clamped(_: Node, operands: Sequence[Any], __: Scope) -> list[Any]:
+    """`bincount` with `minlength=n` and `maxlength=n` has `n` bins, whatever the data is."""
+    most, least, x = operands
+    if not values.any_traced((most, least)) and np.shape(most) == np.shape(x) == np.shape(least):
+        if np.all(least >= most):
+            return [most]
+    x = values.settled(calls.called("Maximum", {"x": least, "y": x}))
+    return [values.settled(calls.called("Minimum", {"x": most, "y": x}))]
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(resources.MAKERS, lambda node, *_: [resources.handle_of(node)]),
     **dict.fromkeys(("Identity", "PlaceholderWithDefault", "Print"), _copied),
@@ -35,6 +53,7 @@ RULES: dict[str, Rule] = {
     "Const": lambda node, *_: [node.attributes["value"]],
     "DeviceIndex": _device_index,
     "While": loops.repeated,
+    CLAMP: _clamped,
     CUSTOM_GRADIENT: gradients.with_custom_gradient,
     WEIGHT: lambda node, _, scope: [scope.store[node.name]],
 }

@@ -105,7 +105,7 @@ def _inside(node: Node, condition: Node) -> Node:
         return Node(node.name, "IdentityN", node.inputs[:1] * 2, node.after)
     if node.op in ("LoopCond", "NextIteration"):
         return node.replaced(op="Identity")
-    return Node(node.name, "NoOp") if node.op == "Enter" else node
+    return node.replaced(inputs=(), after=()) if node.op == "Enter" else node
 
 
 def _exit(node: Node, inside: Graph, places: Mapping[str, Tensor]) -> Node:

@@ -15,7 +15,8 @@ from jaxops._src.saved_model import signatures
 CONTROL = -1
 """The port of an edge that carries no value, and only orders two nodes."""
 
-ARGUMENT, CALL, WEIGHT, CUSTOM_GRADIENT = "an argument", "a call", "a weight", "a custom gradient"
+ARGUMENT, CALL, WEIGHT = "an argument", "a call", "a weight"
+CLAMP, CUSTOM_GRADIENT = "a clamp", "a custom gradient"
 """Ops of our own, under names that no op of TensorFlow can have."""
 
 

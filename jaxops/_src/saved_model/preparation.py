@@ -9,7 +9,7 @@ import numpy as np
 from jaxops._src.base import dtypes
 from jaxops._src.base.tracing import MOST_KEPT_STATIC, as_jax
 from jaxops._src.saved_model import calls, execution, resources, signatures, values
-from jaxops._src.saved_model.graph import ARGUMENT, WEIGHT, Graph, Node, by_name, naming
+from jaxops._src.saved_model.graph import ARGUMENT, CLAMP, WEIGHT, Graph, Node, by_name, naming
 
 _STREAMS = ("stdout", "stderr", "log(info)", "log(warning)", "log(error)")
 _OF_LOOPS = ("Enter", "Exit", "LoopCond", "NextIteration")
@@ -49,7 +49,9 @@ def _prepared(graph: Graph) -> Graph:
         with naming(source := graph.nodes[tensor.node]):
             if not 0 <= tensor.port < (count := _port_count(source)):
                 raise ValueError(f"it has {count} outputs, and the graph reads {tensor}")
-    return graph.replaced(nodes=by_name(map(_prepared_node, graph.nodes.values())))
+    return graph.replaced(
+        nodes=by_name(_with_clamp(_prepared_node(node), graph) for node in graph.nodes.values())
+    )
 
 
 def _port_count(node: Node) -> int:
@@ -75,6 +77,18 @@ def _prepared_node(node: Node) -> Node:
         elif node.op in (*resources.MAKERS, "Merge", "Switch", "Identity"):
             calls.by_argument(node, node.inputs)
         return node.replaced(bodies=tuple(map(_prepared, node.bodies))) if node.bodies else node
+
+
+def _with_clamp(node: Node, graph: Graph) -> Node:
+    """`Minimum(most, Maximum(least, x))` of integers as one node, whose result may be static."""
+    if node.op != "Minimum" or node.attributes.get("T") not in dtypes.INDEX.dtypes:
+        return node
+    inner = graph.nodes[node.inputs[1].node]
+    return (
+        node.replaced(op=CLAMP, inputs=(node.inputs[0], *inner.inputs))
+        if inner.op == "Maximum"
+        else node
+    )
 
 
 def stored(array: np.ndarray) -> object:

@@ -61,33 +61,38 @@ class Program:
             with outside_ops():
                 outputs = scope.run(self.graph, inputs)
         except NeedsValues as error:
-            error.args = (f"{error}.{self._remedy(error)}",)
+            error.args = (f"{error}.{self._remedy(error.node)}",)  # type: ignore[attr-defined]
             raise
         return list(map(scope.read, outputs)), scope.state
 
     def reaches_a_table(self, place: int) -> bool:
         """Whether an input leads to the keys of a table of 64-bit ids."""
-        reached = {self.graph.inputs[place]}
+        return any(
+            each.op.startswith("LookupTable") and each.attributes.get("Tin") == np.int64
+            for node in self._below(self.graph.inputs[place])
+            for each in Graph({node.name: node}).walk()
+        )
+
+    def _below(self, *names: str) -> list[Node]:
+        """The nodes whose results depend on the values of those with the `names`."""
+        reached = set(names)
         for node in self.graph.nodes.values():
             if node.op != "Shape" and any(tensor.node in reached for tensor in node.data):
-                inner = [node, *(each for body in node.bodies for each in body.walk())]
-                if any(
-                    n.op.startswith("LookupTable") and n.attributes.get("Tin") == np.int64
-                    for n in inner
-                ):
-                    return True
                 reached.add(node.name)
-        return False
+        return [node for node in self.graph.nodes.values() if node.name in reached]
 
-    def _remedy(self, error: Any) -> str:
-        node = error.node
-        read = [str(t) for t in node.data if self.graph.nodes[t.node].inputs]
+    def _remedy(self, node: Node) -> str:
+        known, nodes = self._source.library.main.nodes, self.graph.nodes.values()
+        varying = {each.name for each in self._below(*self.graph.inputs) if each.name in known}
+        read = list(dict.fromkeys(str(tensor) for tensor in node.data if tensor.node in varying))
         before = f"outputs={read} for the part before it, or " if read else ""
-        ports = {t.port for n in self.graph.nodes.values() for t in n.data if t.node == node.name}
-        results = [str(Tensor(node.name, port)) for port in sorted(ports or {0})]
+        readers = [(t, each) for each in nodes for t in each.data if t.node == node.name]
+        # A loop of TensorFlow 1 has no node of its own, and its results are its exits.
+        results = {str(t if t.node in known else Tensor(each.name)) for t, each in readers}
+        after = sorted(results or [str(Tensor(node.name))])
         return (
             " This node cannot be traced, so call the model eagerly, or cut it there: "
-            f"load it with {before}inputs={results} for the part after it"
+            f"load it with {before}inputs={after} for the part after it"
         )
 
     def _scope(self, store: dict[str, Any], changing: Sequence[str], key: Any = None) -> Scope:

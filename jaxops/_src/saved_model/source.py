@@ -57,7 +57,7 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def with_weights(self, graph: Graph) -> tuple[Graph, dict[str, Any]]:
-        """The pruned graph with the constants that can be trained as `WEIGHT`s, and their values."""
+        """The pruned graph with its trainable constants as `WEIGHT`s, and their values."""
 
     @abc.abstractmethod
     def restored(self, name: str, blank: Any) -> Any:
