@@ -117,10 +117,15 @@ def test_a_round_trip_is_within_one_step(low, high, mode):
 
 
 @pytest.mark.parametrize("op", ["QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4"])
-@pytest.mark.parametrize("range_given", [False, True])
-def test_each_version_of_the_round_trip_has_its_gradient(op, range_given):
+@pytest.mark.parametrize(
+    "given",
+    [
+        dict(input_min=f32(-1), input_max=f32(1), range_given=True),
+        dict(input_min=f32([-1, -1]), input_max=f32([1, 2]), axis=1),
+    ],
+)
+def test_each_version_of_the_round_trip_has_its_gradient(op, given):
     tf, x = tensorflow(), f32([[-2, -1], [1, 3]])
-    given = dict(input_min=f32([-1, -1]), input_max=f32([1, 2]), axis=1, range_given=range_given)
     with tf.GradientTape() as tape:
         tape.watch(source := tf.constant(x))
         y = getattr(tf.raw_ops, op)(input=source, **given)
