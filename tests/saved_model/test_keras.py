@@ -53,11 +53,8 @@ def test_the_first_blocks_of_an_application(keras, tmp_path, name, last):
 @pytest.mark.filterwarnings("ignore:Layer .*with a mask")
 def test_masked_and_bidirectional_recurrent_layers(keras, tmp_path):
     layers = keras.layers
-    stack = [
-        layers.Embedding(10, 4, mask_zero=True),
-        layers.GRU(3, return_sequences=True),
-        layers.Bidirectional(layers.LSTM(3)),
-    ]
+    both = layers.GRU(3), layers.Bidirectional(layers.LSTM(3))
+    stack = layers.Embedding(10, 4, mask_zero=True), lambda x: [layer(x) for layer in both]
     model = assert_gradients_agree(exported(keras, tmp_path, TOKENS, *stack), TOKENS)
     assert_agrees(jax.jit(model)(np.roll(TOKENS[2:], 2)), model(TOKENS[2:]))  # The mask skips 0.
     program = str(jax.make_jaxpr(model)(TOKENS))

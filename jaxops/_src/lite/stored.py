@@ -52,9 +52,9 @@ def with_bias(
 
 
 def rounded_to(info: TensorInfo, real: np.ndarray) -> TensorInfo:
-    """A constant at the params that `info` has."""
+    """A constant at the params that `info` has. A NaN, which marks a fault, becomes 0."""
     with np.errstate(over="ignore"):
-        levels = np.rint(real / info.grid.scale) + info.grid.zero_point
+        levels = np.rint(np.nan_to_num(real) / info.grid.scale) + info.grid.zero_point
     return info._replace(constant=np.asarray(levels).clip(*info.grid.limits).astype(info.dtype))
 
 

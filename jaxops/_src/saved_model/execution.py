@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxops._src.base.tracing import NeedsValues
@@ -37,9 +38,9 @@ def _device_index(node: Node, *_: Any) -> list[Any]:
 def _clamped(_: Node, operands: Sequence[Any], __: Scope) -> list[Any]:
     """`bincount` with `minlength=n` and `maxlength=n` has `n` bins, whatever the data is."""
     most, least, x = operands
-    if not values.any_traced((most, least)) and np.shape(most) == np.shape(x) == np.shape(least):
-        if np.all(least >= most):
-            return [most]
+    is_known = not values.any_traced((most, least))
+    if is_known and np.shape(most) == np.shape(x) == np.shape(least) and np.all(least >= most):
+        return [most]
     x = values.settled(calls.called("Maximum", {"x": least, "y": x}))
     return [values.settled(calls.called("Minimum", {"x": most, "y": x}))]
 
@@ -74,7 +75,7 @@ def results(graph: Graph, arguments: Sequence[Any], scope: Scope) -> list[Any]:
             t and outputs[t.node][t.port] if t and t.node in outputs else None for t in node.inputs
         ]
         try:
-            with naming(node):
+            with naming(node), jax.named_scope(node.name):
                 outputs[node.name] = _results_of(node, operands, scope, routes, sides)
         except NeedsValues as error:
             if not node.only_checks:

@@ -21,4 +21,7 @@ def line_of(equations: Sequence[Any]) -> str:
     if not frames:
         return "a line that JAX has not recorded"
     frame = min(frames, key=lambda frame: frame.file_name.startswith(_LIBRARIES))
+    scopes = "/".join(filter(None, (str(each.source_info.name_stack) for each in equations[::-1])))
+    if scopes and frame.file_name.startswith(_LIBRARIES):  # As when a loaded graph is converted.
+        return f"the scope {scopes}"
     return f"{frame.file_name}:{frame.line_num} ({frame.function_name})"

@@ -121,6 +121,17 @@ def _over_windows(op: str, sign: int = 1) -> Rule:
     return rule
 
 
+def _any_window(step: Step, *operands: View) -> View:
+    """A maximum or a sum that starts from another value than JAX's own rules do."""
+    names = [each.primitive.name for each in step.params["jaxpr"].eqns]
+    if len(operands) != 2 or names not in (["max"], ["add"]) or not operands[1].is_constant:
+        raise Unsupported("other than a maximum or a sum")
+    is_sum = names == ["add"]
+    pool = _over_windows("average_pool_2d" if is_sum else "max_pool_2d")(step, operands[0])
+    start = operands[1].term.value.item()
+    return pool._replace(term=terms.elementwise("add" if is_sum else "maximum", pool.term, start))
+
+
 def _signed(x: Term, sign: int) -> Term:
     return x if sign == 1 else terms.elementwise("mul", x, sign)
 
@@ -136,6 +147,7 @@ RULES: dict[str, Rule] = {
     "argmin": _arg_extreme("arg_min"),
     "top_k": _top_k,
     "cumsum": _cumsum,
+    "reduce_window": _any_window,
     "reduce_window_max": _over_windows("max_pool_2d"),
     "reduce_window_min": _over_windows("max_pool_2d", sign=-1),
     "reduce_window_sum": _over_windows("average_pool_2d"),

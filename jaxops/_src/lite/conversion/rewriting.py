@@ -11,12 +11,17 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from jaxops._src.lite.conversion import curves, fusions, patterns, terms
+from jaxops._src.lite.conversion import curves, fusions, guards, patterns, terms
 from jaxops._src.lite.conversion.patterns import Rewrite
 from jaxops._src.lite.conversion.terms import Body, Term
 
 # Fusing comes last, since it hides what the others look for.
-_STAGES: list[list[Rewrite]] = [[], [curves.recognized], patterns.REWRITES, fusions.REWRITES]
+_STAGES: list[list[Rewrite]] = [
+    guards.REWRITES,
+    [curves.recognized],
+    patterns.REWRITES,
+    fusions.REWRITES,
+]
 
 
 def simplified(body: Body) -> Body:
