@@ -90,7 +90,7 @@ def singular(name):
 def in_one_matrix(tf, input):
     """TensorFlow runs the first version only in graphs from before its release 1.0."""
     e, v = in_our_phases("SelfAdjointEigV2")(tf, input)
-    return tf.concat([e[..., None, :], tf.linalg.matrix_transpose(v)], -2)
+    return tf.concat([e[..., None, :], v], -2)
 
 
 def in_our_order(tf, input, compute_v=True, **options):

@@ -38,9 +38,9 @@ class Svd(NamedTuple):
 
 
 _IN_ONE_MATRIX = raw.Returns(
-    ("output",), lambda parts: (jnp.concatenate([parts.e[..., None, :], parts.v.mT], -2),)
+    ("output",), lambda parts: (jnp.concatenate([parts.e[..., None, :], parts.v], -2),)
 )
-"""The first version gives a row of eigenvalues, and below it a row for each eigenvector."""
+"""The first version gives each eigenvalue on top of its eigenvector."""
 
 
 @version("SelfAdjointEig", compute_v=raw.fixed(True), returns=_IN_ONE_MATRIX)
