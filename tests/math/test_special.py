@@ -49,7 +49,8 @@ def test_accuracy(name, scipy_name, axes, error_growth, x64):
         *((f"bessel_{name}", name, WIDE[:-2]) for name in ("j0", "j1", "y0", "y1")),
         ("expint", "expi", [*WIDE[:-2], 39.9, 40, 80]),
         ("spence", "spence", [*WIDE, 0.49, 0.5, 0.9999, 1.0001, 2, 2.01]),
-        ("erfinv", "erfinv", [1e-20, 0.49, 0.5, -0.9998, 1 - 1e-7]),
+        ("erfinv", "erfinv", [1e-20, 0.899, 0.901, -0.9998, 1 - 1e-7]),
+        ("ndtri", "ndtri", [1e-37, 1e-9, 0.049, 0.051, 0.4999, 1 - 1e-7]),
     ],
 )
 def test_both_sides_of_each_change_of_formula(name, scipy_name, points, x64):

@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy import special
 
 from jaxops._src.base import dtypes
 from jaxops._src.base.convert import TensorLike
@@ -87,15 +86,29 @@ def zeta(x: TensorLike, q: TensorLike) -> jax.Array:
 @widened
 @with_derivatives(lambda dx, y, _: dx * (math.sqrt(math.pi) / 2 * jnp.exp(y * y)))
 def _erfinv(x: jax.Array) -> jax.Array:
-    # XLA's own squares `x`, and so loses digits near 1.
-    tail = special.ndtri((1 - abs(x)) / 2) * -math.sqrt(0.5)
-    return jnp.where(abs(x) < 0.5, lax.erf_inv(x), jnp.sign(x) * tail)
+    return _inverse_of_erf(x, 1 - abs(x))
 
 
 @widened
 @with_derivatives(lambda dx, y, _: dx * (math.sqrt(2 * math.pi) * jnp.exp(y * y / 2)))
 def _ndtri(x: jax.Array) -> jax.Array:
-    return special.ndtri(x)
+    return math.sqrt(2) * _inverse_of_erf(2 * x - 1, 2 * jnp.minimum(x, 1 - x))
+
+
+def _inverse_of_erf(x: jax.Array, tail: jax.Array) -> jax.Array:
+    """`tail` is `1 - abs(x)` with all its digits, which XLA's own inverse loses.
+
+    Where it is small, Newton's method solves for the logarithm of `erfc`.
+    """
+
+    def refine(_: Any, y: jax.Array) -> jax.Array:
+        found = lax.erfc(y)
+        step = jnp.log(found / tail) * (found * jnp.exp(y * y)) * (math.sqrt(math.pi) / 2)
+        return jnp.where(jnp.isfinite(step), y + step, y)
+
+    square = -jnp.log(tail)
+    y = lax.fori_loop(0, 4, refine, jnp.sqrt(square - jnp.log(math.pi * square) / 2))
+    return jnp.where(tail > 0.1, lax.erf_inv(x), jnp.sign(x) * jnp.where(tail == 0, jnp.inf, y))
 
 
 # XLA's zeta function, and with it the higher derivatives of its `lgamma`, is wrong below -9.
