@@ -24,7 +24,6 @@ from jaxops._src.linalg.diagonals import (
     tensor_diag,
     tensor_diag_part,
 )
-from jaxops._src.linalg.eigenpairs import eig
 from jaxops._src.linalg.einsum import einsum
 from jaxops._src.linalg.factorizations import (
     Lu,
@@ -93,7 +92,6 @@ __all__ = [
     "det",
     "diag",
     "diag_part",
-    "eig",
     "eigh",
     "eigvalsh",
     "einsum",

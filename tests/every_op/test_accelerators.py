@@ -20,7 +20,6 @@ SEQUENTIAL = {
     "nn.recurrent": "each step of an LSTM needs the one before",
     "sparse.edit_distance": "each token needs the one before",
     "image.suppression": "each box that is kept decides on the later ones",
-    "linalg.eigenpairs": "the Schur form is found by iteration, and solved row by row",
     "linalg.square_root": "the Schur form is found by iteration, and solved column by column",
 }
 """The modules whose ops may take a step for each element along some axis."""

@@ -167,7 +167,6 @@ ALGEBRA = {
     "banded_triangular_solve": [Call(X, X.T), Call(X, X.T, lower=False)],
     "band_part": [Call(SQUARE, 0, 1)],
     "cross": [Call(X, SIGNED)],
-    "eig": [Call(POSITIVE_DEFINITE + 0j).seen_as(magnitudes)],
     "eigh": [Call(POSITIVE_DEFINITE).seen_as(magnitudes)],
     "einsum": [Call("ij,kj", X, SQUARE)],
     "lstsq": [Call(POSITIVE_DEFINITE, SQUARE), Call(POSITIVE_DEFINITE, SQUARE, 0.5)],

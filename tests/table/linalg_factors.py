@@ -93,17 +93,6 @@ def in_one_matrix(tf, input):
     return tf.concat([e[..., None, :], v], -2)
 
 
-def in_our_order(tf, input, compute_v=True, **options):
-    """TensorFlow's `Eig` in the order and the phases of ours."""
-    theirs = tf.raw_ops.Eig(input=input, **options)
-    order = np.argsort(abs(theirs.e.numpy()))
-    e, v = (tf.gather(x, order, axis=-1, batch_dims=order.ndim - 1) for x in theirs)
-    if not compute_v or not order.size:
-        return type(theirs)(e, v if compute_v else tf.zeros((), v.dtype))
-    greatest = np.take_along_axis(v.numpy(), abs(v.numpy()).argmax(-2, keepdims=True), -2)
-    return type(theirs)(e, v / np.sign(greatest))
-
-
 EIGH = of_one_matrix(
     "SelfAdjointEigV2",
     spread,
@@ -143,18 +132,6 @@ ENTRIES = [
     ),
     *with_batch_twin(EIGH),
     EIGH.of_version("SelfAdjointEig", variants=[], reference=in_one_matrix),
-    Entry(
-        "Eig",
-        lambda d: dict(input=spread(d), Tout=np.dtype(np.complex64)),
-        empty=normal(input=(2, 0, 0)),
-        on_host=[normal(np.complex64, input=(2, 3, 3)), dict(compute_v=False)],
-        refused=[
-            Refusal(normal(input=(2, 3)), "input must hold square matrices"),
-            Refusal(dict(Tout=np.float32), "Tout must be a complex type"),
-        ],
-        reference=in_our_order,
-        error_growth=GROWTH,
-    ),
     of_one_matrix(
         ops.linalg.eigvalsh,
         spread,

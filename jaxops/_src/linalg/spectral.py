@@ -122,11 +122,11 @@ def _eigenpairs(a: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _eigenpairs_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[tuple, tuple]:
     values, vectors = _eigenpairs(*primals)
     change = product(adjoint(vectors), tangents[0], vectors)
-    rotation = inverse_gaps(values).astype(change.dtype) * change
+    rotation = _inverse_gaps(values).astype(change.dtype) * change
     return (values, vectors), (matrices.diagonal(change).real, product(vectors, rotation))
 
 
-def inverse_gaps(values: jax.Array) -> jax.Array:
+def _inverse_gaps(values: jax.Array) -> jax.Array:
     return reciprocal_or_zero(values[..., None, :] - values[..., :, None])
 
 
@@ -182,7 +182,7 @@ def _singular_triplets_jvp(full_matrices: bool, primals: tuple, tangents: tuple)
 def _turned(vectors: jax.Array, s: jax.Array, change: jax.Array) -> jax.Array:
     """The change of singular vectors within their span."""
     scaled = scaled_columns(change, s)
-    weights = inverse_gaps(s) * reciprocal_or_zero(s[..., None, :] + s[..., :, None])
+    weights = _inverse_gaps(s) * reciprocal_or_zero(s[..., None, :] + s[..., :, None])
     return product(vectors, weights.astype(change.dtype) * (scaled + adjoint(scaled)))
 
 
