@@ -289,6 +289,9 @@ ACTIVATIONS = {
 }
 
 SHORT_FORMS = [
+    (lambda x: ops.nn.max_pool(x, [1, 3, 3, 1], [1, 2, 2, 1], "SAME"), ["max_pool_2d"]),
+    (lambda x: ops.minimum(ops.maximum(x, c(4)), 2.0), ["maximum", "minimum"]),
+    (lambda x: ops.raw_ops.RealDiv(x=x * ops.nn.relu6(x + 3), y=6.0), ["hard_swish"]),
     (lambda x: jax.nn.gelu(x, approximate=False), ["gelu"]),
     (lambda x: x * (1 + lax.erf(x / 2**0.5)) / 2, ["gelu"]),
     (lambda x: jnp.where(x > 0, x, c(4) * x), ["prelu"]),
@@ -334,6 +337,15 @@ def test_an_activation(name):
 @pytest.mark.parametrize(("function", "expected"), SHORT_FORMS)
 def test_a_function_takes_its_short_form(function, expected):
     assert operators(assert_converts(function, IMAGE, spread=4)) == expected
+
+
+def test_a_row_is_set_at_a_computed_place_unless_that_is_out_of_range():
+    def function(x, index):
+        return x.at[:, index[0]].set(2 * x[:, 0])
+
+    run = session("xnnpack", lite.export(function, c(2, 3, 4), np.int32([0])))
+    for index in np.int32([[1], [-1], [3], [-4]]):
+        assert_agree(run(c(2, 3, 4), index), [function(jnp.asarray(c(2, 3, 4)), index)])
 
 
 def test_with_64_bit_types(x64):

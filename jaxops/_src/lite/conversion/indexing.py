@@ -107,12 +107,31 @@ def _gather(step: Step, x: View, indices: View) -> View | Term:
     return seen_as(result, outer + [places[axis] for axis in others], step.shape)
 
 
-def _scatter(step: Step, x: View, _: View, updates: View) -> Term:
+def _scatter(step: Step, x: View, indices: View, updates: View) -> Term:
     if (known := step.known(1)) is None:
-        raise Unsupported("at places that are not constant")
+        return _with_slice(step, x, indices, updates)
     return _by_positions(
         step, [x, updates], lambda places: step.evaluated(places[0], known, places[1])
     )
+
+
+def _with_slice(step: Step, x: View, indices: View, updates: View) -> Term:
+    """`x.at[i].set(row)` along any one axis. An index out of range writes the old row back."""
+    numbers, whole = step.params["dimension_numbers"], x.filled()
+    axis = numbers.scatter_dims_to_operand_dims[0]
+    shape = [1 if each == axis else n for each, n in enumerate(x.shape)]
+    is_one_slice = math.prod(indices.shape) == 1 and math.prod(updates.shape) == math.prod(shape)
+    if not is_one_slice or numbers.inserted_window_dims != (axis,) or numbers.operand_batching_dims:
+        raise Unsupported("at places that are not constant, other than one whole slice")
+    index = _int32(terms.reshaped(indices.filled(), [1]))
+    inside, row = _clamped(index, x.shape[axis] - 1), terms.reshaped(updates.filled(), shape)
+    if step.params["mode"] == lax.GatherScatterMode.FILL_OR_DROP:
+        old = terms.node("gather", [whole, inside], shape, axis=axis)
+        row = terms.node(
+            "select_v2", [each("equal", index, inside, kind="bool"), row, old], shape, step.kind
+        )
+    start = each("mul", inside, np.eye(len(shape), dtype=np.int32)[axis])
+    return terms.node("dynamic_update_slice", [whole, row, start], step.shape)
 
 
 def _by_positions(step: Step, sources: Sequence[View], moved: Rule) -> Term:
