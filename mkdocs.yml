@@ -16,6 +16,7 @@ nav:
       - quantization.md
       - sparse.md
       - summaries.md
+      - saved-models.md
       - lite-converting.md
       - lite.md
       - lite-layers.md

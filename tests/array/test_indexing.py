@@ -73,3 +73,21 @@ def test_a_donated_array_is_updated_in_place():
         jnp.ones((10_000, 8)), jnp.ones((2, 1), int), jnp.ones((2, 8))
     ).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 1000
+
+
+@pytest.mark.parametrize(
+    ("masks", "index"),
+    [
+        (dict(shrink_axis_mask=5, begin_mask=2, end_mask=2), np.s_[1, :, -2]),
+        (dict(shrink_axis_mask=5, ellipsis_mask=2), np.s_[1, ..., -2]),
+        (dict(shrink_axis_mask=5, new_axis_mask=2), np.s_[1, None, -2]),
+        (dict(shrink_axis_mask=4, ellipsis_mask=1, new_axis_mask=2), np.s_[..., None, -2]),
+    ],
+)
+def test_the_integers_of_a_strided_slice_may_be_traced(masks, index):
+    x = np.arange(120, dtype="f").reshape(2, 3, 4, 5)
+    sliced = jax.jit(lambda begin: ops.strided_slice(x, begin, begin + 1, **masks))
+    assert_close(sliced(np.int32([1, 0, -2])), x[index])
+    assert np.isnan(sliced(np.int32([1, 0, -6]))).all()
+    with pytest.raises(TypeError, match="the bounds of a range must be static"):
+        jax.jit(lambda begin: ops.strided_slice(x, begin, begin + 1))(np.int32([1]))

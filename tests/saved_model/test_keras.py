@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
+from tests.lite.support import session
 from tests.saved_model.support import assert_agrees, assert_gradients_agree, normal
 from tests.support import tensorflow
 
@@ -73,6 +74,13 @@ def test_attention(keras, tmp_path):
     [batch] = jax.export.symbolic_shape("batch")
     for_any_batch = jax.export.export(jax.jit(model))(jax.ShapeDtypeStruct((batch, 6), np.int32))
     assert_agrees(for_any_batch.call(TOKENS[:2]), in_tensorflow(folder, TOKENS[:2]))
+
+
+def test_a_recurrent_model_converts_to_litert(keras, tmp_path):
+    layers, x = keras.layers, normal(1, 6, 3)
+    stack = layers.Conv1D(4, 2), layers.MaxPooling1D(2, 1), layers.GRU(3, return_sequences=True)
+    model = ops.saved_model.load(exported(keras, tmp_path, x, *stack))
+    assert_agrees(session("xnnpack", ops.lite.export(model, x))(x), in_tensorflow(tmp_path, x))
 
 
 def test_a_text_model_trains_on_strings(keras, tmp_path):

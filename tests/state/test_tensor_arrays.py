@@ -109,3 +109,18 @@ def test_what_an_array_refuses():
         ops.tensor_array_write(sums, 0, [1.0, 2.0])
     with pytest.raises(ValueError, match="index 2 is out of range"):
         ops.tensor_array_write(sums, 2, [1.0])
+
+
+def test_a_loop_carries_the_flow_through_identities():
+    raw, rows = ops.raw_ops, np.float32([[1, 2], [3, 4]])
+    handle, flow = raw.TensorArrayV3(size=2, dtype=np.float32, element_shape=[2])
+
+    def turn(i, flow):
+        [flow] = raw.IdentityN(input=[raw.Identity(input=flow)])
+        return raw.TensorArrayWriteV3(
+            handle=handle, index=i, value=jnp.asarray(rows)[i], flow_in=flow
+        )
+
+    filled = jax.lax.fori_loop(0, 2, turn, flow)
+    assert_close(filled.stack(), rows)
+    assert_close(raw.ZerosLike(x=filled).stack(), 0 * rows)

@@ -88,12 +88,18 @@ def _exchange(path: Path, draft: Path) -> None:
     moves = [(path / name, draft / "old" / name) for name in _PARTS]
     moves += [(draft / "new" / name, path / name) for name in reversed(_PARTS)]
     with contextlib.ExitStack() as undoing:
-        undoing.callback(lambda: any((draft / "old").iterdir()) or shutil.rmtree(draft))
+        undoing.callback(_discard, draft)
         for old, new in moves:
             if os.path.lexists(old):
                 old.rename(new)
                 undoing.callback(new.rename, old)
         undoing.pop_all()
+
+
+def _discard(draft: Path) -> None:
+    """Old parts that could not be moved back are kept."""
+    if not any((draft / "old").iterdir()):
+        shutil.rmtree(draft)
 
 
 def _no_model(path: Path) -> OSError | ValueError:

@@ -79,7 +79,7 @@ class FrozenGraph(Source):
 
     def _with_weights(self, graph: Graph, own: set[str], weights: dict[str, Any]) -> Graph:
         reached, nodes = {tensor.node for tensor in graph.ends}, []
-        for node in reversed(graph.nodes.values()):
+        for node in reversed([*graph.nodes.values()]):
             if node.name in reached:
                 reached.update(tensor.node for tensor in _smooth_inputs(node))
                 value = node.attributes["value"] if node.op == "Const" else None

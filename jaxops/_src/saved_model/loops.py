@@ -78,7 +78,7 @@ class _Loop:
 
     def _first(self, turn: int, places: Sequence[int], state: dict[str, Any]) -> Carry:
         moving = {place: self._scope.read(self._start[place]) for place in places}
-        return values.on_device((np.uint32(turn), moving, state))
+        return values.on_device((np.int32(turn), moving, state))
 
     def _values(self, carry: Carry) -> list[Any]:
         return [carry[1].get(place, value) for place, value in enumerate(self._start)]

@@ -48,6 +48,10 @@ def load(
         inputs: Names of the signature's inputs, or of any of `model.tensors`, which cuts the graph
             there. By default they are the signature's, sorted.
         outputs: The same for the results.
+
+    >>> model = ops.saved_model.load("examples/digits_model")
+    >>> jax.jit(model)(np.zeros((2, 8, 8, 1), "f"))["logits"].shape
+    (2, 10)
     """
     path = Path(host.path(folder, "folder"))
     with _naming(path):
@@ -66,6 +70,12 @@ def load_graph(
         inputs: Names of tensors, as `node:port`. Any tensor will do, which cuts the graph there.
             By default they are the placeholders that the outputs need.
         outputs: Names of tensors. By default they are the results that no node reads.
+
+    >>> _ = (logdir / "graph.pbtxt").write_text('''
+    ...     node {name: "x" op: "Placeholder" attr {key: "dtype" value {type: DT_FLOAT}}}
+    ...     node {name: "y" op: "Square" input: "x"}''')
+    >>> ops.saved_model.load_graph(logdir / "graph.pbtxt")([2, 3])
+    {'y:0': Array([4., 9.], dtype=float32)}
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Model(FrozenGraph(bytes(path_or_bytes), None), inputs, outputs)
