@@ -32,6 +32,8 @@ NOT_OPS = {
     ops.lite.load,
     ops.lite.export,
     ops.lite.convert,
+    ops.saved_model.load,
+    ops.saved_model.load_graph,
 }
 NOT_OPS |= {ops.sparse.grad, ops.sparse.value_and_grad, ops.sparse.plan, ops.train.by_rows}
 

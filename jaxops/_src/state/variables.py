@@ -21,6 +21,8 @@ from jaxops._src.base.declaration import alias, op, outputs, version
 from jaxops._src.state import container
 from jaxops._src.state.spellings import variable_alias
 
+_NO_VALUE = "the variable has no value yet; assign one first"
+
 
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Uninitialized:
         return jnp.dtype(self.type_name)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("the variable has no value yet; assign one first")
+        raise TypeError(_NO_VALUE)
 
 
 Variable: TypeAlias = TensorLike | Uninitialized
@@ -90,7 +92,9 @@ def variable_shape(input: Variable, *, dtype: DTypeLike = np.int32) -> np.ndarra
 @op("ReadVariableOp", resource=container.with_dtype("resource"))
 def read_variable_op(resource: Variable) -> jax.Array:
     """The value of a variable, or an error if it has none."""
-    return identity(resource)  # type: ignore[arg-type]
+    if isinstance(resource, Uninitialized):
+        raise TypeError(_NO_VALUE)
+    return identity(resource)
 
 
 @op("DestroyResourceOp")
