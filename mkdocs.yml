@@ -25,6 +25,7 @@ nav:
       - networks.md
       - state.md
       - files.md
+      - urls.md
       - devices.md
   - From TensorFlow:
       - porting.md

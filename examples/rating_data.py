@@ -69,7 +69,7 @@ def read_ratings(path: Path) -> Ratings:
     return Ratings(np.asarray(users), np.asarray(movies), np.asarray(stars))
 
 
-def read_records(paths: Sequence[Path]) -> Ratings:
+def read_records(paths: Sequence[str]) -> Ratings:
     """Each record is an `Example` with the features `COLUMNS`. A `.gz` file is compressed."""
     features = {n: ops.io.FixedLenFeature([], t) for n, t in zip(COLUMNS, TYPES, strict=True)}
     batches = [ops.io.parse_example([], features)]
@@ -87,11 +87,11 @@ def read_records(paths: Sequence[Path]) -> Ratings:
     return ratings
 
 
-def write_records(path: Path, ratings: Ratings) -> None:
+def write_records(path: str, ratings: Ratings) -> None:
     with ops.io.TFRecordWriter(path, compression_type=compression_of(path)) as writer:
         for row in zip(*ratings, strict=True):
             writer.write(ops.io.serialize_example(dict(zip(COLUMNS, row, strict=True))))
 
 
-def compression_of(path: Path) -> str:
-    return "GZIP" if path.suffix == ".gz" else ""
+def compression_of(path: str) -> str:
+    return "GZIP" if path.endswith(".gz") else ""

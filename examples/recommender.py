@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import glob
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -122,7 +123,7 @@ def named(model: Model) -> dict[str, Any]:
     return {f"{name}/{i}": part for name, parts in groups.items() for i, part in enumerate(parts)}
 
 
-def save(prefix: Path, model: Model, step: int, run: np.ndarray) -> None:
+def save(prefix: str, model: Model, step: int, run: np.ndarray) -> None:
     """`run` identifies the data and its split, which a resumed run must share."""
     tensors = named(model) | {"step": step, "run": run}
     for name in ("users", "movies"):
@@ -130,7 +131,7 @@ def save(prefix: Path, model: Model, step: int, run: np.ndarray) -> None:
     ops.train.save(prefix, list(tensors), None, list(tensors.values()))
 
 
-def restored(prefix: Path, model: Model, run: np.ndarray) -> tuple[Model, int]:
+def restored(prefix: str, model: Model, run: np.ndarray) -> tuple[Model, int]:
     """`model`, which is new, with the checkpoint's values, and the number of steps done."""
     read = ops.train.load_checkpoint(prefix).get_tensor
     if not np.array_equal(read("run"), run):
@@ -251,7 +252,10 @@ def popularity(examples: Examples) -> np.ndarray:
 
 
 def argument_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog="Records, checkpoints and logs may be at URLs, such as s3://bucket/x.",
+    )
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
         "--data",
@@ -261,17 +265,15 @@ def argument_parser() -> argparse.ArgumentParser:
     )
     source.add_argument(
         "--records",
-        type=Path,
         nargs="+",
         metavar="FILE",
         help="TFRecord files of Examples with those three features; a .gz file is compressed",
     )
     parser.add_argument(
-        "--write-records", type=Path, metavar="FILE", help="also write the ratings as TFRecords"
+        "--write-records", metavar="FILE", help="also write the ratings as TFRecords"
     )
     parser.add_argument(
         "--checkpoint",
-        type=Path,
         metavar="PREFIX",
         help=f"save here every {STEPS_PER_SAVE} steps and at the end, and resume from here",
     )
@@ -280,9 +282,8 @@ def argument_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--logdir",
-        type=Path,
         metavar="DIR",
-        default=Path("runs", "recommender"),
+        default="runs/recommender",
         help="where TensorBoard's logs go (default: %(default)s)",
     )
     parser.add_argument("--steps", type=int, default=600, help="in all (default: %(default)s)")
@@ -307,7 +308,7 @@ def main() -> None:
         examples = Examples(ratings, options.liked, rng)
         if options.write_records:
             write_records(options.write_records, ratings)
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         parser.error(f"cannot use {options.data or 'the ratings'}: {error}")
     users, movies = len(np.unique(ratings.users)), len(np.unique(ratings.movies))
     print(
@@ -316,12 +317,12 @@ def main() -> None:
     )
     model, done, prefix = initial_model(users, movies, rng), 0, options.checkpoint
     run = ops.fingerprint(np.hstack([examples.movies, examples.liked, examples.test])[None])
-    if prefix and Path(f"{prefix}.index").exists():
-        try:
+    try:
+        if prefix and ops.io.matching_files(f"{glob.escape(prefix)}.index").size:
             model, done = restored(prefix, model, run)
-        except (OSError, ValueError) as error:
-            parser.error(f"cannot resume from {prefix}: {error}")
-        print(f"resuming after step {done}")
+            print(f"resuming after step {done}")
+    except (ImportError, OSError, ValueError) as error:
+        parser.error(f"cannot resume from {prefix}: {error}")
     with logging_to(options.logdir) as writer:
         model = train(
             model,

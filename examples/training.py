@@ -14,12 +14,12 @@ from jaxops.summary import SummaryWriter
 
 
 @contextlib.contextmanager
-def logging_to(logdir: Path) -> Iterator[SummaryWriter]:
+def logging_to(logdir: Path | str) -> Iterator[SummaryWriter]:
     """A writer whose failure ends the program with a message and no traceback."""
     try:
         with SummaryWriter(logdir) as writer:
             yield writer
-    except OSError as error:
+    except (ImportError, OSError) as error:
         sys.exit(str(error))
     print(f"to see the logs: tensorboard --logdir {logdir}")
 

@@ -12,7 +12,7 @@ _FULL = {"xla_backend_optimization_level": 3, "xla_cpu_use_fusion_emitters": Tru
 _GIVEN = os.environ.get("XLA_FLAGS", "")
 
 LOGIC = re.compile(
-    r"tests/(check|data|devices|examples|graph|io|linalg|nn|same_name|saved_model|sparse|state|summary|train)/"
+    r"tests/(check|data|devices|examples|graph|io|linalg|nn|same_name|saved_model|sparse|state|stores|summary|train)/"
     r"|tests/lite/(conversion/|test_(control_flow|converted|cutting|quantizing|reading|state))"
     r"|test_(tuned_weights_give|gradients_are_near)"
     r"|test_(distributions|ecosystem|reductions|special)\.py|::test_size\["

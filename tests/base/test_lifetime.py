@@ -12,6 +12,7 @@ class Owner:
     def __init__(self, name):
         file = open(os.path.join(sys.argv[1], name), "wb")
         file.write(b"buffered")
+        file.leave_to_parent = file.raw.close
         lifetime.finish_with(self, file, lambda: (file.write(b", finished"), file.close()))
 
 kept = [Owner("parent")]

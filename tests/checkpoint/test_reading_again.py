@@ -59,7 +59,7 @@ def test_restoring_one_by_one_parses_about_as_many_rows_for_each(tmp_path, monke
 
 @saves
 def test_a_new_checkpoint_is_noticed_whatever_the_clock_says(tmp_path, monkeypatch, save):
-    monkeypatch.setattr(sorted_table, "_status", lambda _: ())
+    monkeypatch.setattr(sorted_table.files, "version", lambda _: ())
     for number, name in enumerate("aab"):
         save(tmp_path / "m", [name], None, [number + 1])
         assert train.restore(tmp_path / "m", [name]) == [number + 1]

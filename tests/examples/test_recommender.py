@@ -34,7 +34,7 @@ def test_it_beats_popularity_on_a_ratings_file_and_logs(tmp_path):
 
 
 def test_a_run_on_records_resumes_as_if_it_had_not_stopped(tmp_path, monkeypatch, capsys):
-    path = tmp_path / "ratings é.tfrecord.gz"
+    path = str(tmp_path / "ratings é.tfrecord.gz")
     rating_data.write_records(path, rating_data.generate_ratings(users=80, movies=50, each=30))
 
     def run(name, steps, *more):
@@ -58,7 +58,7 @@ def test_a_record_without_a_rating_is_named(tmp_path):
     with pytest.raises(
         ValueError, match=r"ratings, counting from record 0: .*'rating' of example 0"
     ):
-        rating_data.read_records([tmp_path / "ratings"])
+        rating_data.read_records([str(tmp_path / "ratings")])
 
 
 def test_a_history_holds_only_other_liked_training_ratings_of_its_user():

@@ -259,7 +259,7 @@ def test_a_cr_makes_no_line_where_tensorflow_has_none(data, lines, file):
 def test_the_first_piece_decides_what_a_cr_is_at_every_position(data, lines, file, monkeypatch):
     monkeypatch.setattr(text_lines, "_FIRST_PIECE", 4)
     reader = io.text_line_reader(path := file(data))
-    assert text_lines.read(path) == lines
+    assert text_lines.read(str(path)) == lines
     for done in range(len(lines) + 1):
         assert list(copy.copy(reader)) == lines[done:]
         next(reader, None)

@@ -10,7 +10,7 @@ import threading
 import jax
 import pytest
 
-from jaxops._src.summary import event_file, protos
+from jaxops._src.summary import event_queue, protos
 from jaxops.summary import SummaryWriter, read_events
 
 PROGRAM = """
@@ -82,7 +82,7 @@ def test_writers_that_nothing_refers_to_are_closed(tmp_path):
         writer = SummaryWriter(tmp_path)
         writer.scalar("a", 1, step)
         writer.in_a_cycle = writer if step % 2 else None
-        streams.append(writer._file.stream)
+        streams.append(writer._queue.folder._files[""].stream)
     del writer
     gc.collect()
     assert threading.active_count() <= threads
@@ -93,7 +93,7 @@ def test_writers_that_nothing_refers_to_are_closed(tmp_path):
 def test_a_jitted_function_keeps_its_writer_open_while_it_lives(tmp_path):
     def make():
         writer = SummaryWriter(tmp_path)
-        return jax.jit(lambda i: writer.scalar("i", i, i)), writer._file.stream
+        return jax.jit(lambda i: writer.scalar("i", i, i)), writer._queue.folder._files[""].stream
 
     log, stream = make()
     for step in range(2):
@@ -111,7 +111,7 @@ def test_a_writer_may_be_collected_on_its_own_thread(tmp_path, monkeypatch):
     monkeypatch.setattr(
         protos, "scalar_value", lambda *args: (released.wait(), writers.clear(), encode(*args))[2]
     )
-    thread = writers[0]._file._thread
+    thread = writers[0]._queue._thread
     for step in range(3):
         writers[0].scalar("a", 1, step)
     released.set()
@@ -143,8 +143,6 @@ def test_a_folder_that_cannot_be_made_is_an_error_at_once(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match=r"SummaryWriter: cannot create an event file in .*file"):
         SummaryWriter(tmp_path / "file" / "run")
-    with pytest.raises(ValueError, match="must be a local folder"):
-        SummaryWriter("gs://bucket/run")
 
 
 def test_a_function_that_outlives_its_writer_fails_and_harms_no_other(tmp_path):
@@ -175,17 +173,17 @@ def test_writers_of_one_folder_never_share_a_file(tmp_path):
 def test_encoding_is_off_the_callers_thread_behind_a_bounded_queue(writer, tmp_path, monkeypatch):
     released, encode, done = threading.Event(), protos.scalar_value, []
     monkeypatch.setattr(protos, "scalar_value", lambda *args: released.wait() and encode(*args))
-    count = event_file._QUEUE_LENGTH + 10
+    count = event_queue._QUEUE_LENGTH + 10
     caller = threading.Thread(
         target=lambda: [done.append(writer.scalar("a", 1, i)) for i in range(count)]
     )
     caller.start()
-    while len(done) < event_file._QUEUE_LENGTH:
+    while len(done) < event_queue._QUEUE_LENGTH:
         caller.join(0.01)
     caller.join(0.1)
     queued = len(done)
     released.set()
     caller.join()
     writer.flush()
-    assert queued <= event_file._QUEUE_LENGTH + 1
+    assert queued <= event_queue._QUEUE_LENGTH + 1
     assert steps_in(tmp_path) == list(range(count))

@@ -272,7 +272,7 @@ ENTRIES = [
         "ReadFile",
         lambda _: dict(filename=written("é 1.bin", b"\0\xff\r\n")),
         lambda _: dict(filename=written("é 2.bin", b"")),
-        Refusal(dict(filename="gs://bucket/file"), "must be a local path"),
+        Refusal(dict(filename="nowhere://bucket/file"), "Protocol not known"),
         Refusal(dict(filename=["a", "b"]), "must be a single string"),
     ),
     host(

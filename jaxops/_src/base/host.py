@@ -14,7 +14,7 @@ from jaxops._src.base import dtypes, strings
 from jaxops._src.base.routes import Function
 from jaxops._src.base.tracing import TracedArgumentError, is_traced, is_tracing
 
-_URL = re.compile(r"[a-z][a-z0-9+]+://")
+_FOLDED_URL = re.compile(r"(s3|gs|gcs|az|abfs|memory|https?):/[^/]")
 
 
 def require_untraced(value: Any, name: str) -> None:
@@ -72,7 +72,8 @@ def string(value: Any, name: str) -> bytes:
 
 
 def path(value: Any, name: str) -> str:
+    """A local path or a URL, for the functions of `files`."""
     text = os.fsdecode(value if isinstance(value, str | os.PathLike) else string(value, name))
-    if _URL.match(text):
-        raise ValueError(f"{name} must be a local path, got the URL {text!r}")
-    return text
+    if isinstance(value, os.PathLike) and _FOLDED_URL.match(text):
+        raise ValueError(f"{name} is {value!r}; pass a URL as a string, as Path drops a slash")
+    return text.removeprefix("file://")

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-import io
+import functools
 import multiprocessing.util
 import os
+import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
-
-_finalizers: weakref.WeakKeyDictionary[io.BufferedWriter, Any] = weakref.WeakKeyDictionary()
+from typing import Any, Protocol
 
 
-def finish_with(owner: object, file: io.BufferedWriter, finish: Callable[[], object]) -> None:
+class Output(Protocol):
+    def leave_to_parent(self) -> None:
+        """In a forked child: closes the file, without writing what it has buffered."""
+
+
+_finalizers: weakref.WeakKeyDictionary[Output, Any] = weakref.WeakKeyDictionary()
+
+
+def finish_with(owner: object, output: Output, finish: Callable[[], object]) -> None:
     """Calls `finish` once: when `owner` is collected, or when this process ends normally.
 
-    `finish` completes and closes `file`, unless that is closed already. It may run on any thread,
-    and must not refer to `owner`, which it would keep alive.
-
-    A forked child never calls it. There `file` is closed, and what it had buffered is left to the
-    parent to write.
+    `finish` completes and closes `output`, unless that is closed already. It may run on any
+    thread, and must not refer to `owner`, which it would keep alive. A forked child never calls it.
     """
-    _finalizers[file] = weakref.finalize(owner, finish)
+    _finalizers[output] = weakref.finalize(owner, functools.partial(_run, finish))
+
+
+def _run(finish: Callable[[], object]) -> None:
+    """The garbage collector may interrupt a thread that uploads, which cannot wait for itself."""
+    if threading.current_thread().name in ("fsspecIO", "jaxops uploads"):
+        threading.Thread(target=finish, daemon=False).start()
+    else:
+        finish()
 
 
 def _finish_all() -> None:
@@ -38,9 +50,9 @@ def _finish_all_on_return(_: object = None) -> None:
 
 def _leave_all_to_the_parent() -> None:
     while _finalizers:
-        file, finalizer = _finalizers.popitem()
+        output, finalizer = _finalizers.popitem()
         finalizer.detach()
-        file.raw.close()
+        output.leave_to_parent()
 
 
 _finish_all_on_return()

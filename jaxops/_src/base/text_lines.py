@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import codecs
 import io
-import os
-from pathlib import Path
+
+from jaxops._src.base import files
 
 _FIRST_PIECE = 2**18
 """How far beyond its first CR the first piece of a file reaches."""
@@ -18,9 +18,9 @@ _FIRST_PIECE = 2**18
 _WIDE_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read(path: str | os.PathLike[str]) -> list[bytes]:
+def read(path: str) -> list[bytes]:
     """The lines of a whole file, without their endings."""
-    text = without_mark(Path(path).read_bytes(), os.fspath(path))
+    text = without_mark(files.read_bytes(path), path)
     return without_endings(split(text, at_cr=cr_ends_lines(text)))
 
 

@@ -10,12 +10,11 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import os
 from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, files
 from jaxops._src.checkpoint import schema
 from jaxops._src.checkpoint.slices import Slice, slice_key, whole
 from jaxops._src.checkpoint.sorted_table import SortedTable, crc32c, damage
@@ -70,7 +69,7 @@ class Bundle:
 
     def require_present(self, name: bytes, entry: Any) -> None:
         path, end = self.shard_of(entry), entry.offset + entry.size
-        if (size := os.path.getsize(path)) < end:
+        if (size := files.size_of(path)) < end:
             raise damage(path, size, f"tensor {shown(name)!r} reaches to offset {end}")
 
     def _require_separate_places(self) -> None:
@@ -110,7 +109,7 @@ class Bundle:
 
     def _read(self, name: bytes, entry: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         path = self.shard_of(entry)
-        with open(path, "rb") as file:
+        with files.opened(path, ahead=entry.size) as file:
             file.seek(entry.offset)
             if dtype == dtypes.STRING:
                 values, crc = _strings(file.read(entry.size), math.prod(shape))

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from jaxops._src.base import dtypes
+from jaxops._src.base import dtypes, files
 from jaxops._src.checkpoint import schema
 from jaxops._src.checkpoint.bundle import Bundle, index_path, lengths_checksum
-from jaxops._src.checkpoint.bundle_commit import Replacement
+from jaxops._src.checkpoint.bundle_commit import replacing
 from jaxops._src.checkpoint.slices import require_disjoint, slice_key
 from jaxops._src.checkpoint.sorted_table import crc32c
 from jaxops._src.checkpoint.stored_tensor import Parts, joined
@@ -23,7 +21,7 @@ from jaxops._src.io.tensor_proto import type_number
 
 def write_bundle(prefix: str, tensors: Parts) -> None:
     entries = {}
-    with Replacement(prefix) as replacement:
+    with replacing(prefix) as replacement:
         with replacement.new_shard() as file:
             for name, parts in tensors.items():
                 first, values = parts[0]
@@ -41,7 +39,7 @@ def merge_bundles(bundles: Sequence[Bundle], prefix: str) -> None:
     _require_compatible(bundles)
     entries: dict[bytes, Any] = {}
     numbers: dict[str, int] = {}
-    with Replacement(prefix) as replacement:
+    with replacing(prefix) as replacement:
         for bundle in bundles:
             for key, entry in bundle.entries.items():
                 if not entry.slices:
@@ -57,10 +55,10 @@ def merge_bundles(bundles: Sequence[Bundle], prefix: str) -> None:
                     entries[key] = entry
         replacement.commit(entries)
     for bundle in bundles:
-        if not os.path.samefile(bundle.path, index_path(prefix)):
+        if not files.is_same(bundle.path, index_path(prefix)):
             shards = {bundle.shard_of(e) for e in bundle.entries.values() if not e.slices}
             for path in (bundle.path, *shards):
-                Path(path).unlink(missing_ok=True)
+                files.remove(path)
 
 
 def _require_compatible(bundles: Sequence[Bundle]) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from jaxops._src.base import files
 from jaxops._src.checkpoint.sorted_table import SortedTable, Stamp
 from jaxops._src.checkpoint.stored_tensor import StoredTensor, joined
 
@@ -20,7 +20,7 @@ class _Listing(NamedTuple):
 
 def listed(paths: Sequence[str], tensors_of: Callable[[SortedTable], Tensors]) -> Tensors:
     """The tensors of the tables at `paths`, which are parsed again only if one has changed."""
-    absolute = tuple(str(Path(path).absolute()) for path in paths)
+    absolute = tuple(map(files.absolute, paths))
     slot = _slot(absolute, tensors_of)
     listing = slot[0]
     if listing is None or not all(stamp.still_holds() for stamp in listing.stamps):

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import errno
-import glob
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import host
+from jaxops._src.base import files, host
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.checkpoint.bundle import bundle_tensors, index_path
@@ -31,7 +29,7 @@ class CheckpointReader:
     """
 
     def __init__(self, prefix: str, tensors: dict[bytes, StoredTensor]) -> None:
-        self._prefix, self._tensors = os.path.join(os.getcwd(), prefix), tensors
+        self._prefix, self._tensors = files.absolute(prefix), tensors
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_checkpoint, (self._prefix,)
@@ -81,13 +79,13 @@ def load_checkpoint(prefix: PathLike) -> CheckpointReader:
 
 def stored_tensors(prefix: str) -> dict[bytes, StoredTensor]:
     prefix = _checkpoint_at(prefix)
-    if os.path.exists(index_path(prefix)):
+    if files.exists(index_path(prefix)):
         return listed([index_path(prefix)], bundle_tensors)
     return listed(matching_files(prefix), slice_file_tensors)
 
 
 def matching_files(pattern: str) -> list[str]:
-    paths = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(pattern))
+    paths = [pattern] if files.is_file(pattern) else files.matching(pattern)
     if not paths:
         raise no_checkpoint(pattern)
     return paths
@@ -108,17 +106,23 @@ def named(tensors: dict[bytes, StoredTensor], name: bytes, prefix: str) -> Store
 
 
 def _checkpoint_at(path: str) -> str:
-    is_folder = os.path.isdir(path) and not os.path.exists(index_path(path))
+    is_folder = files.is_folder(path) and not files.exists(index_path(path))
     return _prefix_in(path) if is_folder else path
 
 
 def _prefix_in(folder: str) -> str:
-    if os.path.isfile(state := os.path.join(folder, "checkpoint")):
-        return os.path.join(folder, _latest(state))
-    for prefix in (os.path.join(folder, *["variables"] * depth) for depth in (2, 1)):
-        if os.path.exists(index_path(prefix)):
+    if files.is_file(state := files.join(folder, "checkpoint")):
+        return _named_in(folder, _latest(state))
+    for prefix in (files.join(folder, *["variables"] * depth) for depth in (2, 1)):
+        if files.exists(index_path(prefix)):
             return prefix
     raise no_checkpoint(folder)
+
+
+def _named_in(folder: str, prefix: str) -> str:
+    """A folder that was uploaded or downloaded still names the place where it was written."""
+    has_moved = files.is_url(prefix) or (files.is_url(folder) and os.path.isabs(prefix))
+    return files.join(folder, os.path.basename(prefix) if has_moved else prefix)
 
 
 def _latest(path: str) -> str:
@@ -126,7 +130,9 @@ def _latest(path: str) -> str:
     text_format = import_extra("google.protobuf.text_format", "io")
     state = messages().CheckpointState()
     try:
-        text_format.Parse(Path(path).read_text("utf-8-sig"), state, allow_unknown_field=True)
+        text_format.Parse(
+            files.read_bytes(path).decode("utf-8-sig"), state, allow_unknown_field=True
+        )
     except (text_format.ParseError, UnicodeError) as error:
         raise ValueError(f"the file {path} is damaged: {error}") from error
     if not state.model_checkpoint_path or b"\0" in state.model_checkpoint_path:

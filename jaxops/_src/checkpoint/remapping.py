@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,8 +46,8 @@ def generate_vocab_remapping(
     >>> ops.train.generate_vocab_remapping(logdir / "new", logdir / "old", 0, 3).remapping
     array([ 1, -1,  0])
     """
-    new_path = Path(host.path(new_vocab_file, "new_vocab_file"))
-    old_path = Path(host.path(old_vocab_file, "old_vocab_file"))
+    new_path = host.path(new_vocab_file, "new_vocab_file")
+    old_path = host.path(old_vocab_file, "old_vocab_file")
     start = static.integer(new_vocab_offset, "new_vocab_offset", 0)
     end = start + static.integer(num_new_vocab, "num_new_vocab", 0)
     old_size = static.integer(old_vocab_size, "old_vocab_size", -1)

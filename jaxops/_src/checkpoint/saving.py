@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import host, raw, static
+from jaxops._src.base import files, host, raw, static
 from jaxops._src.base.declaration import op
 from jaxops._src.checkpoint.bundle import Bundle, index_path
 from jaxops._src.checkpoint.bundle_writing import merge_bundles, write_bundle
@@ -113,14 +112,13 @@ def merge_v2_checkpoints(
     destination = host.path(destination_prefix, "destination_prefix")
     removes_folders = static.flag(delete_old_dirs, "delete_old_dirs")
     if static.flag(allow_missing_files, "allow_missing_files"):
-        found = [prefix for prefix in prefixes if os.path.exists(index_path(prefix))]
+        found = [prefix for prefix in prefixes if files.exists(index_path(prefix))]
         if not found:
             raise no_checkpoint(", ".join(prefixes))
         prefixes = found
     merge_bundles([Bundle(SortedTable(index_path(prefix))) for prefix in prefixes], destination)
     for prefix in prefixes if removes_folders else []:
-        with contextlib.suppress(OSError):
-            os.rmdir(os.path.dirname(prefix))
+        files.remove_empty_folder(os.path.dirname(prefix))
 
 
 @op("SaveSlices", kind="host", effect=True)

@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 
 import numpy as np
 
-from jaxops._src.base import dtypes
-from jaxops._src.base.files import write_whole
+from jaxops._src.base import dtypes, files
 from jaxops._src.checkpoint import schema
 from jaxops._src.checkpoint.slices import Slice, slice_key
 from jaxops._src.checkpoint.sorted_table import MOST_EXPANSION, SortedTable, damage, table_of
@@ -40,8 +38,8 @@ def write_slice_file(path: str, tensors: Parts) -> None:
             tensor = tensor_type(**tensor_proto.listing_of(values)).SerializeToString()
             data = dict(name=name, slice=schema.slice_fields(part), tensor=tensor)
             rows[slice_key(name, part)] = row_type(data=data).SerializeToString()
-    os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
-    write_whole(path, table_of({b"": head.SerializeToString()} | rows))
+    files.make_folder_of(path)
+    files.write_whole(path, table_of({b"": head.SerializeToString()} | rows))
 
 
 def slice_file_tensors(table: SortedTable) -> dict[bytes, StoredTensor]:

@@ -13,6 +13,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
+from jaxops._src.base import files
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import varints
 from jaxops._src.io.record_format import stored
@@ -45,12 +46,12 @@ class Stamp(NamedTuple):
     """
 
     path: str
-    status: tuple[int, ...]
+    status: object
     checksums: dict[int, bytes]
 
     def still_holds(self) -> bool:
-        with open(self.path, "rb", buffering=0) as file:
-            return _status(file) == self.status and all(
+        with files.opened(self.path, buffering=0) as file:
+            return files.version(file) == self.status and all(
                 _bytes_at(file, offset, 4) == checksum
                 for offset, checksum in self.checksums.items()
             )
@@ -69,8 +70,8 @@ class SortedTable:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        with open(path, "rb") as file:
-            self._stamp = Stamp(path, _status(file), {})
+        with files.opened(path) as file:
+            self._stamp = Stamp(path, files.version(file), {})
             self.size = file.seek(0, os.SEEK_END)
             end = file.seek(max(self.size - _FOOTER_SIZE, 0))
             footer = file.read(_FOOTER_SIZE)
@@ -117,7 +118,7 @@ class SortedTable:
         return self._stamp._replace(checksums=dict(self._stamp.checksums))
 
     def _block(self, start: int, size: int) -> tuple[bytes, Locate]:
-        with open(self.path, "rb") as file:
+        with files.opened(self.path, ahead=_TRAILER_SIZE) as file:
             block, compression, checksum = _bytes_at(file, start, size), file.read(1), file.read(4)
         if checksum != stored(crc32c(compression, crc32c(block))):
             raise damage(self.path, start, "a block does not match its checksum")
@@ -156,11 +157,6 @@ class SortedTable:
                 raise damage(self.path, offset, "the keys are out of order or too long")
             position = value_start + sizes[2]
             yield Row(key, block[value_start:position], offset)
-
-
-def _status(file: BinaryIO) -> tuple[int, ...]:
-    status = os.fstat(file.fileno())
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _bytes_at(file: BinaryIO, offset: int, size: int) -> bytes:

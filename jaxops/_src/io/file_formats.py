@@ -6,9 +6,8 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from os import fsencode
-from pathlib import Path
 
-from jaxops._src.base import text_lines
+from jaxops._src.base import files, text_lines
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import record_format, streams
 from jaxops._src.io.record_format import Run
@@ -125,7 +124,7 @@ class WholeFiles:
 
     def runs(self, path: str, _offset: int, number: int) -> Iterator[Run]:
         if not number:
-            yield Run([Path(path).read_bytes() if self.are_read else fsencode(path)], [0, 0])
+            yield Run([files.read_bytes(path) if self.are_read else fsencode(path)], [0, 0])
 
     def key(self, path: str, _offset: int, _number: int) -> bytes:
         return fsencode(path)

@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from jaxops._src.base import files
+
 _VERSION = 2
 _COUNTS = {"files", "records", "offset", "number"}
 _FIELDS = {1: _COUNTS | {"current"}, 2: _COUNTS | {"current", "previous", "sample"}}
@@ -69,10 +71,10 @@ class Position:
 
 def sample_of(path: str, size: int | None = None) -> Sample | None:
     """Of a file's first `size` bytes, or all. A pipe has none, since reading it would use it up."""
-    if not os.path.isfile(path):
+    if not files.is_file(path):
         return None
-    with open(path, "rb") as file:
-        size, checksum, end = os.path.getsize(path) if size is None else size, 0, 0
+    with files.opened(path) as file:
+        size, checksum, end = files.size_of(path) if size is None else size, 0, 0
         for start in (0, (size - _SAMPLED_BYTES) // 2, size - _SAMPLED_BYTES):
             start, end = file.seek(max(start, end)), min(max(start, 0) + _SAMPLED_BYTES, size)
             checksum = zlib.crc32(file.read(end - start), checksum)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import glob
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._src.base import host, static
+from jaxops._src.base import files, host, static
 from jaxops._src.base.declaration import op
 from jaxops._src.io.file_formats import TFRecords
 from jaxops._src.io.reader import Reader, unguarded_records
@@ -65,14 +64,14 @@ def record_input(
     width = static.integer(file_parallelism, "file_parallelism", 1)
     batch_size = static.integer(batch_size, "batch_size", 1)
     layout = TFRecords(compression_of(compression_type, "compression_type"))
-    if not (paths := sorted(glob.glob(pattern))):
+    if not (paths := files.matching(pattern)):
         raise ValueError(f"no file matches {pattern!r}")
     rng = np.random.default_rng(seed or None)
 
     def epoch() -> Iterator[bytes]:
         order = np.roll(rng.permutation(len(paths)), -int(ratio * len(paths)))
-        files = (unguarded_records(Reader(layout, paths[index])) for index in order)
-        records = _shuffled(_in_turn(files, width), held, rng)
+        readers = (unguarded_records(Reader(layout, paths[index])) for index in order)
+        records = _shuffled(_in_turn(readers, width), held, rng)
         if (first := next(records, None)) is None:
             raise ValueError(f"the files that match {pattern!r} hold no records")
         return itertools.chain([first], records)
@@ -88,12 +87,12 @@ def record_input(
     return Steps("record_input", step)
 
 
-def _in_turn(files: Iterator[Iterator[bytes]], width: int) -> Iterator[bytes]:
-    waiting = collections.deque(itertools.islice(files, width))
+def _in_turn(readers: Iterator[Iterator[bytes]], width: int) -> Iterator[bytes]:
+    waiting = collections.deque(itertools.islice(readers, width))
     while waiting:
         file = waiting.popleft()
         if (record := next(file, None)) is None:
-            waiting.extend(itertools.islice(files, 1))
+            waiting.extend(itertools.islice(readers, 1))
         else:
             waiting.append(file)
             yield record

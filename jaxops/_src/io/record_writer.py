@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
+import os
+import tempfile
 import threading
 import zlib
 from typing import Any, Self
 
-from jaxops._src.base import host, lifetime
+from jaxops._src.base import files, host, lifetime, uploads
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
 from jaxops._src.io import record_format, streams
@@ -18,6 +21,9 @@ class TFRecordWriter:
     `compression_type` is `""`, `GZIP` or `ZLIB`. Several threads may write at once. A writer that
     is never closed completes its file when it is collected, or when its process ends. A forked
     child needs a writer of its own.
+
+    A URL gets the whole file with each `flush` and with `close`. If one of them fails, the records
+    are kept, and it can be called again.
     """
 
     @op(kind="host", effect=True)
@@ -25,8 +31,10 @@ class TFRecordWriter:
         compression = streams.compression_of(compression_type, "compression_type")
         self._crc32c = import_extra("google_crc32c", "io").value
         self._is_compressed = bool(compression)
-        self._output = _Output(host.path(path, "path"), streams.WINDOW_BITS[compression])
-        lifetime.finish_with(self, self._output.file, self._output.close)
+        name = host.path(path, "path")
+        kind = _Upload if files.is_url(name) else _Output
+        self._output = output = kind(name, streams.WINDOW_BITS[compression])
+        lifetime.finish_with(self, output, output.close)
 
     @op(kind="host", effect=True)
     def write(self, record: Any) -> None:
@@ -63,31 +71,77 @@ class _Output:
     def __init__(self, path: str, window_bits: int) -> None:
         self._deflater = zlib.compressobj(wbits=window_bits) if window_bits else None
         self._lock = threading.Lock()
-        self.file = open(path, "wb")  # noqa: SIM115
+        self._path = path
+        self.file = self._opened()
 
     def write(self, data: bytes) -> None:
         self._require_open()
         with self._lock:
             self._require_open()
-            self.file.write(self._deflater.compress(data) if self._deflater else data)
+            self._append(data)
 
     def flush(self) -> None:
         self._require_open()
         with self._lock:
             self._require_open()
-            self.file.write(self._deflater.flush(zlib.Z_SYNC_FLUSH) if self._deflater else b"")
-            self.file.flush()
+            self._flush()
 
     def close(self) -> None:
         if self.file.closed:
             return
         with self._lock:
             if not self.file.closed:
-                with self.file:
-                    self.file.write(self._deflater.flush() if self._deflater else b"")
+                self._close()
+
+    def leave_to_parent(self) -> None:
+        self.file.raw.close()
+
+    def _opened(self) -> io.BufferedWriter:
+        return open(self._path, "wb")
+
+    def _append(self, data: bytes) -> None:
+        self.file.write(self._deflater.compress(data) if self._deflater else data)
+
+    def _flush(self) -> None:
+        self.file.write(self._deflater.flush(zlib.Z_SYNC_FLUSH) if self._deflater else b"")
+        self.file.flush()
+
+    def _close(self) -> None:
+        with self.file:
+            self.file.write(self._deflater.flush() if self._deflater else b"")
 
     def _require_open(self) -> None:
         if self.file.closed:
-            raise ValueError(
-                f"{self.file.name} is closed, or belongs to the parent of this process"
-            )
+            raise ValueError(f"{self._path} is closed, or belongs to the parent of this process")
+
+
+class _Upload(_Output):
+    """The records gather on the disk. The file at the URL is always a complete one."""
+
+    def _opened(self) -> io.BufferedWriter:
+        files.exists(self._path)  # Missing credentials are an error now, and not after the work.
+        descriptor, self._local = tempfile.mkstemp(prefix=uploads.UNSENT)
+        self._is_sent = False
+        uploads.before_exit(self.flush)
+        return open(descriptor, "wb")
+
+    def _append(self, data: bytes) -> None:
+        super()._append(data)
+        self._is_sent = False
+
+    def _flush(self) -> None:
+        if self._is_sent:
+            return
+        end = self.file.tell()
+        self.file.write(self._deflater.copy().flush() if self._deflater else b"")
+        self.file.truncate()
+        self.file.seek(end)  # Later records overwrite the ending.
+        self.file.flush()
+        with uploads.keeping(self._local):
+            files.copy_to_url(self._local, self._path)
+        self._is_sent = True
+
+    def _close(self) -> None:
+        self._flush()
+        self.file.close()
+        os.remove(self._local)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import stat
 import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from jaxops._src.base import static
+from jaxops._src.base import files, static
 
 WINDOW_BITS = {"": 0, "ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 
 _PIECE = 2**18
 _COMPRESSED_PIECE = 2**14
+_DOWNLOADED_PIECE = 2**22
 
 
 class BadRecord(ValueError):
@@ -32,9 +31,8 @@ class Stream:
     """
 
     def __init__(self, file: BinaryIO, compression: str = "") -> None:
-        status = os.fstat(file.fileno())
         self.data, self.offset, self._file = b"", 0, file
-        self.size = status.st_size if stat.S_ISREG(status.st_mode) and not compression else None
+        self.size = None if compression else files.length(file)
         self._inflated = _inflated(file, WINDOW_BITS[compression]) if compression else None
 
     def fill(self, count: int) -> bool:
@@ -74,7 +72,7 @@ class Stream:
 @contextlib.contextmanager
 def opened(path: str, compression: str, offset: int) -> Iterator[Stream]:
     """A stream from `offset` on, which counts uncompressed bytes."""
-    with open(path, "rb", buffering=0) as file:
+    with files.opened(path, ahead=_DOWNLOADED_PIECE, buffering=0) as file:
         stream = Stream(file, compression)
         stream.resume_at(offset)
         yield stream

@@ -1,4 +1,4 @@
-"""Reads, writes, finds and names local files."""
+"""Reads, writes, finds and names files."""
 
 from __future__ import annotations
 
@@ -27,16 +27,16 @@ def read_file(filename: Any) -> np.ndarray:
     >>> ops.io.read_file(logdir / "notes" / "a.txt").item()
     b'hello'
     """
-    return np.array(Path(host.path(filename, "filename")).read_bytes(), object)
+    return np.array(files.read_bytes(host.path(filename, "filename")), object)
 
 
 @op("WriteFile", kind="host", effect=True)
 def write_file(filename: Any, contents: Any) -> None:
     """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
-    path, data = Path(host.path(filename, "filename")), host.string(contents, "contents")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
-        path.write_bytes(data)
+    path, data = host.path(filename, "filename"), host.string(contents, "contents")
+    files.make_folder_of(path)
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device is not replaced.
+        Path(path).write_bytes(data)
     else:
         files.write_whole(path, data)
 
@@ -76,14 +76,18 @@ def sharded_filespec(basename: Any, num_shards: int) -> np.ndarray:
 def immutable_const(dtype: DTypeLike, shape: Sequence[int], memory_region_name: Any) -> np.ndarray:
     """A read-only NumPy array that is mapped onto the first bytes of a file, and not loaded.
 
-    The file, which `memory_region_name` names, must not change while the array is in use.
+    The file, which `memory_region_name` names, must not change while the array is in use. From a
+    URL, the bytes are downloaded.
     """
     element, sizes = static.dtype(dtype, "dtype", dtypes.ANY), static.integers(shape, "shape", 0)
     path = host.path(memory_region_name, "memory_region_name")
-    needed, size = math.prod(sizes) * element.itemsize, os.path.getsize(path)
+    needed, size = math.prod(sizes) * element.itemsize, files.size_of(path)
     if size < needed:
         raise ValueError(f"{element} of shape {sizes} needs {needed} bytes, and {path} has {size}")
-    data = np.memmap(path, mode="r", shape=needed).data if needed else b""
+    if files.is_url(path) or not needed:
+        with files.opened(path) as file:
+            return np.frombuffer(file.read(needed), element).reshape(sizes)
+    data = np.memmap(path, mode="r", shape=needed).data
     return np.frombuffer(data, element).reshape(sizes)
 
 
@@ -94,7 +98,7 @@ def _matches(pattern: str) -> list[str]:
 
     # TensorFlow names the current folder where the search begins in it.
     start = "./" if re.match(r"[^/]*[*?[\\]", pattern) else ""
-    return glob.glob(start + _ESCAPE_OR_SET.sub(respelled, pattern), include_hidden=True)
+    return files.matching(start + _ESCAPE_OR_SET.sub(respelled, pattern), hidden=True)
 
 
 def _number(value: Any, name: str) -> int:

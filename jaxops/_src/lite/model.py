@@ -6,13 +6,12 @@ import difflib
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import files, static
+from jaxops._src.base import files, host, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.text import table
@@ -56,7 +55,7 @@ def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> M
     if isinstance(path, bytes | bytearray | memoryview):
         return Model(bytes(path), runtime)
     try:
-        return Model(Path(path).read_bytes(), runtime)
+        return Model(files.read_bytes(host.path(path, "path")), runtime)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -215,7 +214,7 @@ class Model:
         If that fails, what was at `path` is still there.
         """
         changes = self._program.changes(self.params if params is None else params)
-        files.write_whole(path, writing.changed(self._data, changes))
+        files.write_whole(host.path(path, "path"), writing.changed(self._data, changes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._data, self._runtime, self._lineage), {"params": self.params}

@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
-import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -125,5 +123,5 @@ def _flattened(result: Any) -> list[Any]:
 
 def _require_own_file(filename: Any, scope: Scope) -> None:
     path = host.path(filename, "filename")
-    if not scope.may_read(Path(os.path.realpath(path))):
+    if not scope.may_read(path):
         raise ValueError(f"the graph reads {path!r}, which is outside the model's folder")

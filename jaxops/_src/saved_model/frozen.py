@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,9 @@ _FILLING = ("InitializeTable", "LookupTableImport")
 
 
 class FrozenGraph(Source):
-    def __init__(self, data: bytes, path: Path | None) -> None:
+    def __init__(self, data: bytes, path: str | None) -> None:
         self._data, self._path = data, path
-        self._is_text = path is not None and path.suffix == ".pbtxt"
+        self._is_text = path is not None and path.endswith(".pbtxt")
         message = self._message()
         if not message.node:
             raise ValueError("the file holds no graph")
@@ -64,10 +64,12 @@ class FrozenGraph(Source):
             and nodes[name].op != "Exit"
         }
 
-    def may_read(self, path: Path) -> bool:
+    def may_read(self, path: str) -> bool:
         """A graph may lie in any folder, such as a home, so not what is hidden or further down."""
-        is_beside = self._path is not None and path.parent == self._path.parent
-        return is_beside and not path.name.startswith(".")
+        folder, name = os.path.split(files.resolved(path))
+        is_beside = self._path is not None and folder == os.path.dirname(self._path)
+        # A driver may read more into a name than a file, such as a second URL.
+        return is_beside and not name.startswith(".") and name in files.names_in(folder)
 
     def initializers(self) -> list[Node]:
         return [node for node in self.library.main.nodes.values() if node.op.startswith(_FILLING)]

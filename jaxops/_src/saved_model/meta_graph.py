@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxops._src.base import host
+from jaxops._src.base import files, host
 from jaxops._src.checkpoint import slices
 from jaxops._src.io import messages, tensor_proto
 from jaxops._src.saved_model import calls, resources, source
@@ -45,7 +44,7 @@ class SavedModel(Source):
         self.inputs, self.outputs = dict(_ends(chosen.inputs)), dict(_ends(chosen.outputs))
         self.constants = {
             Tensor.parsed(each.tensor_info.name): np.array(
-                os.fsencode(folder.path / "assets" / each.filename), object
+                os.fsencode(files.join(folder.path, "assets", each.filename)), object
             )
             for each in _assets(message)
         }
@@ -53,8 +52,8 @@ class SavedModel(Source):
     def __reduce__(self) -> tuple[Any, ...]:
         return SavedModel, (self._folder, self._signature)
 
-    def may_read(self, path: Path) -> bool:
-        return path.is_relative_to(self._folder.path)
+    def may_read(self, path: str) -> bool:
+        return self._folder.has(path)
 
     def initializers(self) -> list[Node]:
         message = self._message
@@ -95,7 +94,7 @@ class SavedModel(Source):
             tensors[places[0].key] = tensors[places[0].key].copy() if places[0].part else value
             if places[0].part:
                 tensors[places[0].key][self._box(places[0])] = value
-        self._folder._replace(tensors=tensors).write(Path(path))
+        self._folder._replace(tensors=tensors).write(path)
 
     def _exported(self, table: Any, places: list[Place]) -> dict[bytes, np.ndarray]:
         if table.reserved_keys:
@@ -166,7 +165,7 @@ def _file_type() -> Any:
 
 
 def _serving_graph(folder: Folder) -> Any:
-    is_text = folder.graph.suffix == ".pbtxt"
+    is_text = folder.graph.endswith(".pbtxt")
     graphs = source.parsed(_file_type(), folder.files[folder.graph], is_text).meta_graphs
     tags = [set(each.meta_info_def.tags) for each in graphs]
     # TensorFlow Hub's modules have no tag for inference.

@@ -7,13 +7,12 @@ import difflib
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, host, strings, symbolic, wide
+from jaxops._src.base import convert, dtypes, files, host, strings, symbolic, wide
 from jaxops._src.base.declaration import op
 from jaxops._src.base.text import table
 from jaxops._src.base.tracing import as_jax, is_traced
@@ -53,9 +52,10 @@ def load(
     >>> jax.jit(model)(np.zeros((2, 8, 8, 1), "f"))["logits"].shape
     (2, 10)
     """
-    path = Path(host.path(folder, "folder"))
+    path = host.path(folder, "folder")
     with _naming(path):
-        found = Folder.read(path.parent if path.name in GRAPHS and path.is_file() else path)
+        parent, name = os.path.split(path)
+        found = Folder.read(parent or os.curdir if name in GRAPHS and files.is_file(path) else path)
         return Model(SavedModel(found, signature), inputs, outputs)
 
 
@@ -79,11 +79,14 @@ def load_graph(
     """
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return Model(FrozenGraph(bytes(path_or_bytes), None), inputs, outputs)
-    path = Path(host.path(path_or_bytes, "path_or_bytes"))
+    path = host.path(path_or_bytes, "path_or_bytes")
     with _naming(path):
-        if path.name in GRAPHS or (path / GRAPHS[0]).exists():
+        parent, name = os.path.split(path)
+        if name in GRAPHS or (
+            not files.is_file(path) and files.exists(files.join(path, GRAPHS[0]))
+        ):
             raise ValueError("it is a SavedModel; open its folder with saved_model.load")
-        source = FrozenGraph(path.read_bytes(), path.parent.resolve() / path.name)
+        source = FrozenGraph(files.read_bytes(path), files.join(files.resolved(parent), name))
         return Model(source, inputs, outputs)
 
 
@@ -256,7 +259,7 @@ class Model:
 
 
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,13 +17,13 @@ from jaxops._src.saved_model.values import Handle
 class Scope:
     """`store` has the variables and tables by name, of which the call may assign the `changing`.
 
-    `may_read` says whether a file, with its links followed, is the model's own.
+    `may_read` says whether a file is the model's own.
     """
 
     runner: Callable[[Graph, Sequence[Any], Scope], list[Any]]
     store: dict[str, Any]
     changing: Sequence[str]
-    may_read: Callable[[Path], bool]
+    may_read: Callable[[str], bool]
     key: Any = None
 
     def run(self, graph: Graph, arguments: Sequence[Any]) -> list[Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import codecs
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +48,7 @@ class Source(abc.ABC):
     """What stands in the place of some tensors: the paths of the assets."""
 
     @abc.abstractmethod
-    def may_read(self, path: Path) -> bool: ...
+    def may_read(self, path: str) -> bool: ...
 
     @abc.abstractmethod
     def initializers(self) -> list[Node]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from jaxops._src.state.table_ops import initialize_table
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
 
-def vocabulary_lines(path: Path, count: int = -1) -> list[bytes]:
+def vocabulary_lines(path: str, count: int = -1) -> list[bytes]:
     """The first `count` lines, or all, without their endings or a UTF-8 byte-order mark."""
     lines = text_lines.read(path)
     while lines and not lines[-1]:
@@ -68,7 +67,7 @@ def initialize_table_from_text_file(
         raise ValueError(f"delimiter must be one byte, got {delimiter!r}")
     key_index = _column(key_index, "key_index", table.key_dtype)
     value_index = _column(value_index, "value_index", table.dtype)
-    path = Path(host.path(filename, "filename"))
+    path = host.path(filename, "filename")
 
     entries: dict[Any, tuple[Any, int]] = {}
     for number, line in enumerate(vocabulary_lines(path, count), 1):

@@ -59,6 +59,11 @@ def pixels_of(image: np.ndarray, bad_color: Any) -> np.ndarray:
     return np.where(is_good, levels, np.asarray(bad_color, np.uint8)[: image.shape[-1]])
 
 
+def figure_pixels(figure: Any) -> np.ndarray:
+    figure.savefig(data := io.BytesIO(), format="png")
+    return decode_image(data.getvalue())
+
+
 def decode_image(data: bytes) -> np.ndarray:
     """Shape `(height, width, channels)`, after an axis of frames if it is an animation."""
     pillow = import_extra("PIL.Image", "summary")

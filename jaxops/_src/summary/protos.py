@@ -21,12 +21,11 @@ def message_type(name: str) -> Any:
     return getattr(import_extra(f"tensorboard.compat.proto.{file}_pb2", "summary"), name)
 
 
-def parsed(type_name: str, data: bytes, name: str) -> Any:
-    message = message_type(type_name)
+def parsed(message: Any, data: bytes, name: str) -> Any:
     try:
         return message.FromString(data)
     except import_extra("google.protobuf.message", "summary").DecodeError as error:
-        raise ValueError(f"{name} is no serialized {type_name}") from error
+        raise ValueError(f"{name} is no serialized {message.__name__}") from error
 
 
 def scalar_value(tag: str, value: float) -> Any:
@@ -51,9 +50,12 @@ def histogram_value(tag: str, histogram: Histogram) -> Any:
 
 
 def image_value(tag: str, image: np.ndarray, bad_color: Any = media.RED) -> Any:
-    fields: dict[str, Any] = dict(zip(("height", "width", "colorspace"), image.shape, strict=True))
-    fields["encoded_image_string"] = png.encode(media.pixels_of(image, bad_color))
-    return message_type("Summary").Value(tag=tag, image=fields)
+    return encoded_image_value(tag, png.encode(media.pixels_of(image, bad_color)), image.shape)
+
+
+def encoded_image_value(tag: str, data: bytes, shape: tuple[int, ...]) -> Any:
+    fields = dict(zip(("height", "width", "colorspace"), shape, strict=True))
+    return message_type("Summary").Value(tag=tag, image=dict(fields, encoded_image_string=data))
 
 
 def audio_value(tag: str, clip: np.ndarray, sample_rate: float) -> Any:
@@ -73,5 +75,9 @@ def tensor_value(tag: str, array: np.ndarray, metadata: Any = None) -> Any:
     return message_type("Summary").Value(tag=tag, tensor=fields, metadata=metadata)
 
 
+def plugin_value(tag: str, array: np.ndarray, plugin: str, content: bytes = b"") -> Any:
+    return tensor_value(tag, array, {"plugin_data": {"plugin_name": plugin, "content": content}})
+
+
 def text_value(tag: str, strings: np.ndarray) -> Any:
-    return tensor_value(tag, strings, {"plugin_data": {"plugin_name": "text"}})
+    return plugin_value(tag, strings, "text")

@@ -6,16 +6,16 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxops._src.base import files, host
 from jaxops._src.base.declaration import op
 from jaxops._src.base.extras import import_extra
-from jaxops._src.io import record_format, tensor_proto
-from jaxops._src.io.streams import BadRecord, Stream
-from jaxops._src.summary import media, protos
+from jaxops._src.io import record_format, streams, tensor_proto
+from jaxops._src.io.streams import BadRecord
+from jaxops._src.summary import animation, embedding, hparams, media, pr_curve, protos
 
 
 class Event(NamedTuple):
@@ -24,9 +24,13 @@ class Event(NamedTuple):
     Attributes:
         tag: Its name.
         step: The step at which it was logged.
-        value: By `kind`: a `float`; `Buckets`; pixels of shape `(height, width, channels)`;
-            `Audio`; a `str`, or nested lists of them; an array; or else the `Summary.Value` proto.
-        kind: `"scalar"`, `"histogram"`, `"image"`, `"audio"`, `"text"`, `"tensor"` or `"other"`.
+        value: It depends on the kind.
+        kind: A `"scalar"` is a `float`, a `"histogram"` is `Buckets`, and an `"image"` or a figure
+            is pixels `(height, width, channels)`. A `"video"` is `(time, height, width, 3)`.
+            `"text"` is a `str` or nested lists of them, and a `"tensor"` is an array. `"audio"`,
+            `"pr_curve"` and `"embedding"` are `Audio`, `PrCurve` and `Embedding`. `"hparams"` is a
+            dict, and `"metrics"` is the list of tags that went with it. Any `"other"` value is its
+            `Summary.Value` proto.
         wall_time: Seconds since 1970.
         run: Its file's folder, relative to the one that was read.
     """
@@ -67,13 +71,18 @@ def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
     >>> ops.summary.read_events(logdir)
     [Event(tag='loss', step=7, value=0.5, kind='scalar', wall_time=..., run='.')]
     """
-    root = Path(logdir).expanduser()
-    files = [root] if root.is_file() else sorted(_event_files(root, frozenset()))
-    if not files:
+    root = os.path.expanduser(host.path(logdir, "logdir"))
+    if files.is_file(root):
+        runs = {root: "."}
+    else:
+        found = (name.rpartition("/") for name in files.below(root))
+        runs = {
+            files.join(root, a + slash + b): a or "." for a, slash, b in found if "tfevents" in b
+        }
+    if not runs:
         raise FileNotFoundError(f"read_events: there is no event file in {root}")
     events: list[Event] = []
-    for path in files:
-        run = "." if path == root else path.parent.relative_to(root).as_posix()
+    for path, run in runs.items():
         try:
             events.extend(_events_in(path, run))
         except BadRecord as error:
@@ -82,26 +91,15 @@ def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
     return events
 
 
-def _event_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Follows links, except those back into a folder that it is in."""
-    if not folder.is_dir() or (real := folder.resolve()) in above:
-        return
-    for path in folder.glob("*"):
-        if "tfevents" in path.name and path.is_file():
-            yield path
-        else:
-            yield from _event_files(path, above | {real})
-
-
-def _events_in(path: Path, run: str) -> Iterator[Event]:
+def _events_in(path: str, run: str) -> Iterator[Event]:
     crc32c = import_extra("google_crc32c", "summary").value
     # TensorFlow 2 may name a tag's plugin only with its first value.
     plugins: dict[str, str] = {}
-    with path.open("rb") as file:
-        runs = record_format.runs(Stream(file), crc32c)
+    with streams.opened(path, "", 0) as stream:
+        runs = record_format.runs(stream, crc32c)
         for record, offset in itertools.chain.from_iterable(zip(*r, strict=False) for r in runs):
             try:
-                event = protos.parsed("Event", record, "the next record")
+                event = protos.parsed(protos.message_type("Event"), record, "the next record")
             except ValueError as error:
                 raise BadRecord(str(error), offset) from error
             for value in event.summary.value:
@@ -113,7 +111,10 @@ def _events_in(path: Path, run: str) -> Iterator[Event]:
 
 def _contents(value: Any, plugin: str) -> list[tuple[str, Any]]:
     """What cannot be decoded is handed over as it is."""
+    content = value.metadata.plugin_data.content
     try:
+        if plugin == hparams.PLUGIN:
+            return [hparams.contents_of(content) or ("other", value)]
         match value.WhichOneof("value"):
             case "simple_value":
                 return [("scalar", value.simple_value)]
@@ -121,17 +122,23 @@ def _contents(value: Any, plugin: str) -> list[tuple[str, Any]]:
                 counts, limits, *statistics = (getattr(value.histo, f) for f in Buckets._fields)
                 return [("histogram", Buckets(np.array(counts), np.array(limits), *statistics))]
             case "image":
-                return [("image", media.decode_image(value.image.encoded_image_string))]
+                return [_picture(value.image.encoded_image_string)]
             case "audio":
                 return [("audio", media.decode_wav(value.audio.encoded_audio_string))]
             case "tensor":
-                return _tensor_contents(tensor_proto.array_of(value.tensor), plugin)
+                return _tensor_contents(tensor_proto.array_of(value.tensor), plugin, content)
     except (OSError, EOFError, IndexError, TypeError, ValueError):
         pass
     return [("other", value)]
 
 
-def _tensor_contents(array: np.ndarray, plugin: str) -> list[tuple[str, Any]]:
+def _picture(data: bytes) -> tuple[str, np.ndarray]:
+    if animation.is_video(data):
+        return "video", animation.decode(data)
+    return "image", media.decode_image(data)
+
+
+def _tensor_contents(array: np.ndarray, plugin: str, content: bytes) -> list[tuple[str, Any]]:
     match plugin:
         case "scalars":
             return [("scalar", float(array.item()))]
@@ -140,9 +147,13 @@ def _tensor_contents(array: np.ndarray, plugin: str) -> list[tuple[str, Any]]:
             low, high = starts.min(initial=np.inf), limits.max(initial=-np.inf)
             return [("histogram", Buckets(counts, limits, low, high, counts.sum(), np.nan, np.nan))]
         case "images":  # They follow a width and a height.
-            return [("image", media.decode_image(data)) for data in array[2:]]
+            return list(map(_picture, array[2:]))
         case "audio":  # Each has a label beside it.
             return [("audio", media.decode_wav(data)) for data in array[:, 0]]
         case "text":
             return [("text", np.vectorize(bytes.decode, [object])(array).tolist())]
+        case pr_curve.PLUGIN:
+            return [("pr_curve", pr_curve.PrCurve(*array))]
+        case embedding.PLUGIN:
+            return [("embedding", embedding.from_event(array, content))]
     return [("tensor", array)]

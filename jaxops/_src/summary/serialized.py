@@ -92,7 +92,7 @@ def tensor_summary(tag: Any, tensor: Any, serialized_summary_metadata: Any = b""
     """A summary of a whole array, with a serialized `SummaryMetadata` that names its plugin."""
     name = "serialized_summary_metadata"
     metadata = protos.parsed(
-        "SummaryMetadata", host.string(serialized_summary_metadata, name), name
+        protos.message_type("SummaryMetadata"), host.string(serialized_summary_metadata, name), name
     )
     return _serialized(
         [protos.tensor_value(checked_tag(tag), host.array(tensor, "tensor"), metadata)]
@@ -109,7 +109,9 @@ def merge_summary(inputs: Sequence[Any]) -> np.ndarray:
         value
         for number, strings in enumerate(inputs)
         for string in host.text(strings, f"inputs[{number}]").flat
-        for value in protos.parsed("Summary", string, f"inputs[{number}]").value
+        for value in protos.parsed(
+            protos.message_type("Summary"), string, f"inputs[{number}]"
+        ).value
     ]
     counts = collections.Counter(value.tag for value in values if value.tag)
     if repeated := [tag for tag, count in counts.items() if count > 1]:

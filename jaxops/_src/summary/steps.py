@@ -1,4 +1,4 @@
-"""The step of an event, and whether `every=` skips it."""
+"""The step and the run of an event, and whether `every=` skips it."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, static
+from jaxops._src.base import convert, dtypes, host, static, strings
 from jaxops._src.base.convert import Tensor
 from jaxops._src.base.tracing import is_traced
 from jaxops._src.base.wide import Wide
 
 Step = int | np.integer | Tensor | Wide
+Run = int | np.integer | Tensor | str | None
 
 
 def checked_step(step: Any) -> Any:
@@ -27,6 +28,21 @@ def checked_step(step: Any) -> Any:
             raise ValueError(f"step must be a scalar, got shape {step.shape}")
         return step if is_traced(step.high, step.low) else step.to_numpy().item()
     return static.integer(step, "step", -(2**63), 2**63 - 1)
+
+
+def checked_run(run: Any) -> Any:
+    """A folder below the writer's, which is `""` for none, or a traced number."""
+    if run is None:
+        return ""
+    if is_traced(run):
+        return convert.tensor(run, "run", dtypes.INTEGER, rank=0)
+    if not strings.holds_text(run):
+        return str(static.integer(run, "run"))
+    name = host.string(run, "run").decode()
+    parts = name.replace("\\", "/").split("/")
+    if any(part in ("", ".", "..") or len(part.encode()) > 255 for part in parts) or "\0" in name:
+        raise ValueError(f"run must be a number, or the name of a folder in logdir, got {name!r}")
+    return name
 
 
 def may_be_due(step: jax.Array | Wide, every: int) -> jax.Array:

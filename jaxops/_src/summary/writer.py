@@ -7,8 +7,7 @@ import os
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import jax
@@ -16,24 +15,34 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import dtypes, host, lifetime, static, strings
+from jaxops._src.base import dtypes, files, host, lifetime, static, strings, uploads
 from jaxops._src.base.callback import call_on_host
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import op
 from jaxops._src.base.tracing import is_tracing
 from jaxops._src.base.wide import Wide
-from jaxops._src.summary import arguments, entries, media, protos
-from jaxops._src.summary.event_file import EventFile, PendingEvent
+from jaxops._src.summary import (
+    animation,
+    arguments,
+    embedding,
+    entries,
+    hparams,
+    media,
+    pr_curve,
+    protos,
+)
+from jaxops._src.summary.event_queue import EventQueue, PendingEvent
 from jaxops._src.summary.histogram import Histogram
-from jaxops._src.summary.steps import Step, checked_step, may_be_due
+from jaxops._src.summary.steps import Run, Step, checked_run, checked_step, may_be_due
 
 
 class SummaryWriter:
-    """Writes a new TensorBoard event file in `logdir`, which is created if need be.
+    """Logs to TensorBoard in `logdir`, a folder or a URL, which is created if need be.
 
-    Its methods work eagerly and under JAX's transformations. Each takes a static `tag`, a `value`,
-    an integer `step`, and `every`, which skips the steps that are no multiple of it. The file is
-    closed by `close`, when nothing refers to the writer any more, or when the process ends.
+    Its methods work eagerly and under JAX's transformations, and have no effect on gradients. Most
+    take a static `tag`, a value and an integer `step`. `every` skips the steps that are no multiple
+    of it. `run` is a name or a number, which may be traced, and logs to the run `logdir/run`. The
+    writer is closed by `close`, when nothing refers to it any more, or when the process ends.
 
     >>> with ops.summary.SummaryWriter(logdir) as writer:
     ...     @jax.jit
@@ -48,13 +57,11 @@ class SummaryWriter:
 
     @op(kind="host", effect=True)
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
-        if "://" in os.fspath(logdir):
-            raise ValueError(f"logdir must be a local folder, got {logdir!r}")
-        self._open(Path(logdir).expanduser().absolute())
+        self._open(files.absolute(os.path.expanduser(host.path(logdir, "logdir"))))
         self._tags_warned_of: set[str] = set()
 
     @op(kind="host")
-    def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
+    def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
         """Logs a number, or a pytree of numbers whose paths extend the tag, as `float32`."""
         tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_compound)
         leaves = list(map(arguments.logged_numbers, leaves, tags))
@@ -67,10 +74,12 @@ class SummaryWriter:
         def encode(numbers: np.ndarray) -> Iterable[Any]:
             return map(protos.scalar_value, tags, numbers.tolist())
 
-        self._log(step, every, lambda: arguments.stacked(leaves), encode)
+        self._log(step, every, run, lambda: arguments.stacked(leaves), encode)
 
     @op(kind="host")
-    def histogram(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
+    def histogram(
+        self, tag: str, value: Any, step: Step, *, every: int = 1, run: Run = None
+    ) -> None:
         """Logs the distribution of an array, or of each array in a pytree.
 
         JAX arrays are bucketed on their device. NaN and infinities are left out, with one warning
@@ -81,13 +90,16 @@ class SummaryWriter:
         self._log(
             step,
             every,
+            run,
             lambda: [entries.histogram(*part) for part in parts],
             lambda histograms: map(protos.histogram_value, tags, histograms),
             inspect=functools.partial(self._warn_of_non_finite, tags),
         )
 
     @op(kind="host")
-    def image(self, tag: str, value: TensorLike, step: Step, *, every: int = 1) -> None:
+    def image(
+        self, tag: str, value: TensorLike, step: Step, *, every: int = 1, run: Run = None
+    ) -> None:
         """Logs an image `(height, width[, channels])`, or each of a batch of rank 4.
 
         The pixels are scaled as by `image_summary`. A batch has the tags `tag/image/0` and so on.
@@ -96,11 +108,59 @@ class SummaryWriter:
         array = array[..., None] if array.ndim == 2 else array
         tags, images = arguments.numbered_batch(tag, "image", array, array.ndim < 4)
         media.require_images(images.shape, "value")
-        self._log(step, every, lambda: images, lambda data: map(protos.image_value, tags, data))
+        self._log(
+            step, every, run, lambda: images, lambda data: map(protos.image_value, tags, data)
+        )
+
+    @op(kind="host")
+    def figure(self, tag: str, figure: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
+        """Logs a Matplotlib figure as an image. The figure stays open.
+
+        It is drawn now, which under a trace is when the code is traced.
+        """
+        name = arguments.checked_tag(tag)
+        if not hasattr(figure, "savefig"):
+            raise TypeError(f"figure must be a Matplotlib figure, got {type(figure).__name__}")
+        draw = functools.partial(media.figure_pixels, figure)
+        self._log(step, every, run, draw, lambda pixels: [protos.image_value(name, pixels)])
+
+    @op(kind="host")
+    def video(
+        self,
+        tag: str,
+        frames: TensorLike,
+        step: Step,
+        *,
+        fps: float = 10,
+        every: int = 1,
+        run: Run = None,
+    ) -> None:
+        """Logs frames `(time, height, width, channels)` as a GIF, of up to 50 frames a second.
+
+        Floats are scaled as by `image`, all frames alike. A frame keeps up to 256 colors.
+        """
+        name, array = (
+            arguments.checked_tag(tag),
+            arguments.logged_array(frames, "frames", media.PIXEL),
+        )
+        rate = animation.require_video(array.shape, fps)
+
+        def encode(data: np.ndarray) -> list[Any]:
+            gif = animation.encode(data, rate)
+            return [protos.encoded_image_value(name, gif, (*data.shape[1:3], 3))]
+
+        self._log(step, every, run, lambda: array, encode)
 
     @op(kind="host")
     def audio(
-        self, tag: str, value: TensorLike, step: Step, *, every: int = 1, sample_rate: float = 44100
+        self,
+        tag: str,
+        value: TensorLike,
+        step: Step,
+        *,
+        every: int = 1,
+        run: Run = None,
+        sample_rate: float = 44100,
     ) -> None:
         """Logs a sound `(frames,)`, or each of a batch `(batch, frames[, channels])`.
 
@@ -113,10 +173,12 @@ class SummaryWriter:
         if clips.ndim == 2 and 0 < clips.shape[1] <= 2 < len(clips):
             raise ValueError(f"shape {clips.shape} is a batch; for one sound, pass value[None]")
         encode = functools.partial(protos.audio_value, sample_rate=rate)
-        self._log(step, every, lambda: clips, lambda data: map(encode, tags, data))
+        self._log(step, every, run, lambda: clips, lambda data: map(encode, tags, data))
 
     @op(kind="host")
-    def tensor(self, tag: str, value: TensorLike | Wide, step: Step, *, every: int = 1) -> None:
+    def tensor(
+        self, tag: str, value: TensorLike | Wide, step: Step, *, every: int = 1, run: Run = None
+    ) -> None:
         """Logs a whole array, for `read_events`. TensorBoard has no panel for it.
 
         `bfloat16`, which TensorBoard cannot read, is stored as `float32`.
@@ -136,10 +198,10 @@ class SummaryWriter:
                 protos.tensor_value(name, data.astype("f4") if data.dtype == jnp.bfloat16 else data)
             ]
 
-        self._log(step, every, lambda: array, encode)
+        self._log(step, every, run, lambda: array, encode)
 
     @op(kind="host")
-    def text(self, tag: str, value: Any, step: Step, *, every: int = 1) -> None:
+    def text(self, tag: str, value: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
         """Logs a string, or a list or table of them. TensorBoard shows them as Markdown.
 
         Under a trace the text is fixed when it is traced, and is logged each time the code runs.
@@ -149,29 +211,134 @@ class SummaryWriter:
             raise ValueError(f"value must have rank 2 or less, got shape {table.shape}")
         for string in table.flat:
             string.decode()  # TensorBoard shows nothing of a tag that is no UTF-8.
-        self._log(step, every, lambda: table, lambda data: [protos.text_value(name, data)])
+        self._log(step, every, run, lambda: table, lambda data: [protos.text_value(name, data)])
 
     @op(kind="host")
-    def write(self, summary_bytes: Any, step: Step) -> None:
+    def pr_curve(
+        self,
+        tag: str,
+        labels: TensorLike,
+        scores: TensorLike,
+        step: Step,
+        *,
+        num_thresholds: int = 201,
+        every: int = 1,
+        run: Run = None,
+    ) -> None:
+        """Logs precision against recall, counted on the device at even thresholds from 0 to 1.
+
+        `labels` are booleans, or 0 and 1. `scores` have their shape, and lie in [0, 1]. Any other
+        pair is an error, or under a trace is left out, with one warning for each tag.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.pr_curve("spam", [0, 1, 1], [0.2, 0.4, 0.9], 0, num_thresholds=3)
+        >>> ops.summary.read_events(logdir)[0].value.recall
+        array([1. , 0.5, 0. ], dtype=float32)
+        """
+        name, count = (
+            arguments.checked_tag(tag),
+            static.integer(num_thresholds, "num_thresholds", 2, 2**20),
+        )
+        truth, given = (
+            arguments.logged_array(labels, "labels"),
+            arguments.logged_array(scores, "scores"),
+        )
+        if truth.shape != given.shape:
+            raise ValueError(
+                f"labels and scores must have one shape, got {truth.shape} and {given.shape}"
+            )
+        fault = "labels other than 0 and 1, or scores outside [0, 1]"
+        is_eager = not is_tracing()
+
+        def inspect(counts: np.ndarray) -> None:
+            if counts[-1] and is_eager:
+                raise ValueError(f"{name!r} has {fault}; for logits, log their sigmoid")
+            self._warn_once("pr_curve", fault, [name] if counts[-1] else [])
+
+        self._log(
+            step,
+            every,
+            run,
+            lambda: pr_curve.counted(truth, given, thresholds=count),
+            lambda counts: [pr_curve.value_of(name, counts)],
+            inspect,
+        )
+
+    @op(kind="host")
+    def embedding(
+        self,
+        tag: str,
+        vectors: TensorLike,
+        step: Step,
+        *,
+        labels: Any = None,
+        every: int = 1,
+        run: Run = None,
+    ) -> None:
+        """Logs vectors `(points, size)` for the projector, as `float32`.
+
+        `labels` has a string or a number for each point, or is a dict of such columns by name.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.embedding("words", jnp.eye(2), 0, labels=["to\\tbe", "or"])
+        >>> ops.summary.read_events(logdir)[0].value.labels
+        ['to\\tbe', 'or']
+        """
+        name, array = arguments.checked_tag(tag), arguments.logged_array(vectors, "vectors")
+        if array.ndim != 2 or not 0 < array.size < 2**28:
+            raise ValueError(
+                "vectors must have shape (points, size), with at least one element and under "
+                f"1 GiB, got {array.shape}"
+            )
+        names, columns = embedding.label_columns(labels, len(array))
+        data = (checked_step(step), array, columns)
+        encode = functools.partial(embedding.values_of, name, names)
+        self._log(step, every, run, lambda: data, lambda arrived: encode(*arrived))
+
+    @op(kind="host")
+    def hparams(
+        self, values: Mapping[str, Any], *, metrics: Sequence[str] = (), run: Run = None
+    ) -> None:
+        """Logs a run's hyperparameters, which TensorBoard lists beside its last metrics.
+
+        Numbers and booleans, which may be traced, stay as they are, and all else becomes text. The
+        keys of a nested dict are joined by `/`. `metrics` are tags of scalars. Without them,
+        TensorBoard shows all scalars.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     log = lambda i, rate: writer.hparams({"rate": rate, "rule": "adam"}, run=i)
+        ...     jax.vmap(log)(jnp.arange(2), jnp.array([0.1, 0.01]))
+        >>> [(event.run, event.value) for event in ops.summary.read_events(logdir)]
+        [('0', {'rate': 0.1, 'rule': 'adam'}), ('1', {'rate': 0.01, 'rule': 'adam'})]
+        """
+        concrete, traced = hparams.split(values)
+        tags = list(map(arguments.checked_tag, [metrics] if isinstance(metrics, str) else metrics))
+        self._log(0, 1, run, lambda: traced, lambda data: hparams.values_of(concrete | data, tags))
+
+    @op(kind="host")
+    def write(self, summary_bytes: Any, step: Step, *, run: Run = None) -> None:
         """Logs a serialized `Summary`, such as the summary ops give."""
         data = host.string(summary_bytes, "summary_bytes")
-        summary = protos.parsed("Summary", data, "summary_bytes")
-        self._log(step, 1, lambda: None, lambda _: summary.value)
+        summary = protos.parsed(protos.message_type("Summary"), data, "summary_bytes")
+        self._log(step, 1, run, lambda: None, lambda _: summary.value)
 
     @op(kind="host", effect=True)
     def flush(self) -> None:
-        """Waits until all that this thread has logged, also in running calls, is in the file."""
-        if not self._file.is_inherited():
-            _wait_for_calls(self._file)
-            self._file.flush()
+        """Waits until all that this thread has logged, also in running calls, can be read.
+
+        If an upload fails, this raises an `OSError`. The next `flush` or `close` tries again.
+        """
+        if not self._queue.is_inherited():
+            _wait_for_calls(self._queue)
+            self._queue.flush()
 
     @op(kind="host", effect=True)
     def close(self) -> None:
-        """Flushes and closes the file. Leaving the `with` block does this too."""
-        if self._file.is_inherited():
-            self._file.closed = True
+        """Flushes and closes the files. Leaving the `with` block does this too."""
+        if self._queue.is_inherited():
+            self._queue.closed = True
         else:
-            _finish(self._file, weakref.ref(self))
+            _finish(self._queue, weakref.ref(self))
 
     def __enter__(self) -> Self:
         return self
@@ -180,45 +347,49 @@ class SummaryWriter:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<{'closed ' * self._file.closed}SummaryWriter of {self._file.path}>"
+        return f"<{'closed ' * self._queue.closed}SummaryWriter of {self._queue.folder.path}>"
 
-    def _open(self, folder: Path) -> None:
-        self._file = file = EventFile(folder)
-        lifetime.finish_with(self, file.stream, functools.partial(_finish, file, weakref.ref(self)))
+    def _open(self, logdir: str) -> None:
+        self._queue = queue = EventQueue(logdir)
+        lifetime.finish_with(self, queue, functools.partial(_finish, queue, weakref.ref(self)))
+        if files.is_url(logdir):
+            uploads.before_exit(self.flush)
 
-    def _own_file(self) -> EventFile:
+    def _own_queue(self) -> EventQueue:
         """A forked child goes on in a file of its own."""
-        if self._file.is_inherited():
-            self._file.require_usable()
-            self._open(self._file.path.parent)
-        return self._file
+        if self._queue.is_inherited():
+            self._queue.require_usable()
+            self._open(self._queue.folder.path)
+        return self._queue
 
     def _log(
         self,
         step: Any,
         every: Any,
+        run: Any,
         compute: Callable[[], Any],
         encode: Callable[[Any], Iterable[Any]],
         inspect: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        """`compute` runs on the device, `inspect` on the host, `encode` on the file's thread."""
+        """`compute` runs on the device, `inspect` on the host, `encode` on the queue's thread."""
         step, every = checked_step(step), static.integer(every, "every", 1)
-        file, traced = self._own_file(), is_tracing()
-        file.require_usable()
-        file.has_traced_callers |= traced
+        run, queue, traced = checked_run(run), self._own_queue(), is_tracing()
+        queue.require_usable()
+        queue.has_traced_callers |= traced
 
-        def receive(step: Any, data: Any) -> None:
+        def receive(step: Any, run: Any, data: Any) -> None:
             # Where `vmap` batches the step, `cond` runs its branch for every element.
             if (number := np.asarray(step).item()) % every == 0:
                 data = jax.tree.map(np.array, data)  # The caller may reuse its buffers.
                 inspect(data)
-                self._own_file().put(PendingEvent(time.time(), number, lambda: encode(data)))
+                event = PendingEvent(time.time(), number, str(run), lambda: encode(data))
+                self._own_queue().put(event)
 
         def send() -> None:
             if traced:
-                call_on_host(receive, step, compute())
+                call_on_host(receive, step, run, compute())
             else:
-                receive(step, compute())
+                receive(step, run, compute())
 
         if isinstance(step, int):
             if step % every == 0:
@@ -229,23 +400,26 @@ class SummaryWriter:
             lax.cond(may_be_due(step, every), send, lambda: None)
 
     def _warn_of_non_finite(self, tags: list[str], histograms: list[Histogram]) -> None:
-        affected = {tag for tag, found in zip(tags, histograms, strict=True) if found.counts[-1]}
-        if new := affected - self._tags_warned_of:
+        affected = (tag for tag, found in zip(tags, histograms, strict=True) if found.counts[-1])
+        self._warn_once("histogram", "NaN and infinities", affected)
+
+    def _warn_once(self, method: str, left_out: str, tags: Iterable[str]) -> None:
+        if new := set(tags) - self._tags_warned_of:
             self._tags_warned_of |= new
-            message = f"SummaryWriter.histogram: leaving NaN and infinities out of {sorted(new)}"
+            message = f"SummaryWriter.{method}: leaving {left_out} out of {sorted(new)}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
-def _wait_for_calls(file: EventFile) -> None:
+def _wait_for_calls(queue: EventQueue) -> None:
     # Without this test, a forked child could wait for its parent's calls, which never end there.
-    if file.has_traced_callers:
+    if queue.has_traced_callers:
         jax.effects_barrier()
 
 
-def _finish(file: EventFile, writer: weakref.ref[SummaryWriter]) -> None:
+def _finish(queue: EventQueue, writer: weakref.ref[SummaryWriter]) -> None:
     try:
         # A running call keeps its writer alive, so a collected one has nothing to wait for.
-        if not file.closed and writer() is not None:
-            _wait_for_calls(file)
+        if not queue.closed and writer() is not None:
+            _wait_for_calls(queue)
     finally:
-        file.close()
+        queue.close()

@@ -68,7 +68,7 @@ def export(
         host.require_no_trace()
     Model(data := _file_of(fn, example_inputs), "xnnpack")  # No file is written that cannot run.
     if path is not None:
-        files.write_whole(path, data)
+        files.write_whole(host.path(path, "path"), data)
     return data
 
 

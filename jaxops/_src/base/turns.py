@@ -1,21 +1,33 @@
-"""Lets the threads and processes that save to one prefix take turns."""
+"""Lets the threads and processes that replace one file take turns."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
+import threading
+import weakref
 from collections.abc import Iterator
 
-from jaxops._src.base.files import status_of
+from jaxops._src.base.disk import status_of
+from jaxops._src.base.remote import is_url
 
 if sys.platform != "win32":
     import fcntl
 
+_locks: weakref.WeakValueDictionary[tuple[int, str], threading.Lock] = weakref.WeakValueDictionary()
+
 
 @contextlib.contextmanager
 def turn_at(path: str) -> Iterator[None]:
-    """Holds a lock on a file at `path`, which the system frees if the process is killed."""
+    """Holds a lock on a file at `path`, which the system frees if the process is killed.
+
+    A store has no locks, so at a URL only the threads of this process take turns.
+    """
+    if is_url(path):
+        with _locks.setdefault((os.getpid(), path), threading.Lock()):
+            yield
+        return
     if sys.platform == "win32":
         yield
         return
