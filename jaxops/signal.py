@@ -1,5 +1,6 @@
-"""Fourier transforms."""
+"""Fourier and cosine transforms, frames, windows and the mel scale."""
 
+from jaxops._src.signal.cosine import dct, idct
 from jaxops._src.signal.fourier import (
     batch_fft,
     batch_fft2d,
@@ -24,6 +25,16 @@ from jaxops._src.signal.fourier import (
     rfft3d,
     rfftn,
 )
+from jaxops._src.signal.framing import frame, overlap_and_add
+from jaxops._src.signal.mel import linear_to_mel_weight_matrix, mfccs_from_log_mel_spectrograms
+from jaxops._src.signal.short_time import inverse_stft, inverse_stft_window_fn, stft
+from jaxops._src.signal.windows import (
+    hamming_window,
+    hann_window,
+    kaiser_bessel_derived_window,
+    kaiser_window,
+    vorbis_window,
+)
 
 __all__ = [
     "batch_fft",
@@ -32,20 +43,34 @@ __all__ = [
     "batch_ifft",
     "batch_ifft2d",
     "batch_ifft3d",
+    "dct",
     "fft",
     "fft2d",
     "fft3d",
     "fftn",
+    "frame",
+    "hamming_window",
+    "hann_window",
+    "idct",
     "ifft",
     "ifft2d",
     "ifft3d",
     "ifftn",
+    "inverse_stft",
+    "inverse_stft_window_fn",
     "irfft",
     "irfft2d",
     "irfft3d",
     "irfftn",
+    "kaiser_bessel_derived_window",
+    "kaiser_window",
+    "linear_to_mel_weight_matrix",
+    "mfccs_from_log_mel_spectrograms",
+    "overlap_and_add",
     "rfft",
     "rfft2d",
     "rfft3d",
     "rfftn",
+    "stft",
+    "vorbis_window",
 ]
