@@ -54,7 +54,7 @@ def _drawing(op, sample, refused=(), **fields):
     return Entry(op, sample, dict(boxes=np.zeros((2, 0, 4), f32)), refused, exact=True, **fields)
 
 
-def _key(d):
+def key_data(d):
     return d.integers(0, 2**32, 2, dtype=np.uint32)
 
 
@@ -68,7 +68,7 @@ CONTRAST = _adjustment("AdjustContrastv2", "contrast_factor", ())
 DISTORTED_BOX = Entry(
     "SampleDistortedBoundingBoxV2",
     lambda d: dict(
-        key=_key(d),
+        key=key_data(d),
         image_size=d.integers(20, 99, 3, dtype=np.int32),
         bounding_boxes=f32([[[0.1, 0.2, 0.5, 0.9]]]),
         min_object_covered=f32(0.5),
@@ -116,12 +116,12 @@ ENTRIES = [
     ),
     Entry(
         "RandomCrop",
-        lambda d: dict(key=_key(d), image=d.normal(4, 5, 2), size=[2, 3]),
+        lambda d: dict(key=key_data(d), image=d.normal(4, 5, 2), size=[2, 3]),
         dict(size=[0, 3]),
         [
             BAD_KEY,
             Refusal(dict(size=[2, 6]), "size must fit an image"),
-            Refusal(dict(image=f32([[1]])), "image must have rank 3"),
+            Refusal(dict(image=f32([1])), "size must have an entry for each axis"),
         ],
         role="random",
         reference=lambda tf, image, size: tf.image.random_crop(image, [*size, image.shape[2]]),

@@ -11,6 +11,7 @@ import numpy as np
 from jaxops._src.base import convert, dtypes, ieee, raw
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
+from jaxops._src.image import pixels
 
 
 @op("RGBToHSV")
@@ -23,7 +24,7 @@ def rgb_to_hsv(images: TensorLike) -> jax.Array:
     >>> ops.image.rgb_to_hsv([0.25, 0.5, 0.5])
     Array([0.5, 0.5, 0.5], dtype=float32)
     """
-    return _rgb_to_hsv(_three_channels(images, 1))
+    return _rgb_to_hsv(pixels.of_channels(images, "images", 3, dtypes.FLOAT))
 
 
 @op("HSVToRGB")
@@ -35,15 +36,18 @@ def hsv_to_rgb(images: TensorLike) -> jax.Array:
     >>> ops.image.hsv_to_rgb([0.5, 0.5, 0.5])
     Array([0.25, 0.5 , 0.5 ], dtype=float32)
     """
-    return _hsv_to_rgb(_three_channels(images, 1))
+    return _hsv_to_rgb(pixels.of_channels(images, "images", 3, dtypes.FLOAT))
 
 
 def _as_float32(images: Any) -> Tensor:
     return convert.tensor(images, "images", dtypes.REAL).astype(np.float32)
 
 
+_RAW_FLOATS = raw.keyword("images", build=lambda x: convert.tensor(x, "images", dtypes.FLOAT))
+
+
 @version("AdjustContrast", images=raw.keyword("images", build=_as_float32))
-@op("AdjustContrastv2", min_value=raw.fixed(None), max_value=raw.fixed(None))
+@op("AdjustContrastv2", images=_RAW_FLOATS, min_value=raw.fixed(None), max_value=raw.fixed(None))
 def adjust_contrast(
     images: TensorLike,
     contrast_factor: TensorLike,
@@ -53,20 +57,20 @@ def adjust_contrast(
 ) -> jax.Array:
     """Scales each pixel's distance from the mean of its image and channel by `contrast_factor`.
 
-    `images` has shape `(..., height, width, channels)`. The result is clipped only to a
-    `min_value` or a `max_value` that is given.
+    `images` has shape `(..., height, width, channels)`. Floats are clipped only to a `min_value`
+    or a `max_value` that is given. Integer pixels count as floats from 0 to 1, keep their type and
+    saturate, here and in `adjust_hue` and `adjust_saturation`.
 
     >>> ops.image.adjust_contrast([[[1.0], [3.0]]], 2).ravel()
     Array([0., 4.], dtype=float32)
     """
-    x = convert.tensor(images, "images", dtypes.FLOAT)
-    convert.require_min_rank(x, "images", 3)
+    x = pixels.of_images(images, "images")
     bounds = dict(min_value=min_value, max_value=max_value)
-    low, high = (None if end is None else _amount(end, name) for name, end in bounds.items())
-    return _adjust_contrast(x, _amount(contrast_factor, "contrast_factor"), low, high)
+    low, high = (None if end is None else pixels.amount(end, name) for name, end in bounds.items())
+    return _adjust_contrast(x, pixels.amount(contrast_factor, "contrast_factor"), low, high)
 
 
-@op("AdjustHue")
+@op("AdjustHue", images=_RAW_FLOATS)
 def adjust_hue(images: TensorLike, delta: TensorLike) -> jax.Array:
     """Turns the hue of RGB images by `delta`, where 1 is a full turn.
 
@@ -76,10 +80,10 @@ def adjust_hue(images: TensorLike, delta: TensorLike) -> jax.Array:
     >>> ops.image.adjust_hue([[[1.0, 0.0, 0.0]]], 0.5)
     Array([[[0., 1., 1.]]], dtype=float32)
     """
-    return _adjust_hue(_three_channels(images, 3), _amount(delta, "delta"))
+    return _adjust_hue(_rgb_images(images), pixels.amount(delta, "delta"))
 
 
-@op("AdjustSaturation")
+@op("AdjustSaturation", images=_RAW_FLOATS)
 def adjust_saturation(images: TensorLike, scale: TensorLike) -> jax.Array:
     """Multiplies the saturation of RGB images by `scale`, and keeps it between 0 and 1.
 
@@ -88,19 +92,13 @@ def adjust_saturation(images: TensorLike, scale: TensorLike) -> jax.Array:
     >>> ops.image.adjust_saturation([[[1.0, 0.5, 0.0]]], 0.5)
     Array([[[1.  , 0.75, 0.5 ]]], dtype=float32)
     """
-    return _adjust_saturation(_three_channels(images, 3), _amount(scale, "scale"))
+    return _adjust_saturation(_rgb_images(images), pixels.amount(scale, "scale"))
 
 
-def _three_channels(images: Any, min_rank: int) -> Tensor:
-    x = convert.tensor(images, "images", dtypes.FLOAT)
-    convert.require_min_rank(x, "images", min_rank)
-    if x.shape[-1] != 3:
-        raise ValueError(f"images must have 3 channels, got shape {x.shape}")
+def _rgb_images(images: Any) -> Tensor:
+    x = pixels.of_channels(images, "images", 3)
+    convert.require_min_rank(x, "images", 3)
     return x
-
-
-def _amount(value: Any, name: str) -> Tensor:
-    return convert.tensor(value, name, dtypes.FLOAT, rank=0, hint=np.float32)
 
 
 @kernel
@@ -122,12 +120,12 @@ def _hsv_to_rgb(images: jax.Array) -> jax.Array:
 def _adjust_contrast(
     images: jax.Array, factor: jax.Array, low: jax.Array | None, high: jax.Array | None
 ) -> jax.Array:
-    x = images.astype(dtypes.accumulator(images.dtype))
+    x = pixels.as_floats(images)
     mean = x.mean((-3, -2), keepdims=True)
     x = (x - mean) * factor.astype(x.dtype) + mean
     x = x if high is None else jnp.minimum(x, high.astype(x.dtype))
     x = x if low is None else jnp.maximum(x, low.astype(x.dtype))
-    return x.astype(images.dtype)
+    return pixels.from_floats(x, images.dtype)
 
 
 @kernel
@@ -173,12 +171,12 @@ def _adjust_saturation(images: jax.Array, scale: jax.Array) -> jax.Array:
 
 
 def _channels(images: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    x = images.astype(dtypes.accumulator(images.dtype))
+    x = pixels.as_floats(images)
     return x[..., 0], x[..., 1], x[..., 2]
 
 
 def _image(channels: list[jax.Array], dtype: np.dtype) -> jax.Array:
-    return jnp.stack(channels, axis=-1).astype(dtype)
+    return pixels.from_floats(jnp.stack(channels, axis=-1), dtype)
 
 
 def _extremes(r: jax.Array, g: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -10,16 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._src.base import convert, dtypes, ieee, raw, static
+from jaxops._src.base import convert, dtypes, ieee, raw, static, symbolic
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs, version
 from jaxops._src.base.varying import varying_like
-from jaxops._src.image.resampling import height_and_width
 from jaxops._src.random import philox
 from jaxops._src.random.arguments import single_key
 from jaxops._src.random.philox import KeyCounter
-from jaxops._src.random.stateless import Seed, stateless_random_get_key_counter
+from jaxops._src.random.stateless import (
+    Seed,
+    stateless_random_get_key_counter,
+    stateless_random_uniform_int,
+)
 
 # Four, and spares for the words that are passed over as unfair, which are very rare.
 _WORDS_FOR_AN_ATTEMPT = 16
@@ -60,25 +63,59 @@ class _Demands(NamedTuple):
 
 @op("RandomCrop")
 def random_crop(key: jax.Array, image: TensorLike, size: TensorLike) -> jax.Array:
-    """A window of `size`, a height and a width, at a place in `image` that is drawn uniformly.
+    """A window of `size`, at a place in `image` that is drawn uniformly.
 
-    `image` has shape `(height, width, channels)`. For a batch, use `jax.vmap` with a key for each.
+    `size` has an entry for each axis, as in `tf.image.random_crop`. For an image of shape
+    `(height, width, channels)`, a height and a width will do. All images of a batch are cut at the
+    same place, unless you use `jax.vmap` with a key for each.
 
     >>> ops.image.random_crop(jax.random.key(0), jnp.ones((5, 5, 3)), [2, 4]).shape
     (2, 4, 3)
     """
-    key, image = single_key(key), convert.tensor(image, "image", rank=3)
-    size = height_and_width(size, "size", 0)
-    if size[0] > image.shape[0] or size[1] > image.shape[1]:
-        raise ValueError(f"size must fit an image of shape {image.shape}, got {size}")
+    key, image = single_key(key), convert.tensor(image, "image")
+    size = static.integers(size, "size", 0)
+    is_plane = (image.ndim, len(size)) == (3, 2)
+    _require_window((*size, image.shape[2]) if is_plane else size, image)
     return _random_crop(key, image, size=size)
 
 
+@op()
+def stateless_random_crop(value: TensorLike, size: TensorLike, seed: Seed) -> jax.Array:
+    """The window that TensorFlow cuts for a seed of two integers. `size` has each axis's length.
+
+    An image and its mask get the same window from the same seed, whatever their channels.
+
+    >>> ops.image.stateless_random_crop(np.arange(10), [3], seed=[1, 2])
+    Array([4, 5, 6], dtype=int32)
+    """
+    array, size = convert.tensor(value, "value"), static.integers(size, "size", 0)
+    _require_window(size, array)
+    numbers = stateless_random_uniform_int([array.ndim], seed, 0, np.iinfo(np.int32).max)
+    return _window_by(numbers, array, size=size)
+
+
+def _require_window(size: tuple[int, ...], image: Tensor) -> None:
+    if len(size) != image.ndim:
+        raise ValueError(f"size must have an entry for each axis of {image.shape}, got {size}")
+    if any(map(symbolic.exceeds, size, image.shape)):
+        raise ValueError(f"size must fit an image of shape {image.shape}, got {size}")
+
+
 @kernel
-def _random_crop(key: jax.Array, image: jax.Array, *, size: tuple[int, int]) -> jax.Array:
-    room = np.subtract(image.shape[:2], size, dtype=np.int32)
-    top, left = jax.random.randint(key, (2,), 0, room + 1, jnp.int32)
-    return lax.dynamic_slice(image, (top, left, np.int32(0)), (*size, image.shape[2]))
+def _random_crop(key: jax.Array, image: jax.Array, *, size: tuple[int, ...]) -> jax.Array:
+    starts = jax.random.randint(key, (len(size),), 0, _places(image, size), jnp.int32)
+    whole = image.shape[len(size) :]
+    return lax.dynamic_slice(image, [*starts, *[np.int32(0)] * len(whole)], size + whole)
+
+
+@kernel
+def _window_by(numbers: jax.Array, image: jax.Array, *, size: tuple[int, ...]) -> jax.Array:
+    return lax.dynamic_slice(image, list(numbers % _places(image, size)), size)
+
+
+def _places(image: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """At how many places a window fits, along each axis for which it has a size."""
+    return jnp.array([whole - n + 1 for whole, n in zip(image.shape, size, strict=False)], "int32")
 
 
 @version("SampleDistortedBoundingBox", **_RAW_RANGES)

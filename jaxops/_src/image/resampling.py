@@ -65,6 +65,18 @@ def image_batch(value: Any, kind: dtypes.Kind = dtypes.REAL, name: str = "images
     return images
 
 
+def image_or_batch(value: Any, kind: dtypes.Kind = dtypes.ANY, name: str = "image") -> Tensor:
+    images = convert.tensor(value, name, kind)
+    if images.ndim not in (3, 4):
+        raise ValueError(
+            f"{name} must have shape (height, width, channels) or be a batch of such, "
+            f"got shape {images.shape}"
+        )
+    if 0 in images.shape[-3:]:
+        raise ValueError(f"{name} must have rows, columns and channels, got shape {images.shape}")
+    return images
+
+
 def pixels_at(images: jax.Array, index: Any, axis: int) -> jax.Array:
     """The rows or columns at `index`, which is clamped to the image."""
     return indexing.read_clamped(images, (*[slice(None)] * axis, index))
