@@ -18,6 +18,7 @@ from jaxops._src.array.creation import (
     ones as ones,
     ones_like as ones_like,
     range as range,
+    sequence_mask as sequence_mask,
     zeros as zeros,
     zeros_like as zeros_like,
 )

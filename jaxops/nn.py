@@ -85,6 +85,7 @@ from jaxops._src.nn.fractional_pooling import (
 from jaxops._src.nn.losses import (
     CrossEntropy,
     l2_loss,
+    sigmoid_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
 )
@@ -97,6 +98,7 @@ from jaxops._src.nn.max_pooling_gradients import (
     max_pool_grad_grad_with_argmax,
     max_pool_grad_with_argmax,
 )
+from jaxops._src.nn.moments import Moments, l2_normalize, moments
 from jaxops._src.nn.morphology import (
     dilation2d,
     dilation2d_backprop_filter,
@@ -157,6 +159,7 @@ __all__ = [
     "GreedyDecoding",
     "LSTMOutputs",
     "MaxPoolWithArgmax",
+    "Moments",
     "QuantizedActivations",
     "QuantizedBatchNorm",
     "QuantizedBiased",
@@ -212,6 +215,7 @@ __all__ = [
     "gru_block_cell",
     "in_top_k",
     "l2_loss",
+    "l2_normalize",
     "leaky_relu",
     "leaky_relu_grad",
     "learned_unigram_candidate_sampler",
@@ -228,6 +232,7 @@ __all__ = [
     "max_pool_grad_grad_with_argmax",
     "max_pool_grad_with_argmax",
     "max_pool_with_argmax",
+    "moments",
     "nth_element",
     "quantized_avg_pool",
     "quantized_batch_norm_with_global_normalization",
@@ -245,6 +250,7 @@ __all__ = [
     "selu",
     "selu_grad",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "softmax",
     "softmax_cross_entropy_with_logits",
     "softplus",

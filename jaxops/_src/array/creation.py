@@ -16,6 +16,7 @@ from jax.typing import DTypeLike
 from jaxops._src.base import convert, dtypes, halves, ieee, raw, static, strings, symbolic
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.sizes import known_count
 from jaxops._src.base.tracing import as_jax, on_host
 
 
@@ -185,6 +186,25 @@ def one_hot(
     return _one_hot(ids, on, off, depth=static.integer(depth, "depth", 0), axis=axis)
 
 
+@op()
+def sequence_mask(
+    lengths: TensorLike, maxlen: int | None = None, dtype: DTypeLike = np.bool_
+) -> jax.Array:
+    """A new last axis of size `maxlen`, which is true at the first `lengths` places of each row.
+
+    `maxlen` is static. It defaults to the greatest length, so it must be given for traced lengths.
+
+    >>> ops.sequence_mask([1, 3], dtype=jnp.int32)
+    Array([[1, 0, 0],
+           [1, 1, 1]], dtype=int32)
+    """
+    counts = convert.tensor(lengths, "lengths", dtypes.INTEGER)
+    if maxlen is None:
+        maxlen = known_count(on_host(counts).max(initial=0), "maxlen")
+    width = static.integer(maxlen, "maxlen", 0)
+    return _sequence_mask(counts, width=width, dtype=_device_type(dtype))
+
+
 def _is_string_type(dtype: Any) -> bool:
     return dtype is not None and np.dtype(dtype).kind in "OSU"
 
@@ -217,6 +237,12 @@ def _linspace(start: jax.Array, stop: jax.Array, *, num: int) -> jax.Array:
         return jnp.concatenate([jnp.where(counts == 0, start, start + steps), stop])
 
     return halves.repeating(spaced, start, stop)
+
+
+@kernel
+def _sequence_mask(lengths: jax.Array, *, width: int, dtype: np.dtype) -> jax.Array:
+    places = lax.broadcasted_iota(dtypes.index_dtype(), (*lengths.shape, width), lengths.ndim)
+    return (places < lengths.astype(int)[..., None]).astype(dtype)
 
 
 @kernel

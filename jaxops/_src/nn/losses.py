@@ -71,6 +71,21 @@ def sparse_softmax_cross_entropy_with_logits(
     return _sparse_cross_entropy(logits, labels)
 
 
+@op()
+def sigmoid_cross_entropy_with_logits(labels: TensorLike, logits: TensorLike) -> jax.Array:
+    """The cross entropy of each logit's sigmoid against its label, for classes that can overlap.
+
+    The labels are probabilities in the shape and type of the logits, and nothing is summed. They
+    come first, as in TensorFlow; Optax has the logits first. Large logits do not overflow.
+
+    >>> ops.nn.sigmoid_cross_entropy_with_logits(labels=[1.0, 0.0], logits=[0.0, 500.0])
+    Array([  0.6931472, 500.       ], dtype=float32)
+    """
+    logits, labels = convert.matching(dtypes.FLOAT, logits=logits, labels=labels)
+    convert.require_same_shape(labels=labels, logits=logits)
+    return _sigmoid_cross_entropy(logits, labels)
+
+
 @op("L2Loss")
 def l2_loss(t: TensorLike) -> jax.Array:
     """Half the sum of the squares of all elements.
@@ -94,6 +109,12 @@ def scores_and_classes(**operands: TensorLike) -> tuple[Tensor, Tensor]:
 @kernel
 def _l2_loss(t: jax.Array) -> jax.Array:
     return (jnp.square(t.astype(dtypes.accumulator(t.dtype))).sum() / 2).astype(t.dtype)
+
+
+@kernel
+def _sigmoid_cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    x, p = (each.astype(dtypes.accumulator(logits.dtype)) for each in (logits, labels))
+    return (p * jax.nn.softplus(-x) + (1 - p) * jax.nn.softplus(x)).astype(logits.dtype)
 
 
 @kernel
