@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import jaxops as ops
-from tests.same_name import arrays, networks, texts
+from tests.same_name import arrays, networks, preprocessing, texts
 from tests.same_name.call import X
 from tests.same_name.programs import PROGRAMS
 from tests.support import assert_close, from_tensorflow, is_sparse, tensorflow, to_tensorflow
 
-CALLS = arrays.CALLS | networks.CALLS | texts.CALLS
+CALLS = arrays.CALLS | networks.CALLS | preprocessing.CALLS | texts.CALLS
 
 ELSEWHERE = {
     "dtypes.as_string": "strings.as_string",
@@ -74,7 +74,8 @@ def by_position(function):
 
 def test_no_shared_name_lacks_a_case():
     in_programs = " ".join(PROGRAMS.values()).split()
-    assert set(shared_names()) == {*CALLS, *in_programs, *ABSTRACT, "gradients", "print"}
+    alone = {"ResizeMethod", "gradients", "print", "load"}  # `tests/saved_model` has `load`.
+    assert set(shared_names()) == {*CALLS, *in_programs, *ABSTRACT, *alone}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -97,6 +98,11 @@ def test_call(name):
 def test_program(program, tmp_path):
     got, want = (arrays_in(program(library, tmp_path)) for library in (ops, tensorflow()))
     assert_close(got, want, exact=True)
+
+
+def test_resize_methods_have_tensorflows_names():
+    theirs = vars(tensorflow().image.ResizeMethod)
+    assert vars(ops.image.ResizeMethod()) == {k: v for k, v in theirs.items() if k.isupper()}
 
 
 def test_gradients_asks_for_a_function():
@@ -141,5 +147,6 @@ def test_options_of_one_name_have_one_default():
                 if not any(
                     default is None or default is inspect.Parameter.empty for default in defaults
                 ):
+                    defaults = [x.__name__ if inspect.isfunction(x) else x for x in defaults]
                     differences += [(name, option)] * (defaults[1] != defaults[0])
     assert differences == []
