@@ -37,6 +37,8 @@ def parameters(member):
         default = parameter.default
         if isinstance(default, type | np.dtype):
             default = np.dtype(default).name
+        elif inspect.isfunction(default):
+            default = default.__name__
         value = (
             "" if parameter.default is parameter.empty else "=" + ascii(default).replace(" ", "\\s")
         )
