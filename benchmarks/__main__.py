@@ -14,6 +14,7 @@ ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
 }
 GROUPS = (
+    "steps",
     "quantization",
     "sparse",
     "graphs",

@@ -16,11 +16,10 @@ import scipy.sparse
 from benchmarks import sparse as plain
 from benchmarks.harness import Side, in_tensorflow, jitted, torch, with_gradients
 from benchmarks.sparse import normal, power_law_matrix, torch_csr
-from jaxops import nn, sparse
+from jaxops import sparse
 from jaxops.sparse import SparseTensor
 
-NODES, EDGES, FEATURES, CLASSES = 169_343, 2_500_000, 128, 40
-RATE = 0.01
+NODES, EDGES, FEATURES = 169_343, 2_500_000, 128
 
 C_LOOP = """
 void product(int rows, int width, const int *starts, const int *columns, const float *values,
@@ -42,7 +41,10 @@ void product(int rows, int width, const int *starts, const int *columns, const f
 
 
 def planned(matrix: scipy.sparse.csr_array, x: np.ndarray) -> Side:
-    return jitted("jaxops", lambda m, x: m @ x, sparse.plan(SparseTensor.from_scipy(matrix)), x)
+    m, width = sparse.plan(SparseTensor.from_scipy(matrix)), x[0].size
+    # A vector stays in the cache, and the rows of a matrix do not.
+    moved = 8 * matrix.nnz + x.nbytes + (4 * width * matrix.nnz if width > 1 else x.nbytes)
+    return jitted("jaxops", lambda m, x: m @ x, m, x, moved_bytes=moved)
 
 
 def in_c(matrix: scipy.sparse.csr_array, x: np.ndarray) -> Iterator[Side]:
@@ -95,43 +97,6 @@ def graph() -> scipy.sparse.csr_array:
     return (scipy.sparse.diags_array(1 / links.sum(1).clip(1e-6)) @ links).sorted_indices()
 
 
-def gcn_step() -> Iterator[Side]:
-    matrix, x = graph(), normal(NODES, FEATURES)
-    labels = np.random.default_rng(0).integers(CLASSES, size=NODES)
-    shapes = [(FEATURES, FEATURES), (FEATURES, FEATURES), (FEATURES, CLASSES)]
-    weights = [normal(*shape) / FEATURES**0.5 for shape in shapes]
-
-    def loss(weights: list[jax.Array], a: Any, x: jax.Array, labels: jax.Array) -> jax.Array:
-        for layer, weight in enumerate(weights):
-            x = a @ ((jax.nn.relu(x) if layer else x) @ weight)
-        return nn.sparse_softmax_cross_entropy_with_logits(x, labels).loss.mean()
-
-    def step(weights: list[jax.Array], *data: Any) -> Any:
-        gradients = jax.grad(loss)(weights, *data)
-        return gradients, [w - RATE * g for w, g in zip(weights, gradients, strict=True)]
-
-    def compared(result: Any) -> Any:
-        """A ReLU at 0 flips with the order of a sum, and moves a column of an earlier gradient."""
-        gradients, new = result
-        return [np.linalg.norm(each) for each in gradients], gradients[-1], new
-
-    a = SparseTensor.from_scipy(matrix)
-    yield jitted("jaxops", step, weights, sparse.plan(a), x, labels, view=compared)
-    yield jitted("without a plan", step, weights, a, x, labels, view=compared)
-    if torch:
-        adjacency, features, targets = torch_csr(matrix), torch.tensor(x), torch.tensor(labels)
-        held = [torch.tensor(weight, requires_grad=True) for weight in weights]
-
-        def in_pytorch() -> Any:
-            h = features
-            for layer, weight in enumerate(held):
-                h = torch.sparse.mm(adjacency, (h.relu() if layer else h) @ weight, "sum")
-            gradients = torch.autograd.grad(torch.nn.functional.cross_entropy(h, targets), held)
-            return gradients, [w.detach() - RATE * g for w, g in zip(held, gradients, strict=True)]
-
-        yield Side("PyTorch", in_pytorch, view=compared)
-
-
 def maximum() -> Iterator[Side]:
     matrix, (g, x) = graph(), normal(2, NODES, FEATURES)
     a = SparseTensor.from_scipy(matrix)
@@ -168,7 +133,6 @@ WORKLOADS = {
     "planned sparse @ dense, width 64": planned_product,
     "planned matrix @ vector, Laplacian": functools.partial(times_vector, laplacian),
     "planned matrix @ vector, power law": functools.partial(times_vector, power_law_matrix),
-    "a training step of a 3-layer GCN": gcn_step,
     "`aggregate` by maximum, with its gradient": maximum,
     "eager sparse @ sparse": square,
 }

@@ -16,6 +16,7 @@ import jaxops
 
 SECONDS_PER_WORKLOAD = 4
 LEAST_ROUNDS = 5
+COPIED_BYTES = 2**27
 
 
 def installed(name: str) -> Any:
@@ -26,12 +27,17 @@ tf, torch = installed("tensorflow"), installed("torch")
 
 
 class Side(NamedTuple):
-    """One library's way to run a workload. `view` turns its result into what is compared."""
+    """One library's way to run a workload. `view` turns its result into what is compared.
+
+    Where memory is the limit, `moved_bytes` is the least that must be read and written.
+    """
 
     name: str
     run: Callable[[], Any]
     temporary_mib: float | None = None
     view: Callable[[Any], Any] = lambda result: result
+    compile: Callable[[], Any] = lambda: None
+    moved_bytes: int = 0
 
 
 Workload = Callable[[], Iterator[Side]]
@@ -40,9 +46,15 @@ Workload = Callable[[], Iterator[Side]]
 def jitted(name: str, function: Callable[..., Any], *args: Any, **side: Any) -> Side:
     """The inputs are arguments of the compiled program, so that XLA cannot fold them."""
     args = jax.device_put(args)
-    compiled = jax.jit(function).lower(*args).compile()
+
+    def compile() -> Any:
+        return jax.jit(function).lower(*args).compile()
+
+    compiled = compile()
     memory = compiled.memory_analysis().temp_size_in_bytes / 2**20
-    return Side(name, lambda: jax.block_until_ready(compiled(*args)), memory, **side)
+    return Side(
+        name, lambda: jax.block_until_ready(compiled(*args)), memory, compile=compile, **side
+    )
 
 
 def in_tensorflow(function: Callable[..., Any], *args: Any, **side: Any) -> Iterator[Side]:
@@ -89,6 +101,11 @@ def median_seconds(runs: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
+def plain_copy() -> Callable[[], Any]:
+    """A pass on all cores over an array that no cache holds."""
+    return jitted("copy", lambda x: -x, np.ones(COPIED_BYTES // 4, np.float32)).run
+
+
 def require_agreement(workload: str, sides: list[Side]) -> None:
     """Allows for the order of sums, and for a rare value that is rounded the other way."""
     ours, *peers = ([*map(_to_numpy, jax.tree.leaves(s.view(s.run())))] for s in sides)
@@ -107,10 +124,14 @@ def report_workloads(workloads: Mapping[str, Workload], keyword: str) -> None:
         if keyword not in name or not (sides := list(workload())):
             continue
         require_agreement(name, sides)
-        seconds = median_seconds({side.name: side.run for side in sides})
+        runs = {side.name: side.run for side in sides}
+        seconds = median_seconds(runs | ({"copy": plain_copy()} if sides[0].moved_bytes else {}))
         cells = {
             side.name: _ratio(side, seconds[side.name] / seconds["jaxops"]) for side in sides[1:]
         }
+        if moved := sides[0].moved_bytes:
+            share = moved / seconds["jaxops"] / (2 * COPIED_BYTES / seconds["copy"])
+            cells["share of the copy bandwidth"] = f"{share:.0%}"
         milliseconds, memory = seconds["jaxops"] * 1e3, sides[0].temporary_mib
         print_row(
             name,

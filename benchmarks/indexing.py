@@ -15,7 +15,8 @@ def ids(limit: int, *shape: int) -> np.ndarray:
 
 def gather_rows() -> Iterator[Side]:
     arrays = dict(params=normal(200_000, 64), indices=ids(200_000, 100_000))
-    return raw_op("GatherV2", dict(axis=0), **arrays)
+    ours, *peers = raw_op("GatherV2", dict(axis=0), **arrays)
+    yield from (ours._replace(moved_bytes=2 * 100_000 * 64 * 4), *peers)
 
 
 def gather_in_batches() -> Iterator[Side]:

@@ -119,7 +119,10 @@ def segment_sum() -> Iterator[Side]:
     segments = np.sort(rng.integers(bags, size=len(ids), dtype=np.int32))
     operands = table, ids, segments
     yield jitted(
-        "jaxops", functools.partial(ops.sparse.sparse_segment_sum, num_segments=bags), *operands
+        "jaxops",
+        functools.partial(ops.sparse.sparse_segment_sum, num_segments=bags),
+        *operands,
+        moved_bytes=4 * (WIDTH * (len(ids) + bags) + 2 * len(ids)),
     )
     yield from in_tensorflow(lambda *operands: tf.sparse.segment_sum(*operands), *operands)
     yield jitted(
@@ -189,7 +192,7 @@ def reorder() -> Iterator[Side]:
 WORKLOADS = {
     "sparse @ dense, width 64": product,
     "sparse @ dense, with both gradients": product_and_gradients,
-    "segment sum": segment_sum,
+    "embedding bags, by segment sum": segment_sum,
     "softmax": softmax,
     "add": add,
     "reorder": reorder,

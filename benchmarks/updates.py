@@ -19,7 +19,11 @@ optax = installed("optax")
 def stepping(name: str, step: Callable[..., Any], state: Any, *batch: Any) -> Side:
     """Each call goes on from the state that the last one left."""
     batch = jax.device_put(batch)
-    compiled = jax.jit(step, donate_argnums=0).lower(state, *batch).compile()
+
+    def compile() -> Any:
+        return jax.jit(step, donate_argnums=0).lower(state, *batch).compile()
+
+    compiled = compile()
 
     def run() -> jax.Array:
         nonlocal state
@@ -27,7 +31,7 @@ def stepping(name: str, step: Callable[..., Any], state: Any, *batch: Any) -> Si
         return state[0]
 
     memory = compiled.memory_analysis().temp_size_in_bytes / 2**20
-    return Side(name, run, memory, lambda table: table[batch[1]])
+    return Side(name, run, memory, lambda table: table[batch[1]], compile)
 
 
 def adagrad(rows: int, skewed: bool = False) -> Iterator[Side]:

@@ -66,11 +66,14 @@ def fake_quant(x: jax.Array, limit: jax.Array) -> jax.Array:
     return op(x, -limit, limit, narrow_range=True)
 
 
-def fake_quant_network(params: Params, inputs: Inputs, key: jax.Array | None = None) -> jax.Array:
-    rounded = (a.with_values(fake_quant(a.values, abs(a.values).max())) for a in inputs)
-    return network(
-        params.weights, Inputs(*rounded), lambda name, x: fake_quant(x, params.limit(name)), key
-    )
+@jax.jit
+def rounded_inputs(inputs: Inputs) -> Inputs:
+    """They are the same in every step, so they are rounded once."""
+    return Inputs(*(a.with_values(fake_quant(a.values, abs(a.values).max())) for a in inputs))
+
+
+def fake_quant_network(params: Params, rounded: Inputs, key: jax.Array | None = None) -> jax.Array:
+    return network(params.weights, rounded, lambda name, x: fake_quant(x, params.limit(name)), key)
 
 
 class Int8(NamedTuple):
@@ -200,10 +203,10 @@ def main() -> None:
     else:
         inputs = Inputs(*map(ops.sparse.plan, inputs))
     with logging_to(options.logdir) as writer:
-        params = train(graph, inputs, writer, options.steps, options.seed)
+        params = train(graph, rounded_inputs(inputs), writer, options.steps, options.seed)
     networks = {
         "float": lambda params, inputs: network(params.weights, inputs, lambda _, x: x),
-        "fake-quant": fake_quant_network,
+        "fake-quant": lambda params, inputs: fake_quant_network(params, rounded_inputs(inputs)),
         "int8": int8_network,
     }
     for name, forward in networks.items():

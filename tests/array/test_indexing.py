@@ -91,3 +91,11 @@ def test_the_integers_of_a_strided_slice_may_be_traced(masks, index):
     assert np.isnan(sliced(np.int32([1, 0, -6]))).all()
     with pytest.raises(TypeError, match="the bounds of a range must be static"):
         jax.jit(lambda begin: ops.strided_slice(x, begin, begin + 1))(np.int32([1]))
+
+
+def test_a_large_gather_keeps_every_bit_and_has_a_gradient():
+    table = np.float32([[1e-45, -0.0, np.inf, 3], [1, 2, 3, 4]])
+    ids = np.arange(2**14) % 2
+    rows, backward = jax.vjp(lambda table: ops.gather(table, ids), table)
+    assert np.asarray(rows).tobytes() == table[ids].tobytes()
+    assert_close(backward(jnp.ones_like(rows))[0], np.full_like(table, 2**13), exact=True)

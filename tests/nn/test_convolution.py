@@ -9,6 +9,7 @@ import pytest
 from jax import lax
 
 import jaxops as ops
+from jaxops._src.nn import convolution, correlation
 from tests.support import assert_close, temporary_mib
 from tests.table.entry import Data
 
@@ -53,8 +54,30 @@ def test_tuned_forms_equal_the_plain_one(shape):
     assert_close(got, want, exact=True)
 
 
-def test_tuned_depthwise_form_under_transformations():
-    x, filter = operands(2, 2, 1, 4)
+@pytest.mark.parametrize(
+    ("shape", "filter_shape", "options"),
+    [
+        ((3, 9, 8, 3), (3, 2, 3, 5), OPTIONS),
+        ((33, 4, 5, 5), (3, 2, 5, 2), OPTIONS | dict(strides=1, dilations=1)),
+        ((2, 4, 5, 5), (1, 1, 5, 2), OPTIONS),
+    ],
+    ids=["few channels", "large batch", "one tap"],
+)
+def test_tuned_filter_gradients_equal_the_plain_one(shape, filter_shape, options, monkeypatch):
+    arrays = [Data(0).integers(-2, 3, *s, dtype=np.float32) for s in (shape, filter_shape)]
+    results = []
+    for least in (2**30, 1):
+        monkeypatch.setattr(correlation, "_LEAST_FOR_GRADIENTS", least)
+        monkeypatch.setattr(correlation, "_ELEMENTS_IN_PLANES", 600)
+        convolution.convolve.clear_cache()
+        results.append(jax.jit(partial(derivatives, partial(ops.nn.conv2d, **options)))(*arrays))
+    assert_close(*results, exact=True)
+
+
+@pytest.mark.parametrize("inputs", [1, 4], ids=["depthwise", "few channels"])
+def test_tuned_forms_under_transformations(inputs, monkeypatch):
+    monkeypatch.setattr(correlation, "_LEAST_FOR_GRADIENTS", 1)
+    x, filter = operands(2, 2, inputs, 4)
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], ("devices",))
     specs = dict(in_specs=(jax.P("devices"), jax.P()), out_specs=jax.P("devices"))
 

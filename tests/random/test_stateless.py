@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxops as ops
+from jaxops._src.random import categories
 from tests.support import assert_close, tensorflow
 
 SHAPE = [7, 9001]
@@ -115,3 +116,15 @@ def test_gradients_of_bounds_and_moments():
     np.testing.assert_allclose(total(ops.random.stateless_uniform), [5 - u, u], 1e-6)
     for function in (ops.random.stateless_normal, ops.random.stateless_truncated_normal):
         np.testing.assert_allclose(total(function), [5, function([5], [1, 2]).sum()], 1e-5)
+
+
+def test_few_draws_from_many_classes_are_those_of_the_running_sums(monkeypatch):
+    logits = np.random.default_rng(0).normal(0, 3, (200, 1100)).astype("f")
+    logits[0], logits[1, :-1], logits[2, 128:], logits[3] = -np.inf, -np.inf, np.nan, 0
+    drawn = []
+    for block in (128, 2**20):
+        monkeypatch.setattr(categories, "_BLOCK", block)
+        categories.from_logits.clear_cache()
+        drawn.append(jax.jit(lambda x: ops.random.stateless_categorical(x, 2, [1, 2]))(logits))
+    assert_close(*drawn, exact=True)
+    assert drawn[0][:2].tolist() == [[1100, 1100], [1099, 1099]]

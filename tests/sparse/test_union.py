@@ -82,3 +82,12 @@ def test_the_gradient_op_takes_padded_indices():
     g = total.with_values(jnp.arange(1.0, 6)).values
     by_a, by_b = sparse.sparse_add_grad(g, M.indices, other.indices, total.indices)
     assert (by_a.tolist(), by_b.tolist()) == ([1, 0, 3], [0, 2, 0, 0])
+
+
+@pytest.mark.parametrize("kept", [slice(None), slice(1, None), slice(None, None, -1)])
+def test_the_gradient_of_a_large_sum_finds_each_entry(kept):
+    a, b = np.arange(0, 200_000, 3), np.arange(0, 200_000, 5)
+    total = np.union1d(a, b)[kept]
+    rows = [np.stack(np.divmod(x, 1000), 1) for x in (a, b, total)]
+    got = jax.jit(sparse.sparse_add_grad)(np.float32(total), *rows)
+    assert_close(tuple(got), (np.float32(a), np.float32(b)), exact=True)

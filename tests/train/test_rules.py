@@ -42,10 +42,15 @@ def test_100_steps_follow_tensorflow(tf_op):
     assert_close(got, [variable.numpy() for variable in held.values()], error_growth=STEPS**0.5)
 
 
-def test_many_repeats_and_padding_take_their_turns():
+@pytest.mark.parametrize("width", [3, 64])
+def test_many_repeats_and_padding_take_their_turns(width):
     data = Data(0)
     ids = np.where(data.uniform(0, 1, 600) < 0.1, -1, data.rng.zipf(1.3, 600) % 50).astype(np.int32)
-    var, accum, grad = data.normal(50, 64), data.uniform(1, 2, 50, 64), data.normal(600, 64)
+    var, accum, grad = (
+        data.normal(50, width),
+        data.uniform(1, 2, 50, width),
+        data.normal(600, width),
+    )
     got = jax.jit(train.sparse_apply_adagrad)(var, accum, 0.1, grad, ids)
     var, accum = var.copy(), accum.copy()
     for row, gradient in zip(ids[ids >= 0], grad[ids >= 0], strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxops._src.base import convert, dtypes, indexing, raw, static, symbolic
 from jaxops._src.base.checks import require_in_range
+from jaxops._src.base.chunks import on_all_cores
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, version
 
@@ -108,7 +109,7 @@ def _gather(x: jax.Array, ids: jax.Array, *, axis: int, batch_dims: int) -> jax.
         return jax.vmap(lambda x, ids: _gather(x, ids, axis=axis - 1, batch_dims=batch_dims - 1))(
             x, ids
         )
-    return indexing.read_along(x, ids.astype(int), axis)
+    return on_all_cores(indexing.read_along(x, ids.astype(int), axis))
 
 
 @kernel

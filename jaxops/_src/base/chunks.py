@@ -14,7 +14,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxops._src.base import symbolic
+
 Carry = TypeVar("Carry")
+
+_LEAST_FOR_CORES = 2**16
 
 
 class Chunk(NamedTuple):
@@ -65,7 +69,31 @@ def last_axis_sums(x: jax.Array) -> jax.Array:
 
 def materialized(x: jax.Array) -> jax.Array:
     """`x`, written to memory, and not worked out again inside each loop that reads it."""
-    if jax.__version_info__ >= (0, 11) or x.dtype != jnp.int8:
+    return walled_off(x) if x.dtype == jnp.int8 else lax.optimization_barrier(x)
+
+
+def walled_off(x: jax.Array) -> jax.Array:
+    """`materialized` on every version of JAX, and with the gradient by `x` written out too."""
+    if jax.__version_info__ >= (0, 11):
         return lax.optimization_barrier(x)
     # JAX 0.10 drops a barrier before it fuses loops. It keeps a branch that one has hidden.
     return lax.cond(lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, x)
+
+
+def on_all_cores(rows: jax.Array) -> jax.Array:
+    """The `rows` of a gather, unchanged to the bit.
+
+    XLA's CPU backend runs a lone gather on one core, an element at a time. Inside a loop of
+    arithmetic that it cannot see through, it copies vectors, on all cores.
+    """
+    is_worthwhile = rows.dtype.itemsize == 4 and symbolic.known(rows.size) >= _LEAST_FOR_CORES
+    return on_cpu_if(is_worthwhile, cpu=lambda: _through_arithmetic(rows), plain=lambda: rows)
+
+
+@jax.custom_jvp
+def _through_arithmetic(x: jax.Array) -> jax.Array:
+    # A product with 1 would flush subnormal numbers.
+    return (x.view(jnp.uint32) ^ lax.optimization_barrier(jnp.uint32(0))).view(x.dtype)
+
+
+_through_arithmetic.defjvp(lambda primals, tangents: (_through_arithmetic(*primals), tangents[0]))

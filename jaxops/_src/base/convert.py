@@ -57,8 +57,18 @@ def scalar(value: Any, name: str, kind: Kind = dtypes.ANY, *, hint: Any = None) 
 
 def matching(kind: Kind, **operands: Any) -> list[Tensor]:
     """The operands as arrays of one dtype, which is of `kind`."""
-    if need_no_conversion(operands.values(), kind):
-        return [*operands.values()]
+    return matched(kind, operands)
+
+
+def matched(kind: Kind, operands: dict[str, Any]) -> list[Tensor]:
+    """`matching` for a dict, which it may change."""
+    *arrays, last = operands.values()
+    if type(last) in (int, float) and need_no_conversion(arrays, kind):
+        number = tensor(last, [*operands][-1], kind, hint=arrays[0].dtype)
+        if number.dtype == arrays[0].dtype:
+            return [*arrays, number]
+    elif need_no_conversion(operands.values(), kind):
+        return [*arrays, last]
     typed = None
     for name, value in operands.items():
         if has_dtype(value):

@@ -37,7 +37,11 @@ def multiply(a: Any, b: Any) -> jax.Array:
 
 
 def divide(a: Any, b: Any) -> jax.Array:
-    a, b = (jnp.asarray(operand, jnp.result_type(a, b)) for operand in (a, b))
+    return _divided(*(jnp.asarray(operand, jnp.result_type(a, b)) for operand in (a, b)))
+
+
+@functools.partial(jax.jit, inline=True)  # The form for accelerators is long; it is traced once.
+def _divided(a: jax.Array, b: jax.Array) -> jax.Array:
     # The barrier hides a constant divisor. The `where` hides a broadcast one, also under `vmap`;
     # its condition mixes both operands, so that a constant `a` cannot be folded out of it.
     a, b = jnp.broadcast_arrays(a, lax.optimization_barrier(b))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -19,10 +19,7 @@ Elementwise: TypeAlias = Callable[..., jax.Array]
 
 def apply(function: Elementwise, kind: dtypes.Kind, **operands: Any) -> jax.Array:
     """`function` of the operands, which get one shape and must have one dtype of `kind`."""
-    arrays: Iterable[Any] = operands.values()
-    if not convert.need_no_conversion(arrays, kind):
-        arrays = convert.matching(kind, **operands)
-    return _kernel(function, *operands)(*arrays)
+    return _kernel(function, *operands)(*convert.matched(kind, operands))
 
 
 def broadcast(*operands: Any, function: Elementwise, names: tuple[str, ...]) -> jax.Array:

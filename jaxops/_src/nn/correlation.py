@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,12 +16,19 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxops._src.base import dtypes, symbolic
-from jaxops._src.base.chunks import on_cpu_if
+from jaxops._src.base.chunks import on_cpu_if, walled_off
 from jaxops._src.base.varying import varying_together
 from jaxops._src.nn.window import MOST_SLICES, Window
 
+Linear = Callable[[jax.Array], jax.Array]
+
 _LEAST_FOR_TUNING = 2**12
 """XLA's own grouped convolution is slow on a CPU, but the quickest to compile."""
+
+_LEAST_FOR_GRADIENTS = 2**18
+_LEAST_BATCH = 32
+_MOST_UNPADDED_TAPS = 9
+_MOST_PLANES, _ELEMENTS_IN_PLANES = 4, 2**22
 
 
 def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
@@ -29,7 +37,7 @@ def correlate(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
     if 0 in (*x.shape, *shape):
         return jnp.zeros_like(x, shape=shape)
     if x.shape[-1] == filter.shape[-2]:
-        return _ungrouped(x, filter, window)
+        return _dense(x, filter, window)
     if x.dtype not in dtypes.FLOAT.dtypes:
         return _grouped_products(x, filter, window)
     is_depthwise = filter.shape[-2] == 1 and math.prod(window.size[1:]) <= MOST_SLICES
@@ -63,6 +71,74 @@ def _native(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
         dimension_numbers=(f"N{axes}C", f"{axes}IO", f"N{axes}C"),
         feature_group_count=x.shape[-1] // filter.shape[-2],
     )
+
+
+def _dense(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
+    """For the filter's gradient, XLA's CPU backend transposes both the input and the gradient."""
+
+    def plain() -> jax.Array:
+        return _ungrouped(x, filter, window)
+
+    outputs = symbolic.known(x.shape[0] * math.prod(window.output) * filter.shape[-1])
+    is_large = outputs >= _LEAST_FOR_GRADIENTS and x.ndim == 4 and x.dtype == dtypes.FLOAT32
+    if window.tap_count == 1:
+        # Or all that leads to the gradient would run inside its transposition, across the rows.
+        return on_cpu_if(is_large, cpu=lambda: walled_off(plain()), plain=plain)
+    has_planes = x.shape[-1] <= _MOST_PLANES and window.is_small()
+    has_batch = (
+        symbolic.known(x.shape[0]) >= _LEAST_BATCH and max(window.strides + window.dilations) == 1
+    )
+    gradient = _planes_gradient if has_planes else _batch_gradient
+    return on_cpu_if(
+        is_large and (has_planes or has_batch),
+        cpu=lambda: _with_filter_gradient(x, filter, window, gradient),
+        plain=plain,
+    )
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _with_filter_gradient(x: jax.Array, filter: jax.Array, window: Window, _: Any) -> jax.Array:
+    return _native(x, filter, window)
+
+
+@functools.partial(_with_filter_gradient.defjvp, symbolic_zeros=True)
+def _with_filter_gradient_jvp(window: Window, gradient: Any, primals: Any, tangents: Any) -> Any:
+    x, filter = primals
+    result = _with_filter_gradient(x, filter, window, gradient)
+    by_filter = _transposed(lambda grad: gradient(x, grad, window), result)
+    return result, _total(tangents, lambda tangent: _native(tangent, filter, window), by_filter)
+
+
+def _batch_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array:
+    """The filter's gradient, as a convolution that sums over the batch.
+
+    Transposed in one step, as XLA does it, each element of `x` would come from another page.
+    """
+    images = walled_off(jnp.moveaxis(walled_off(jnp.moveaxis(x, 0, -2)), -1, 0))
+    sums = _native(images, jnp.moveaxis(grad, 0, -2), window._replace(size=window.output))
+    return jnp.moveaxis(sums, 0, -2)
+
+
+def _planes_gradient(x: jax.Array, grad: jax.Array, window: Window) -> jax.Array:
+    """The filter's gradient for an input of few channels, which is the cheaper to transpose."""
+
+    def taps(planes: jax.Array, axis: int) -> jax.Array:
+        stride, dilation = window.strides[axis], window.dilations[axis]
+        length = (window.output[axis] - 1) * stride + 1
+        starts = range(0, window.span[axis], dilation)
+        parts = [lax.slice_in_dim(planes, i, i + length, stride, axis - 2) for i in starts]
+        return jnp.stack(parts)
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def of_image(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
+        planes = jnp.pad(jnp.moveaxis(pair[0], -1, 0), ((0, 0), *window.pads))
+        columns = lax.optimization_barrier(taps(lax.optimization_barrier(planes), 1))
+        return taps(columns, 0).reshape(-1, places) @ pair[1].reshape(places, -1)
+
+    places = math.prod(window.output)
+    images = max(_ELEMENTS_IN_PLANES // (places * window.tap_count * x.shape[-1]), 1)
+    sums = lax.map(of_image, (x, grad), batch_size=min(images, len(x))).sum(0)
+    return sums.reshape(*window.size, x.shape[-1], -1)
 
 
 def _ungrouped(x: jax.Array, filter: jax.Array, window: Window) -> jax.Array:
@@ -100,6 +176,11 @@ def _shifted_products(x: jax.Array, weights: jax.Array, window: Window) -> jax.A
     def step(total: jax.Array, number: Any, tap: jax.Array) -> jax.Array:
         return total + tap * lax.broadcast_to_rank(weights[number], x.ndim)
 
+    if min(window.strides) > 1 and window.tap_count <= _MOST_UNPADDED_TAPS:
+        total: Any = 0
+        for number in range(window.tap_count):
+            total = step(total, number, window.unpadded_tap(x, 0, number))
+        return total
     return window.fold(step, 0, (x, 0))
 
 
@@ -139,16 +220,18 @@ def _weighted_sum(x: jax.Array, weights: jax.Array, window: Window) -> jax.Array
 
 @functools.partial(_weighted_sum.defjvp, symbolic_zeros=True)
 def _weighted_sum_jvp(window: Window, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """The transposes of the tuned gradients, which reverse mode then turns back into those."""
     x, weights = primals
     result = _weighted_sum(x, weights, window)
-    gradients = (
-        lambda grad: _input_gradient(grad, weights, window),
-        lambda grad: _weights_gradient(x, grad, window),
-    )
-    terms = [
-        jax.linear_transpose(gradient, result)(tangent)[0]
-        for gradient, tangent in zip(gradients, tangents, strict=True)
-        if not isinstance(tangent, SymbolicZero)
-    ]
-    return result, functools.reduce(jnp.add, terms)
+    by_input = _transposed(lambda grad: _input_gradient(grad, weights, window), result)
+    by_weights = _transposed(lambda grad: _weights_gradient(x, grad, window), result)
+    return result, _total(tangents, by_input, by_weights)
+
+
+def _transposed(gradient: Linear, result: jax.Array) -> Linear:
+    """Reverse mode turns this back into the tuned `gradient`."""
+    return lambda tangent: jax.linear_transpose(gradient, result)(tangent)[0]
+
+
+def _total(tangents: Any, *maps: Linear) -> jax.Array:
+    pairs = zip(maps, tangents, strict=True)
+    return functools.reduce(jnp.add, [f(t) for f, t in pairs if not isinstance(t, SymbolicZero)])

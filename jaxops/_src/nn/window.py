@@ -162,6 +162,19 @@ class Window(NamedTuple):
             starts = [0] * padded.ndim
         return lax.slice(padded, starts, np.add(starts, lengths).tolist(), (1, *self.strides, 1))
 
+    def unpadded_tap(self, x: jax.Array, fill: Any, number: int) -> jax.Array:
+        """`tap`, straight from `x`. With strides, that beats a padded copy of all of `x`."""
+        starts, stops, widths = [], [], []
+        offsets = np.multiply(np.unravel_index(number, self.size), self.dilations)
+        for firsts, offset, extent in zip(self.starts(), offsets, self.extent, strict=True):
+            places = firsts + offset
+            inside, before = places[(places >= 0) & (places < extent)], int((places < 0).sum())
+            starts.append(int(inside[0]) if inside.size else 0)
+            stops.append(int(inside[-1]) + 1 if inside.size else 0)
+            widths.append((before, len(places) - before - inside.size, 0))
+        part = lax.slice(x, [0, *starts, 0], [len(x), *stops, x.shape[-1]], (1, *self.strides, 1))
+        return _pad(part, fill, widths)
+
     def mirrored(self, grad: jax.Array) -> tuple[jax.Array, Window]:
         """`grad` with gaps for the strides, and a window on that whose output has `extent`.
 

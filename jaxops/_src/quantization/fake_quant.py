@@ -17,6 +17,7 @@ from jaxops._src.base.chunks import Chunk, fold_chunks, on_cpu_if
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.shares import explicit_axes, spread_like
+from jaxops._src.base.tracing import is_traced
 from jaxops._src.base.varying import varying_like, varying_together
 
 _Variant = Literal["args", "vars", "per_channel"]
@@ -179,7 +180,9 @@ def _grid_operands(
             "min and max must have one entry for each position along the last axis of inputs, "
             f"got shapes {low.shape} and {high.shape} for inputs of shape {x.shape}"
         )
-    if variant == "args":
+    if not (rank or is_traced(low, high)) and np.asarray(low).item() < np.asarray(high).item():
+        pass  # The usual eager call is spared NumPy's slower comparison.
+    elif variant == "args":
         require(lambda low, high: low < high, "min must be below max, got {} and {}", low, high)
     else:
         require(lambda low, high: low <= high, "min must not exceed max, got {} and {}", low, high)
@@ -201,26 +204,9 @@ class _Grid(NamedTuple):
     def of(
         cls, low: jax.Array, high: jax.Array, num_bits: Any, narrow_range: bool, rank: int
     ) -> _Grid:
-        low, high = (
-            ieee.flushed(lax.stop_gradient(end).astype(jnp.float32)) for end in (low, high)
+        fields = _grid_fields(
+            *map(lax.stop_gradient, (low, high)), num_bits, narrow_range=narrow_range
         )
-        first, last = jnp.float32(narrow_range), jnp.float32((1 << num_bits) - 1)
-        valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)
-        width = jnp.where(valid, jnp.where(low == high, 1, high - low), jnp.nan)
-        step, inverse_step = ieee.divide(width, last - first), ieee.divide(last - first, width)
-        zero = ieee.round_half_away(jnp.clip(first - ieee.divide(low, step), first, last))
-        start, stop = (
-            jnp.where(low == high, 0, ieee.multiply(n - zero, step)) for n in (first, last)
-        )
-        steps_to_zero = jnp.floor(ieee.multiply(-start, inverse_step) + 0.5)
-        # TensorFlow reads [0, 0] as a range that is not set yet, and lets the gradient through.
-        unset = (low == 0) & (high == 0)
-        passes = (
-            jnp.where(unset, side * np.inf, jnp.where(end == 0, side * _LARGEST_SUBNORMAL, end))
-            for side, end in ((np.float32(-1), start), (np.float32(1), stop))
-        )
-        # Without the barrier, XLA works all this out again for each element.
-        fields = lax.optimization_barrier((start, stop, step, inverse_step, steps_to_zero, *passes))
         return cls(*(lax.broadcast_to_rank(field, rank) for field in fields))
 
     def below(self, x: jax.Array) -> jax.Array:
@@ -231,6 +217,29 @@ class _Grid(NamedTuple):
 
     def inside(self, x: jax.Array) -> jax.Array:
         return (x >= self.passes_from) & (x <= self.passes_to)
+
+
+@kernel
+def _grid_fields(low: jax.Array, high: jax.Array, num_bits: Any, *, narrow_range: bool) -> Any:
+    """Behind the first barrier all grids have the same kernels, which XLA compiles once."""
+    low, high = lax.optimization_barrier((low, high))
+    low, high = (ieee.flushed(end.astype(jnp.float32)) for end in (low, high))
+    first, last = jnp.float32(narrow_range), jnp.float32((1 << num_bits) - 1)
+    valid = (low <= high) & (num_bits >= 2) & (num_bits <= 16)
+    width = jnp.where(valid, jnp.where(low == high, 1, high - low), jnp.nan)
+    step, inverse_step = ieee.divide(width, last - first), ieee.divide(last - first, width)
+    zero = ieee.round_half_away(jnp.clip(first - ieee.divide(low, step), first, last))
+    start, stop = (jnp.where(low == high, 0, ieee.multiply(n - zero, step)) for n in (first, last))
+    steps_to_zero = jnp.floor(ieee.multiply(-start, inverse_step) + 0.5)
+    # TensorFlow reads [0, 0] as a range that is not set yet, and lets the gradient through.
+    unset = (low == 0) & (high == 0)
+    passes = (
+        jnp.where(unset, side * np.inf, jnp.where(end == 0, side * _LARGEST_SUBNORMAL, end))
+        for side, end in ((np.float32(-1), start), (np.float32(1), stop))
+    )
+    fields = jnp.stack([start, stop, step, inverse_step, steps_to_zero, *passes])
+    # Without this one, XLA works all this out again for each element.
+    return jnp.unstack(lax.optimization_barrier(fields))
 
 
 @kernel

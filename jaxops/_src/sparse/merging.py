@@ -57,6 +57,14 @@ def places_in(haystack: jax.Array, needles: jax.Array) -> jax.Array:
 
 
 @kernel
+def places_in_union(union: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+    """`places_in` for `a` and then `b`. If `union` is just their merger, one merge finds all."""
+    needles, ranks = jnp.concatenate([a, b]), _merged_ranks(a, b, joins_equal=True)
+    is_merger = (ranks < len(union)).all() & (_order(_key(union, ranks), needles.T) == 0).all()
+    return lax.cond(is_merger, lambda: ranks, lambda: places_in(union, needles))
+
+
+@kernel
 def _merged_layout(a: jax.Array, b: jax.Array, *, shape: Shape) -> Layout:
     ranks = _merged_ranks(a, b, joins_equal=True)
     positions = jnp.where(jnp.concatenate([a[:, 0], b[:, 0]]) < shape[0], ranks, -1)

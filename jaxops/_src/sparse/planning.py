@@ -165,7 +165,9 @@ def _product(m: PlannedMatrix, x: jax.Array) -> jax.Array:
     if x.shape[1] == 1:
 
         def scalar(_: jax.Array, column: jax.Array, weight: jax.Array) -> jax.Array:
-            return jnp.where(column < 0, 0, read_clamped(dense[:, 0], column) * weight)
+            # An unsigned index is clamped at one end only.
+            place = column.view(f"u{column.dtype.itemsize}")
+            return jnp.where(column < 0, 0, read_clamped(dense[:, 0], place) * weight)
 
         sums = schedule.reduced(SUM, scalar, dense[:, 0], schedule.columns, weights)
         return sums.astype(x.dtype)[:, None]

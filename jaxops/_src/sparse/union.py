@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, programs, sizes
+from jaxops._src.base import convert, dtypes, programs, sizes, symbolic
 from jaxops._src.base.checks import require
+from jaxops._src.base.chunks import on_cpu_if
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op, outputs
 from jaxops._src.base.indexing import read
@@ -18,10 +19,11 @@ from jaxops._src.base.tracing import array_module, is_traced, on_host
 from jaxops._src.sparse import entries, triples
 from jaxops._src.sparse.faults import any_lost, is_stored
 from jaxops._src.sparse.layout import Layout, sorted_layout
-from jaxops._src.sparse.merging import merged_layout, places_in
+from jaxops._src.sparse.merging import merged_layout, places_in, places_in_union
 from jaxops._src.sparse.tensor import SparseTensor, fitted, laid_out, operand, sized
 
 _OPERANDS: dict[str, Any] = {"a": triples.canonical("a"), "b": triples.canonical("b")}
+_LEAST_FOR_ONE_MERGE = 2**16
 
 
 @outputs
@@ -148,4 +150,9 @@ def _is_small(sums: Any, thresh: Any) -> Any:
 
 @kernel
 def _add_gradients(g: jax.Array, a: jax.Array, b: jax.Array, sums: jax.Array) -> AddGradients:
-    return AddGradients(read(g, places_in(sums, a), 0), read(g, places_in(sums, b), 0))
+    places = on_cpu_if(
+        symbolic.known(sums.shape[0]) >= _LEAST_FOR_ONE_MERGE,
+        cpu=lambda: places_in_union(sums, a, b),
+        plain=lambda: jnp.concatenate([places_in(sums, a), places_in(sums, b)]),
+    )
+    return AddGradients(*jnp.split(read(g, places, 0), [a.shape[0]]))

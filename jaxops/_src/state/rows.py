@@ -24,6 +24,7 @@ Change = Callable[..., Rows]
 """From rows of each table, as many operands and any settings, the new rows, element by element."""
 
 _ELEMENTS_PER_STEP = 1024
+_WIDEST_ONE_BY_ONE = 32
 
 
 def changed_in_turn(
@@ -52,7 +53,9 @@ def _changed(change: Change, count: int, turns: jax.Array, *arrays: jax.Array) -
     """
     rows, (operands, *settings) = arrays[:count], arrays[count:]
     given = (lambda rows, operands: change(rows, operands, *settings)), rows, operands, turns
-    return lax.platform_dependent(cpu=lambda: _in_waves(*given), default=lambda: _in_step(*given))
+    is_narrow = symbolic.known(math.prod(operands.shape[1:])) <= _WIDEST_ONE_BY_ONE
+    on_cpu = _one_by_one if is_narrow else _in_waves
+    return lax.platform_dependent(cpu=lambda: on_cpu(*given), default=lambda: _in_step(*given))
 
 
 @functools.partial(_changed.defjvp, symbolic_zeros=True)
@@ -130,3 +133,19 @@ def _in_waves(change: Change, rows: Rows, operands: jax.Array, turns: jax.Array)
 
     start = change(rows, operands), (turns == 0).sum(dtype=int)
     return lax.while_loop(lambda state: state[1] < count, step, start)[0]
+
+
+def _one_by_one(change: Change, rows: Rows, operands: jax.Array, turns: jax.Array) -> Rows:
+    """XLA makes one kernel of a loop on narrow rows, whose time does not depend on the repeats."""
+
+    def step(last: Rows, entry: Any) -> tuple[Rows, Rows]:
+        stored, operand, turn = entry
+        before = tuple(
+            jnp.where(turn == 0, old, new) for old, new in zip(stored, last, strict=True)
+        )
+        after = change(before, operand)
+        return after, after
+
+    entries = jax.tree.map(lambda x: x[:, None], (rows, operands))
+    results = lax.scan(step, tuple(part[:1] for part in rows), (*entries, turns))[1]
+    return tuple(part[:, 0] for part in results)

@@ -18,6 +18,7 @@ from jaxops._src.base.checks import require
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import kernel, op
 from jaxops._src.base.indexing import add_at, in_range, read, set_at
+from jaxops._src.base.running import running
 from jaxops._src.sparse.sharding import RowSharding
 
 
@@ -162,10 +163,16 @@ def _require_no_norm(update: Callable[[jax.Array], Any], rows: jax.Array) -> Non
 
 
 def _summed(ids: jax.Array, gradient: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
-    """Each id with its whole gradient where it first comes, and -1 with zeros elsewhere."""
+    """Each id once, with its whole gradient, and then -1 with zeros.
+
+    With the -1 in between, a CPU would mispredict its branches and wait for each row in turn.
+    """
     firsts = jnp.where(in_range(ids, size), first_equal(ids[:, None]), -1)
-    sums = add_at(jnp.zeros_like(gradient), firsts, gradient)
-    return jnp.where(firsts == jnp.arange(ids.size), ids, -1), sums
+    ranks = running((firsts == jnp.arange(ids.size)).astype(int), exclusive=True)
+    places = read(ranks, firsts, -1)
+    return set_at(jnp.full_like(ids, -1), places, ids), add_at(
+        jnp.zeros_like(gradient), places, gradient
+    )
 
 
 def _gathered(table: jax.Array, ids: jax.Array, spread: NamedSharding | None) -> jax.Array:
