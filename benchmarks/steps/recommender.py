@@ -82,6 +82,8 @@ def in_pytorch(start: np.ndarray, first_weights: Any, *batch: np.ndarray) -> Sid
     adagrad = torch.optim.Adagrad([table], RATE, initial_accumulator_value=FIRST_SUM, eps=0)
     optimizers, functions = [adagrad, torch.optim.SGD(weights, RATE)], torch.nn.functional
 
+    torch.sparse.check_sparse_tensor_invariants.disable()
+
     def step() -> None:
         bags = functions.embedding_bag(ids, table, offsets, mode="sum", sparse=True)
         logits = ((bags @ weights[0]).relu() @ weights[1])[:, 0]

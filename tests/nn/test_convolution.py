@@ -68,6 +68,7 @@ def test_tuned_filter_gradients_equal_the_plain_one(shape, filter_shape, options
     results = []
     for least in (2**30, 1):
         monkeypatch.setattr(correlation, "_LEAST_FOR_GRADIENTS", least)
+        monkeypatch.setattr(correlation, "_LEAST_BATCH", 32)
         monkeypatch.setattr(correlation, "_ELEMENTS_IN_PLANES", 600)
         convolution.convolve.clear_cache()
         results.append(jax.jit(partial(derivatives, partial(ops.nn.conv2d, **options)))(*arrays))

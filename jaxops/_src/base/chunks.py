@@ -92,8 +92,8 @@ def on_all_cores(rows: jax.Array) -> jax.Array:
 
 @jax.custom_jvp
 def _through_arithmetic(x: jax.Array) -> jax.Array:
-    # A product with 1 would flush subnormal numbers.
-    return (x.view(jnp.uint32) ^ lax.optimization_barrier(jnp.uint32(0))).view(x.dtype)
+    zero = lax.cond(lax.optimization_barrier(True), lambda: jnp.uint32(0), lambda: jnp.uint32(1))
+    return (x.view(jnp.uint32) ^ zero).view(x.dtype)  # A product with 1 would flush subnormals.
 
 
 _through_arithmetic.defjvp(lambda primals, tangents: (_through_arithmetic(*primals), tangents[0]))

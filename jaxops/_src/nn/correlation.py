@@ -26,7 +26,8 @@ _LEAST_FOR_TUNING = 2**12
 """XLA's own grouped convolution is slow on a CPU, but the quickest to compile."""
 
 _LEAST_FOR_GRADIENTS = 2**18
-_LEAST_BATCH = 32
+_LEAST_BATCH = 32 if jax.__version_info__ >= (0, 11) else math.inf
+"""With JAX 0.10, XLA's own form of the gradient is the faster for any batch."""
 _MOST_UNPADDED_TAPS = 9
 _MOST_PLANES, _ELEMENTS_IN_PLANES = 4, 2**22
 
