@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._src.base import files, host, static
+from jaxops._src.base import files, host, static, text
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
-from jaxops._src.base.text import table
 from jaxops._src.lite import cutting, layer, marking, reading, tuning, writing
 from jaxops._src.lite.batching import bare_if_one
 from jaxops._src.lite.graph import Graph
@@ -223,6 +222,12 @@ class Model:
         return f"<jaxops.lite.Model of {len(self._graph.nodes)} layers, as {self._runtime} runs it>"
 
     def __str__(self) -> str:
+        return text.table(self._rows())
+
+    def _repr_html_(self) -> str:
+        return text.html_table(repr(self), self._rows())
+
+    def _rows(self) -> list[list[str]]:
         graph, shapes, layers = self._graph, self._program.shapes, self._program.layers
         steps: list[tuple[str, tuple[int, ...], int]]
         steps = [(f"input_{place}", (), index) for place, index in enumerate(graph.inputs)]
@@ -243,7 +248,7 @@ class Model:
                     map(str, (name, reads, index, shapes[index], info.type, *grid, weights, label))
                 )
             )
-        return table(rows)
+        return rows
 
     def _named(self, names: str | Sequence[str], role: str) -> list[int]:
         listed = [names] if isinstance(names, str) else list(names)

@@ -16,6 +16,7 @@ from jaxops._src.base import convert, dtypes, ieee, pytrees, static
 from jaxops._src.base.checks import require
 from jaxops._src.base.convert import Tensor, TensorLike
 from jaxops._src.base.declaration import kernel, op
+from jaxops._src.base.text import html_table
 from jaxops._src.base.tracing import array_module, evaluated_if_concrete, is_traced, on_host
 from jaxops._src.quantization import ranges
 
@@ -23,6 +24,8 @@ STORED = dtypes.kind("int4, int8, uint8, int16 or int32", jnp.int4, "i1", "u1", 
 LEVELS = dtypes.kind("an integer or real floating-point type", STORED, dtypes.REAL)
 SMALLEST_SCALE = np.finfo(np.float32).tiny
 _SCALE_FOR_ZERO = np.float32(2**-16)
+
+_SHOWN_CHANNELS = 6
 
 
 @pytrees.pytree
@@ -203,6 +206,22 @@ class QuantizationParams:
         fields = f"scale={text(self.scale)}, zero_point={text(self.zero_point)}, dtype={self.dtype}"
         fields += f", axis={self.axis}" * (self.axis is not None)
         return f"QuantizationParams({fields}{', narrow_range=True' * self.narrow_range})"
+
+    def _repr_html_(self) -> str | None:
+        """The range of real values and the size of a step, for each channel."""
+        leaves = self.scale, self.zero_point
+        if is_traced(*leaves) or not all(
+            isinstance(x, np.ndarray | np.generic | jax.Array) for x in leaves
+        ):
+            return None
+        scales, zeros = abs(np.ravel(self.scale)), np.ravel(self.zero_point).round()
+        columns = scales, zeros, *(scales * (limit - zeros) for limit in self.limits)
+        rows = [[f"{x:.6g}" for x in row] for row in np.stack(columns, 1)[:_SHOWN_CHANNELS]]
+        axis = f", for each place on axis {self.axis}" * (self.axis is not None)
+        heading = ["scale", "zero point", "lowest", "highest"]
+        return html_table(
+            f"QuantizationParams of {self.dtype}{axis}", [heading, *rows], count=len(scales)
+        )
 
 
 def checked(params: Any, name: str) -> QuantizationParams:

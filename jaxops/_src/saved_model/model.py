@@ -12,9 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxops._src.base import convert, dtypes, files, host, strings, symbolic, wide
+from jaxops._src.base import convert, dtypes, files, host, strings, symbolic, text, wide
 from jaxops._src.base.declaration import op
-from jaxops._src.base.text import table
 from jaxops._src.base.tracing import as_jax, is_traced
 from jaxops._src.saved_model import values
 from jaxops._src.saved_model.folder import GRAPHS, Folder
@@ -201,6 +200,12 @@ class Model:
         return f"<jaxops.saved_model.Model from {list(self.inputs)} to {list(self.outputs)}>"
 
     def __str__(self) -> str:
+        return f"{text.table(self._rows())}\n{self._size()}"
+
+    def _repr_html_(self) -> str:
+        return text.html_table(f"jaxops.saved_model.Model: {self._size()}", self._rows())
+
+    def _rows(self) -> list[list[str]]:
         program = self._program
         rows = [["role", "name", "type"]]
         rows += [["input", name, str(each)] for name, each in self.inputs.items()]
@@ -216,8 +221,11 @@ class Model:
             x = program.store[name]
             kind = x if isinstance(x, HashTable) else TensorDescription(x.shape, x.dtype)
             rows.append([role, label, str(kind)])
+        return rows
+
+    def _size(self) -> str:
         count = sum(math.prod(x.shape) for x in self.params.values())
-        return f"{table(rows)}\n{count:,} trainable numbers, {len(program.graph.nodes):,} nodes"
+        return f"{count:,} trainable numbers, {len(self._program.graph.nodes):,} nodes"
 
     def _arguments(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         names = list(self.inputs)

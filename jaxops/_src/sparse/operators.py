@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jaxops._src.sparse import matmul, methods, selection, union, with_dense, with_sparse
+from jaxops._src.sparse import display, matmul, methods, selection, union, with_dense, with_sparse
 from jaxops._src.sparse.sharding import ShardedSparseTensor
 from jaxops._src.sparse.tensor import SparseTensor
 
@@ -47,6 +47,7 @@ _OPERATORS: dict[type, dict[str, Any]] = {
         "__abs__": methods.absolute,
         "__pow__": methods.power,
         "__getitem__": selection.get_item,
+        "_repr_html_": display.as_html,
         "conj": methods.conj,
         "diagonal": methods.diagonal,
         "map_values": methods.map_values,
