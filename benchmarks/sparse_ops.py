@@ -199,7 +199,7 @@ def serialization(many: bool) -> Iterator[Side]:
 
 WINDOW = (SIZE // 4, SIZE // 4), (SIZE // 2, SIZE // 2)
 WORKLOADS: dict[str, Callable[[], Iterator[Side]]] = {
-    "add, gradient": add_gradient,
+    "sparse add, gradient": add_gradient,
     "maximum": lambda: beside_tensorflow(
         sparse.sparse_sparse_maximum, lambda a, b: tf.sparse.maximum(a, b), matrix(), matrix(1)
     ),

@@ -89,7 +89,9 @@ def adam_by_rows() -> Iterator[Side]:
 WORKLOADS = {
     "Adagrad, 4096 of 100,000 rows of 16": functools.partial(adagrad, 10**5),
     "Adagrad, 4096 of 10 million rows": functools.partial(adagrad, 10**7),
-    "the same, with power-law repeats": functools.partial(adagrad, 10**7, skewed=True),
+    "Adagrad, 4096 power-law ids of 10 million rows": functools.partial(
+        adagrad, 10**7, skewed=True
+    ),
     "Adagrad on 10 million rows, in turns with the small table": both_sizes,
     "`by_rows(adam)`, 4096 of 2 million rows of 16": adam_by_rows,
 }

@@ -9,7 +9,7 @@ from jaxops._src.base.scopes import scope_functions
 from jaxops._src.base.sizes import Padded as Padded
 from jaxops._src.base.wide import Wide as Wide, wide as wide
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 with_name, with_sub_scope = scope_functions(__name__)
 

@@ -14,7 +14,7 @@ SOURCE = ROOT / "jaxops" / "_src"
 
 
 def documented_layers():
-    page = (ROOT / "docs" / "adding-an-op.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
     lines = page.split("```")[1].strip().splitlines()
     return {name: depth for depth, line in enumerate(lines) for name in re.findall(r"(\w+)/", line)}
 
