@@ -49,7 +49,20 @@ def fake_quant_with_min_max_args(
 ) -> jax.Array:
     """Rounds `inputs` to the `2**num_bits` levels of a fixed range.
 
-    It is `fake_quant_with_min_max_vars`, except that `min` must be strictly below `max`.
+    It is `fake_quant_with_min_max_vars`, except that `min` must be strictly below `max`. The range
+    is shifted until 0 is one of the levels, and values are clamped to it. The gradient passes
+    unchanged to the inputs inside the shifted range, and is 0 for the others.
+
+    Args:
+        inputs: Floats of any shape.
+        min: The scalar lower end of the range.
+        max: The scalar upper end.
+        num_bits: The width of the integers, from 2 to 16.
+        narrow_range: Whether to leave out the lowest level, so that a symmetric range stays
+            symmetric.
+
+    Returns:
+        The rounded values, with the shape and dtype of `inputs`.
 
     >>> ops.quantization.fake_quant_with_min_max_args([0.4, 1.6, 9.0], 0, 3, num_bits=2)
     Array([0., 2., 3.], dtype=float32)
@@ -72,14 +85,19 @@ def fake_quant_with_min_max_vars(
     Values are clamped to it, and ties round up. The arithmetic is `float32` for every input type.
 
     The gradient passes to the inputs that lie inside the shifted range. That of the inputs below it
-    goes to `min`, and that of those above it to `max`.
+    goes to `min`, and that of those above it to `max`. The range [0, 0] counts as not yet set, and
+    passes the gradient to all inputs.
 
     Args:
         inputs: Floats of any shape.
         min: The scalar lower end of the range.
         max: The scalar upper end. A range of no width gives zeros; a traced `min > max` gives NaN.
-        num_bits: From 2 to 16.
-        narrow_range: Leaves out the lowest level, so that a symmetric range stays symmetric.
+        num_bits: The width of the integers, from 2 to 16.
+        narrow_range: Whether to leave out the lowest level, so that a symmetric range stays
+            symmetric.
+
+    Returns:
+        The rounded values, with the shape and dtype of `inputs`.
 
     >>> ops.quantization.fake_quant_with_min_max_vars([-99, 0, 99], -2, 2)
     Array([-1.992157 ,  0.       ,  2.0078433], dtype=float32)
@@ -96,9 +114,21 @@ def fake_quant_with_min_max_vars_per_channel(
     num_bits: int | Tensor = 8,
     narrow_range: bool = False,
 ) -> jax.Array:
-    """`fake_quant_with_min_max_vars` with one range for each position along the last axis.
+    """Rounds `inputs` as `fake_quant_with_min_max_vars` does, with one range for each channel.
 
-    `inputs` has shape `(..., channels)`, and `min` and `max` have shape `(channels,)`.
+    The channels lie along the last axis. The gradient passes to the inputs inside their channel's
+    shifted range. That of the inputs below or above it goes to the channel's `min` or `max`.
+
+    Args:
+        inputs: Floats of shape `(..., channels)`.
+        min: The lower end of each range, of shape `(channels,)`.
+        max: The upper end of each range, of the same shape.
+        num_bits: The width of the integers, from 2 to 16.
+        narrow_range: Whether to leave out the lowest level, so that a symmetric range stays
+            symmetric.
+
+    Returns:
+        The rounded values, with the shape and dtype of `inputs`.
 
     >>> ops.quantization.fake_quant_with_min_max_vars_per_channel(
     ...     [[1.2, 1.2]], [0, 0], [3, 6], num_bits=2)
@@ -117,7 +147,25 @@ def fake_quant_with_min_max_args_gradient(
     num_bits: int | Tensor = 8,
     narrow_range: bool = False,
 ) -> jax.Array:
-    """The backward rule of `fake_quant_with_min_max_args`: `gradients`, zero outside the range."""
+    """Computes the gradient of `fake_quant_with_min_max_args` by its inputs.
+
+    `jax.grad` applies this rule by itself, so you need it only for a backward pass of your own. The
+    result is linear in `gradients`, and differentiable in them.
+
+    Args:
+        gradients: The gradient by the forward op's result, with the shape and dtype of `inputs`.
+        inputs: The floats that the forward op was given.
+        min: The scalar lower end of the range.
+        max: The scalar upper end, which must be above `min`.
+        num_bits: The forward op's number of bits, from 2 to 16.
+        narrow_range: Whether the forward op left out the lowest level.
+
+    Returns:
+        `gradients` where `inputs` lies in the shifted range, ends included, and 0 elsewhere.
+
+    >>> ops.quantization.fake_quant_with_min_max_args_gradient([5.0, 5.0, 5.0], [-7.0, 1.0, 7.0])
+    Array([0., 5., 0.], dtype=float32)
+    """
     operands = _gradient_operands("args", gradients, inputs, min, max, num_bits)
     return _input_gradient(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
 
@@ -132,7 +180,29 @@ def fake_quant_with_min_max_vars_gradient(
     num_bits: int | Tensor = 8,
     narrow_range: bool = False,
 ) -> FakeQuantGradients:
-    """The backward rule of `fake_quant_with_min_max_vars`."""
+    """Computes the gradients of `fake_quant_with_min_max_vars` by its inputs and its range.
+
+    `jax.grad` applies this rule by itself, so you need it only for a backward pass of your own. The
+    results are linear in `gradients`, and differentiable in them.
+
+    Args:
+        gradients: The gradient by the forward op's result, with the shape and dtype of `inputs`.
+        inputs: The floats that the forward op was given.
+        min: The scalar lower end of the range.
+        max: The scalar upper end.
+        num_bits: The forward op's number of bits, from 2 to 16.
+        narrow_range: Whether the forward op left out the lowest level.
+
+    Returns:
+        A `FakeQuantGradients`. Its `backprops_wrt_input` is `gradients` inside the shifted range,
+        and 0 outside. The scalars `backprop_wrt_min` and `backprop_wrt_max` are the sums of
+        `gradients` where the inputs lie below that range and above it.
+
+    >>> g, x = [1.0, 2.0, 4.0, 8.0], [-1.0, 1.0, 5.0, 6.0]
+    >>> parts = ops.quantization.fake_quant_with_min_max_vars_gradient(g, x, 0, 3)
+    >>> [part.tolist() for part in parts]
+    [[0.0, 2.0, 0.0, 0.0], 1.0, 12.0]
+    """
     operands = _gradient_operands("vars", gradients, inputs, min, max, num_bits)
     return _gradients(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
 
@@ -147,7 +217,30 @@ def fake_quant_with_min_max_vars_per_channel_gradient(
     num_bits: int | Tensor = 8,
     narrow_range: bool = False,
 ) -> FakeQuantGradients:
-    """The backward rule of `fake_quant_with_min_max_vars_per_channel`."""
+    """Computes the gradients of `fake_quant_with_min_max_vars_per_channel`.
+
+    `jax.grad` applies this rule by itself, so you need it only for a backward pass of your own. The
+    results are linear in `gradients`, and differentiable in them.
+
+    Args:
+        gradients: The gradient by the forward op's result, with the shape and dtype of `inputs`.
+        inputs: The floats that the forward op was given, of shape `(..., channels)`.
+        min: The lower end of each range, of shape `(channels,)`.
+        max: The upper end of each range, of the same shape.
+        num_bits: The forward op's number of bits, from 2 to 16.
+        narrow_range: Whether the forward op left out the lowest level.
+
+    Returns:
+        A `FakeQuantGradients`. Its `backprops_wrt_input` is `gradients` inside each channel's
+        shifted range, and 0 outside. `backprop_wrt_min` and `backprop_wrt_max`, of shape
+        `(channels,)`, are the sums of `gradients` where the inputs lie below that range and above
+        it.
+
+    >>> parts = ops.quantization.fake_quant_with_min_max_vars_per_channel_gradient(
+    ...     [[1.0, 2.0]], [[4.0, 4.0]], [0, 0], [3, 6])
+    >>> [part.tolist() for part in parts]
+    [[[0.0, 2.0]], [0.0, 0.0], [1.0, 0.0]]
+    """
     operands = _gradient_operands("per_channel", gradients, inputs, min, max, num_bits)
     return _gradients(*operands, narrow_range=static.flag(narrow_range, "narrow_range"))
 

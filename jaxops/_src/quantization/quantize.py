@@ -52,6 +52,8 @@ def quantize(
     The range is first widened to hold 0. Pass the range that comes back, not the one given, to
     `dequantize`.
 
+    The integers have no gradient. To train through rounding, use `fake_quant_with_min_max_vars`.
+
     Args:
         input: Floats of any shape. The arithmetic is `float32`.
         min_range: The lower end: a scalar, or a vector along `axis`.
@@ -63,6 +65,11 @@ def quantize(
         round_mode: `HALF_AWAY_FROM_ZERO`, or with `SCALED` also `HALF_TO_EVEN`.
         narrow_range: Leaves out the lowest level. As in TensorFlow, only `SCALED` has this option.
         ensure_minimum_range: The least width of the range, as a share of `max(1, |min|, |max|)`.
+
+    Returns:
+        A `Quantized`, whose `output` has the shape of `input` and the type `dtype`. Its
+        `output_min` and `output_max` are the `float32` ends of the range that was used, as scalars
+        or as vectors along `axis`.
 
     >>> ops.quantization.quantize([-1.0, 0.0, 0.5], -1, 1, jnp.int8, mode="SCALED").output
     Array([-127,    0,   64], dtype=int8)
@@ -100,8 +107,20 @@ def dequantize(
 ) -> jax.Array:
     """Maps the integers of `quantize` back to real values, given its range and options.
 
-    The arithmetic is `float32`, and the result has the floating-point type `dtype`. It is
-    differentiable in the range.
+    The arithmetic is `float32`. The result is differentiable in the two ends of the range.
+
+    Args:
+        input: An array of any shape, of `int8`, `uint8`, `int16`, `uint16` or `int32`. Its dtype
+            decides how many levels the range has.
+        min_range: The `output_min` that `quantize` returned: a scalar, or a vector along `axis`.
+        max_range: The `output_max` that it returned.
+        axis: The axis that has a range for each position, or `None` for one range.
+        mode: The mode that `quantize` was given: `MIN_COMBINED`, `MIN_FIRST` or `SCALED`.
+        narrow_range: Whether the lowest level was left out. Only `SCALED` has this option.
+        dtype: The floating-point type of the result.
+
+    Returns:
+        The real values, with the shape of `input` and the type `dtype`.
 
     >>> ops.quantization.dequantize(np.uint8([0, 51, 255]), 0, 5)
     Array([0., 1., 5.], dtype=float32)

@@ -43,10 +43,21 @@ def requantize(
     requested_output_max: TensorLike,
     dtype: DTypeLike,
 ) -> Quantized:
-    """Moves `int32` values from their range to 8 bits in the requested one, clamping to it.
+    """Converts quantized `int32` values to 8 bits in a range that you choose.
 
-    The requested range must start at or below 0. `dtype` is `uint8`, or `int8` for the same levels
-    less 128.
+    Values outside the requested range are clamped to it. The integers have no gradient.
+
+    Args:
+        input: `int32` values of any shape, such as the result of a quantized product.
+        input_min: The real value that the lowest `int32` stands for, as a scalar.
+        input_max: The real value that the highest `int32` stands for.
+        requested_output_min: The scalar lower end of the new range. It must not exceed 0.
+        requested_output_max: The scalar upper end of the new range.
+        dtype: `uint8`, or `int8` for the same levels less 128.
+
+    Returns:
+        A `Quantized`, whose `output` has the shape of `input` and the type `dtype`. Its
+        `output_min` and `output_max` are the requested ends, in `float32`.
 
     >>> sums = np.int32([-(2**23), 0, 2**22])
     >>> ops.quantization.requantize(sums, -256, 256, -1, 1, jnp.uint8).output
@@ -65,9 +76,18 @@ def requantize(
 
 @op("RequantizationRange")
 def requantization_range(input: TensorLike, input_min: TensorLike, input_max: TensorLike) -> Range:
-    """The real range that the `int32` values of `input` cover, extended down to 0.
+    """Finds the range of real values that quantized `int32` values actually cover.
 
-    An empty `input` covers [0, 0].
+    The range is extended down to 0, so `requantize` accepts it. An empty `input` covers [0, 0]. The
+    result is differentiable in `input_min` and `input_max`.
+
+    Args:
+        input: `int32` values of any shape, such as the result of a quantized product.
+        input_min: The real value that the lowest `int32` stands for, as a scalar.
+        input_max: The real value that the highest `int32` stands for.
+
+    Returns:
+        A `Range` of two `float32` scalars, `output_min` and `output_max`.
 
     >>> ops.quantization.requantization_range(np.int32([2**23, 2**24]), -256, 256)
     Range(output_min=Array(0., dtype=float32), output_max=Array(2., dtype=float32))
@@ -79,7 +99,26 @@ def requantization_range(input: TensorLike, input_min: TensorLike, input_max: Te
 def quantize_down_and_shrink_range(
     input: TensorLike, input_min: TensorLike, input_max: TensorLike, dtype: DTypeLike
 ) -> Quantized:
-    """`requantize` into the range that `requantization_range` finds."""
+    """Converts quantized `int32` values to 8 bits in the range that they actually cover.
+
+    It is `requantize` into the range that `requantization_range` finds. The integers have no
+    gradient, but that range is differentiable in `input_min` and `input_max`.
+
+    Args:
+        input: `int32` values of any shape, such as the result of a quantized product.
+        input_min: The real value that the lowest `int32` stands for, as a scalar.
+        input_max: The real value that the highest `int32` stands for.
+        dtype: `uint8`, or `int8` for the same levels less 128.
+
+    Returns:
+        A `Quantized`, whose `output` has the shape of `input` and the type `dtype`. Its
+        `output_min` and `output_max` are the `float32` ends of the new range.
+
+    >>> sums = np.int32([0, 2**22, 2**24])  # They stand for 0, 0.5 and 2.
+    >>> q = ops.quantization.quantize_down_and_shrink_range(sums, -256, 256, jnp.uint8)
+    >>> [part.tolist() for part in q]
+    [[0, 64, 255], 0.0, 2.0]
+    """
     operands = _sums_and_range(input, input_min, input_max)
     return _shrink(*operands, dtype=static.dtype(dtype, "dtype", BYTES))
 

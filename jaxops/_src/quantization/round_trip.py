@@ -83,6 +83,9 @@ def quantize_and_dequantize(
         round_mode: Where a tie goes: `HALF_TO_EVEN`, or `HALF_UP` for the greater level.
         narrow_range: Leaves out the lowest signed level.
 
+    Returns:
+        The rounded values, with the shape and dtype of `input`.
+
     >>> ops.quantization.quantize_and_dequantize([-2.5, 0.5, 1.5, 9.0], -4, 3, 3, range_given=True)
     Array([-2.,  0.,  2.,  3.], dtype=float32)
     """
@@ -114,9 +117,21 @@ def quantize_and_dequantize_grad(
     input_max: TensorLike,
     axis: int | None = None,
 ) -> RoundTripGradients:
-    """`gradients` where `input` is from `input_min` to `input_max`, and 0 where it is clamped.
+    """Passes `gradients` where `input` lies in a range, and gives 0 where it would be clamped.
 
-    The ends are scalars, or vectors along `axis`.
+    This is the backward rule of `raw_ops.QuantizeAndDequantizeV4`. The result is linear in
+    `gradients`, and differentiable in them.
+
+    Args:
+        gradients: The gradient by the forward op's result, with the shape and dtype of `input`.
+        input: The floats that the forward op was given.
+        input_min: The lower end of the range: a scalar, or a vector along `axis`.
+        input_max: The upper end. Both ends count as inside.
+        axis: The axis that has a range for each position, or `None` for one range.
+
+    Returns:
+        A `RoundTripGradients`, whose `input_backprop` has the shape and dtype of `input`. Its
+        `input_min_backprop` and `input_max_backprop` are zeros.
 
     >>> ops.quantization.quantize_and_dequantize_grad([5.0, 5.0], [1.0, 2.0], -1, 1).input_backprop
     Array([5., 0.], dtype=float32)
