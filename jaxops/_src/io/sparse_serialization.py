@@ -121,23 +121,64 @@ def serialize_sparse(a: SparseTensor) -> np.ndarray:
 
 @op("SerializeManySparse", kind="host", a=_LOOSE, calls=_serialized_rows)
 def serialize_many_sparse(a: SparseTensor) -> np.ndarray:
-    """`serialize_sparse` of each part of `a` along its first axis, in an array of such rows."""
+    """Serializes each slice of `a` along its first axis, as `serialize_sparse` does.
+
+    It runs on the host, and has no gradient.
+
+    Args:
+        a: A concrete sparse tensor of rank 2 or more.
+
+    Returns:
+        A NumPy array of `bytes`, of shape `(a.shape[0], 3)`. An empty slice has its row too.
+
+    >>> ops.io.serialize_many_sparse(SparseTensor([[1, 0]], [7.0], (2, 4))).shape
+    (2, 3)
+    """
     return _serialized_rows(_triple_of(a))
 
 
 @op("DeserializeSparse", kind="host", calls=_stacked)
 def deserialize_sparse(serialized_sparse: Any, dtype: DTypeLike) -> SparseTensor:
-    """Reads strings of shape `(..., 3)`, and stacks their tensors along those leading axes.
+    """Reads serialized sparse tensors, and stacks them along the leading axes of the strings.
 
-    The tensors have one rank, and values of `dtype`, which is `object` for strings. Each axis is
-    as long as in the largest of them.
+    The tensors must have one rank. Each of their axes becomes as long as in the largest of them. It
+    runs on the host, and has no gradient.
+
+    Args:
+        serialized_sparse: Strings of shape `(..., 3)`, where each three are what
+            `io.serialize_sparse` made of one tensor.
+        dtype: The type of the stored values, which is `object` for strings. Nothing is cast.
+
+    Returns:
+        A `SparseTensor` whose shape is the leading axes `...` followed by the tensors' own.
+
+    >>> short, long = SparseTensor([[0]], [7.0], [1]), SparseTensor([[2]], [8.0], [3])
+    >>> strings = [ops.io.serialize_sparse(short), ops.io.serialize_sparse(long)]
+    >>> ops.sparse.deserialize_sparse(strings, np.float32).to_dense().tolist()
+    [[7.0, 0.0, 0.0], [0.0, 0.0, 8.0]]
     """
     return SparseTensor(*_stacked(serialized_sparse, dtype))
 
 
 @op("DeserializeManySparse", kind="host", calls=_stacked_rows)
 def deserialize_many_sparse(serialized_sparse: Any, dtype: DTypeLike) -> SparseTensor:
-    """`deserialize_sparse` for strings of shape `(tensors, 3)`: undoes `serialize_many_sparse`."""
+    """Reads a list of serialized sparse tensors, and so undoes `serialize_many_sparse`.
+
+    It is `sparse.deserialize_sparse` for one leading axis. It runs on the host, and has no
+    gradient.
+
+    Args:
+        serialized_sparse: Strings of shape `(tensors, 3)`.
+        dtype: The type of the stored values, which is `object` for strings. Nothing is cast.
+
+    Returns:
+        A `SparseTensor` of shape `(tensors, ...)`. Each other axis is as long as in the largest of
+        the tensors.
+
+    >>> strings = ops.io.serialize_many_sparse(SparseTensor([[1, 0]], [7.0], (2, 4)))
+    >>> ops.io.deserialize_many_sparse(strings[::-1], np.float32).indices.tolist()
+    [[0, 0]]
+    """
     return SparseTensor(*_stacked_rows(serialized_sparse, dtype))
 
 

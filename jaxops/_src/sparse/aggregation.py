@@ -35,6 +35,9 @@ def aggregate(a: Matrix, x: TensorLike, *, reduce: str = "sum") -> jax.Array:
         x: Shape `(k, ...)`, and the dtype of `a`.
         reduce: `"sum"`, `"mean"`, `"max"` or `"min"`. The mean divides by the number of entries.
 
+    Returns:
+        A dense array of shape `(m, ...)`, with the dtype of `x`.
+
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [1.0, 1.0, 2.0], (3, 3))
     >>> ops.sparse.aggregate(a, [-5.0, -3.0, -1.0], reduce="max")
     Array([-1., -6.,  0.], dtype=float32)

@@ -19,7 +19,17 @@ from jaxops._src.sparse.tensor import SparseTensor
 def eye(
     num_rows: int, num_columns: int | None = None, dtype: DTypeLike = np.float32
 ) -> SparseTensor:
-    """The matrix with ones on its main diagonal. It is square unless `num_columns` is given.
+    """Makes the sparse matrix with ones on its main diagonal.
+
+    It takes no array, and so has no gradient.
+
+    Args:
+        num_rows: The static number of rows.
+        num_columns: The static number of columns. By default the matrix is square.
+        dtype: The type of the values.
+
+    Returns:
+        A `SparseTensor` of shape `(num_rows, num_columns)`.
 
     >>> ops.sparse.eye(2, 3).to_dense()
     Array([[1., 0., 0.],
@@ -35,12 +45,17 @@ def eye(
 def diags(
     diagonals: TensorLike, offsets: int | Sequence[int] = 0, *, shape: Sequence[int] | None = None
 ) -> SparseTensor:
-    """The matrix with a vector on one diagonal, or with several. It is differentiable in them.
+    """Makes a sparse matrix from one diagonal, or from several.
+
+    It is differentiable in `diagonals`.
 
     Args:
         diagonals: A vector, or a list of them if `offsets` is a list. A scalar fills its diagonal.
         offsets: How far each diagonal lies above the main one.
         shape: By default that of the square matrix which the vectors fit.
+
+    Returns:
+        A `SparseTensor` of the diagonals' dtype. Every place on them is an entry, even if it is 0.
 
     >>> ops.sparse.diags([-1, 2, -1], [-1, 0, 1], shape=(3, 3)).to_dense()
     Array([[ 2, -1,  0],

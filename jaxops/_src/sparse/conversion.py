@@ -40,7 +40,17 @@ def _reorder_keeping_repeats(indices: Any, values: Any, dense_shape: Any) -> Reo
 def sparse_reorder(
     indices: TensorLike, values: TensorLike, dense_shape: Sequence[int] | TensorLike
 ) -> SparseTensor:
-    """Puts entries in row-major order and sums repeats: the `SparseTensor` constructor.
+    """Puts entries in row-major order and sums repeats, as the `SparseTensor` constructor does.
+
+    It is differentiable in `values`.
+
+    Args:
+        indices: Integers of shape `(entries, rank)`, in any order.
+        values: One value for each index.
+        dense_shape: The static shape.
+
+    Returns:
+        A `SparseTensor` of that shape, with the dtype of `values`.
 
     >>> ops.sparse.sparse_reorder([[2], [0]], [5, 6], [3]).values
     Array([6, 5], dtype=int32)
@@ -57,7 +67,10 @@ def sparse_to_dense(
     *,
     validate_indices: bool = True,
 ) -> jax.Array:
-    """A dense array that holds `sparse_values` at `sparse_indices`, and a default elsewhere.
+    """Makes a dense array that holds `sparse_values` at `sparse_indices`, and a default elsewhere.
+
+    It is differentiable in `sparse_values` and in `default_value`. A value that a later one
+    overwrites gets a gradient of 0.
 
     Args:
         sparse_indices: Shape `(entries, rank)`, in any order. For a vector, `(entries,)` or a
@@ -67,6 +80,9 @@ def sparse_to_dense(
         default_value: A scalar. `None` is zero, or the empty string.
         validate_indices: If true, a repeated index is an error, and gives NaN where it is traced.
             If false, the last value wins.
+
+    Returns:
+        An array of shape `output_shape`, with the dtype of `sparse_values`.
 
     >>> ops.sparse.sparse_to_dense([2, 0], [4], [5, 6], -1)
     Array([ 6, -1,  5, -1], dtype=int32)

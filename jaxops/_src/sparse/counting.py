@@ -29,14 +29,21 @@ from jaxops._src.sparse.tensor import SparseTensor, as_ids, operand
 def sparse_bincount(
     a: SparseTensor, size: int, weights: TensorLike | None = None, *, binary_output: bool = False
 ) -> jax.Array:
-    """`math.bincount` of the entries in each row along axis 0, or of all those of a vector.
+    """Counts how often each integer occurs among the entries of each row, as `math.bincount` does.
+
+    The rows lie along axis 0, and a vector counts as one row. Implicit zeros are not counted. The
+    result is differentiable in `weights`.
 
     Args:
-        a: Integers. Those that are negative, or `size` or more, are left out.
-        size: The static number of bins. The result has shape `(rows, size)`, or `(size,)`.
-        weights: One for each of `a.values`, in which the result is differentiable. Without them
-            the counts are `int32`; an empty array gives counts of its dtype.
-        binary_output: Gives 1 in place of each count above 0.
+        a: A sparse tensor of integers. Those that are negative, or `size` or more, are left out.
+        size: The static number of bins.
+        weights: One number for each of `a.values`, to be added in the place of 1. An empty array
+            gives plain counts of its dtype.
+        binary_output: Whether to give 1 in place of each count above 0. It excludes weights.
+
+    Returns:
+        A dense array of shape `(rows, size)`, or `(size,)` for a vector. It has the dtype of
+        `weights`, or `int32` without them.
 
     >>> ops.sparse.sparse_bincount(SparseTensor([[0, 0], [0, 1], [1, 1]], [2, 2, 0], (2, 2)), 3)
     Array([[0, 0, 2],

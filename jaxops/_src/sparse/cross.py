@@ -104,8 +104,8 @@ def sparse_cross(
     """Crosses features row by row, into strings or into TensorFlow's hash buckets.
 
     Row `r` of the result has one entry for each way to pick a feature from row `r` of every input.
-    Sparse inputs come before dense ones, and the last input varies fastest. The result is as wide
-    as its longest row; under a trace or with `size=`, as the product of the inputs' widths.
+    Sparse inputs come before dense ones, and the last input varies fastest. Strings and hashes have
+    no gradient.
 
     Args:
         inputs: Sparse or dense matrices with one number of rows. They hold integers, `ops.wide`
@@ -116,6 +116,11 @@ def sparse_cross(
             the values are an `ops.wide`.
         hash_key: The hash's starting value.
         size: The result's capacity. Several traced sparse inputs need it.
+
+    Returns:
+        A sparse matrix of strings or of hashes, with the inputs' number of rows. It is as wide as
+        its longest row. Under a trace or with `size=`, its width is the product of the inputs'
+        widths.
 
     >>> colours = SparseTensor([[0, 0], [0, 1]], ["red", "blue"], (2, 2))
     >>> ops.sparse.sparse_cross([colours, [[7], [8]]]).values

@@ -32,11 +32,11 @@ def embedding_lookup_sparse(
     max_norm: TensorLike | None = None,
     sharding: RowSharding | None = None,
 ) -> jax.Array:
-    """Combines the rows of a table that the last axis of `ids` names: an embedding bag.
+    """Looks up rows of a table, and combines those of each bag of ids into one.
 
-    The result has the shape `ids.dense_shape[:-1] + params.shape[1:]`. An empty bag gives zeros,
-    and so does one whose divisor is 0. It is differentiable in `params` and `weights`.
-    The gathered rows are never all in memory.
+    A *bag* is the entries along the last axis of `ids`. An empty bag gives zeros, and so does one
+    whose divisor is 0. The gathered rows are never all in memory. The result is differentiable in
+    `params` and `weights`.
 
     Args:
         params: The table, of floats.
@@ -49,6 +49,10 @@ def embedding_lookup_sparse(
         max_norm: Each row with a greater L2 norm is first scaled down to this one.
         sharding: How the table's rows are spread over devices. Each then combines its own, and
             only the bags travel.
+
+    Returns:
+        A dense array of the dtype of `params`. Its shape is that of `ids` less the last axis,
+        followed by that of one row of the table.
 
     >>> ids = SparseTensor([[0, 0], [0, 1]], [1, 2], (2, 2))
     >>> ops.sparse.embedding_lookup_sparse([[1.0], [10.0], [100.0]], ids)

@@ -82,9 +82,20 @@ def _with_row_ids(filled: FilledRows) -> tuple[Any, ...]:
 def sparse_fill_empty_rows(
     a: SparseTensor, default_value: TensorLike, *, size: int | None = None
 ) -> FilledRows:
-    """Puts `default_value` at the first place of each row, along axis 0, that has no entry.
+    """Puts `default_value` at the first place of each row that has no entry.
 
-    A later axis of size 0 grows to 1 to hold it. In `reverse_index_map`, padding has -1.
+    The rows lie along axis 0. A later axis of size 0 grows to 1 to hold the value. The result is
+    differentiable in the values of `a` and in `default_value`.
+
+    Args:
+        a: A sparse tensor of rank 1 or more.
+        default_value: A scalar of the dtype of `a`.
+        size: The result's capacity. Traced, it is by default that of `a` plus the number of rows.
+
+    Returns:
+        A `FilledRows`. Its `output` is the filled tensor, and `empty_row_indicator` has a bool for
+        each row, which is true if the row was empty. `reverse_index_map` says where each of
+        `a.values` lies in `output.values`, with -1 for padding.
 
     >>> filled = ops.sparse.sparse_fill_empty_rows(SparseTensor([[1, 1]], [5], (2, 2)), -1)
     >>> filled.output.to_dense(), filled.empty_row_indicator
@@ -120,7 +131,21 @@ def sparse_fill_empty_rows_grad(
 ) -> FillGradients:
     """Splits a gradient by the values of a `sparse_fill_empty_rows` between its two inputs.
 
-    A position of -1 stands for padding, and gets 0.
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in
+    `grad_values`, and differentiable in them.
+
+    Args:
+        reverse_index_map: The vector of that name from the forward op. A position of -1 stands for
+            padding, and gets 0.
+        grad_values: The gradient by the values of the filled tensor, as a vector.
+
+    Returns:
+        A `FillGradients`. Its `d_values` has the gradient at each position in `reverse_index_map`,
+        and the scalar `d_default_value` is the sum of all the others.
+
+    >>> parts = ops.sparse.sparse_fill_empty_rows_grad([1], [1.0, 10.0, 100.0])
+    >>> parts.d_values.tolist(), parts.d_default_value.tolist()
+    ([10.0], 101.0)
     """
     positions = convert.tensor(reverse_index_map, "reverse_index_map", dtypes.INTEGER, rank=1)
     g = convert.tensor(grad_values, "grad_values", dtypes.NUMBER, rank=1)

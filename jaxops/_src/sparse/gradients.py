@@ -27,8 +27,23 @@ def value_and_grad(
 ) -> Callable[..., tuple[Any, Any]]:
     """`jax.value_and_grad`, for arguments that are pytrees with sparse tensors in them.
 
-    A sparse tensor is differentiated by its values, and its gradient has its pattern. The other
-    arguments are those of JAX's function.
+    A sparse tensor is differentiated by its values, and its gradient is a tensor with the same
+    pattern. The options are those of JAX's function.
+
+    Args:
+        fun: A function that returns a scalar. Its arguments may be pytrees that hold a
+            `SparseTensor`, a `PlannedMatrix` or a `ShardedSparseTensor`.
+        argnums: The position of the argument to differentiate by, or a sequence of positions.
+        has_aux: Whether `fun` returns a pair of the scalar and other data, which is not
+            differentiated.
+        holomorphic: A promise that `fun` is holomorphic, with complex inputs and a complex result.
+        allow_int: Whether to accept integer arguments and values. Their gradient has the dtype
+            `float0`.
+
+    Returns:
+        A function with the arguments of `fun`, which returns `(value, gradient)`, or with `has_aux`
+        `((value, aux), gradient)`. The gradient has the structure of its argument, and a sequence
+        of `argnums` gives a tuple of gradients.
 
     >>> a = SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2))
     >>> value, gradient = ops.sparse.value_and_grad(lambda a: (a @ jnp.array([1.0, 10.0])).sum())(a)
@@ -68,7 +83,25 @@ def grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """`jax.grad`, for arguments with sparse tensors in them: see `value_and_grad`.
+    """`jax.grad`, for arguments that are pytrees with sparse tensors in them.
+
+    JAX's function refuses a sparse tensor, because its indices are integers. This one
+    differentiates it by its values, and its gradient is a tensor with the same pattern.
+
+    Args:
+        fun: A function that returns a scalar. Its arguments may be pytrees that hold a
+            `SparseTensor`, a `PlannedMatrix` or a `ShardedSparseTensor`.
+        argnums: The position of the argument to differentiate by, or a sequence of positions.
+        has_aux: Whether `fun` returns a pair of the scalar and other data, which is not
+            differentiated.
+        holomorphic: A promise that `fun` is holomorphic, with complex inputs and a complex result.
+        allow_int: Whether to accept integer arguments and values. Their gradient has the dtype
+            `float0`.
+
+    Returns:
+        A function with the arguments of `fun`, which returns the gradient, or with `has_aux`
+        `(gradient, aux)`. The gradient has the structure of its argument, and a sequence of
+        `argnums` gives a tuple of gradients.
 
     >>> a = SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2))
     >>> ops.sparse.grad(lambda params: (params["a"] ** 2).sum())({"a": a})["a"].values

@@ -38,7 +38,7 @@ def sparse_tensor_dense_matmul(
     adjoint_a: bool = False,
     adjoint_b: bool = False,
 ) -> jax.Array:
-    """`a @ b`, for a sparse `a` and a dense `b` of the same dtype.
+    """Computes `a @ b`, for a sparse `a` and a dense `b` of the same dtype.
 
     It is differentiable in `b` and in the values of `a`.
 
@@ -47,6 +47,9 @@ def sparse_tensor_dense_matmul(
         b: Shape `(..., k, n)`, whose leading axes broadcast with those of `a`, or `(k,)`.
         adjoint_a: Uses the conjugate transpose of `a`. Unlike `a.T`, this sorts nothing.
         adjoint_b: Uses the conjugate transpose of `b`.
+
+    Returns:
+        A dense array of shape `(..., m, n)`, or `(..., m)` if `b` is a vector, in the same dtype.
 
     >>> a = SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2))
     >>> ops.sparse.sparse_tensor_dense_matmul(a, [1.0, 10.0])
@@ -92,7 +95,7 @@ def dense_times_sparse(b: TensorLike, a: SparseTensor) -> jax.Array:
 
 @op()
 def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
-    """`x @ y` at the entries of `pattern` only, whose own values are not used.
+    """Computes `x @ y` only at the entries of `pattern`, whose own values are not used.
 
     It is differentiable in `x` and `y`.
 
@@ -100,6 +103,10 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
         pattern: Shape `(..., m, n)`.
         x: Shape `(..., m, k)`, whose leading axes broadcast to those of `pattern`.
         y: Shape `(..., k, n)`, likewise.
+
+    Returns:
+        A sparse tensor with the indices of `pattern` and the dtype of `x` and `y`. It is sharded if
+        `pattern` is.
 
     >>> pattern = SparseTensor([[0, 1], [1, 0]], [True, True], (2, 2))
     >>> ops.sparse.sampled_matmul(pattern, [[1.0], [2.0]], [[10.0, 20.0]]).values
@@ -135,9 +142,22 @@ def sampled_matmul(pattern: Sparse, x: TensorLike, y: TensorLike) -> Sparse:
 def sparse_matmul(
     a: TensorLike, b: TensorLike, *, transpose_a: bool = False, transpose_b: bool = False
 ) -> jax.Array:
-    """The `float32` product of two dense matrices, each `float32` or `bfloat16`.
+    """Multiplies two dense matrices in `float32`.
 
-    TensorFlow's op of this name skips zeros, and this one does not: for a sparse operand, use `@`.
+    TensorFlow's op of this name skips zeros, and this one does not. For a `SparseTensor`, use `@`.
+    It is differentiable in `a` and `b`.
+
+    Args:
+        a: A dense matrix of shape `(m, k)`, in `float32` or `bfloat16`.
+        b: A dense matrix of shape `(k, n)`, in either of these types.
+        transpose_a: Whether `a` is given as its transpose, of shape `(k, m)`.
+        transpose_b: Whether `b` is given as its transpose, of shape `(n, k)`.
+
+    Returns:
+        A `float32` matrix of shape `(m, n)`.
+
+    >>> ops.sparse.sparse_matmul(np.array([[0, 2]], jnp.bfloat16), np.float32([[1], [10]]))
+    Array([[20.]], dtype=float32)
     """
     if isinstance(a, SparseTensor) or isinstance(b, SparseTensor):
         raise TypeError("this op is for dense matrices; multiply a SparseTensor with @")

@@ -25,10 +25,17 @@ from jaxops._src.sparse.tensor import SparseTensor, operand, with_room
 
 @op(label="SparseTensor.map_values")
 def map_values(self: SparseTensor, function: Callable[[jax.Array], Any]) -> SparseTensor:
-    """The same pattern, with an elementwise `function` of the values.
+    """Applies an elementwise function to the entries. Implicit zeros stay zero.
 
     The function never sees padding, so `jnp.log` gives no infinity there, and no NaN in a gradient.
-    If `nnz` is traced, the function gets the first entry again in the place of padding.
+    If `nnz` is traced, the function gets the first entry again in the place of padding. The result
+    is differentiable wherever the function is.
+
+    Args:
+        function: A function from a vector of values to a vector of the same length.
+
+    Returns:
+        A `SparseTensor` with the same pattern, and the dtype that `function` returns.
 
     >>> SparseTensor([[0], [2]], [1.0, 4.0], [3]).pad_to(4).map_values(jax.lax.rsqrt).values
     Array([1. , 0.5, 0. , 0. ], dtype=float32)
@@ -44,7 +51,16 @@ def map_values(self: SparseTensor, function: Callable[[jax.Array], Any]) -> Spar
 
 @op(label="SparseTensor.sum")
 def sum(self: SparseTensor, axis: Axes = None, *, keepdims: bool = False) -> jax.Array:
-    """The sums along `axis`, by default all axes, as a dense array. Bools are counted.
+    """Sums the entries along some axes. Bools are counted.
+
+    It is differentiable in the values.
+
+    Args:
+        axis: An axis or several. By default it sums over all.
+        keepdims: Whether the summed axes stay, with size 1.
+
+    Returns:
+        A dense array of the tensor's dtype, or of integers for bools.
 
     >>> SparseTensor([[0, 0], [0, 2], [1, 1]], [3, -1, 4], (3, 3)).sum(1)
     Array([2, 4, 0], dtype=int32)
@@ -55,7 +71,15 @@ def sum(self: SparseTensor, axis: Axes = None, *, keepdims: bool = False) -> jax
 
 @op(label="SparseTensor.diagonal")
 def diagonal(self: SparseTensor, offset: int = 0) -> jax.Array:
-    """The diagonal of a matrix that lies `offset` above the main one, as a dense vector.
+    """Reads one diagonal of a matrix.
+
+    The gradient passes to the entries on that diagonal, and is 0 for the others.
+
+    Args:
+        offset: How far the diagonal lies above the main one. A negative offset lies below it.
+
+    Returns:
+        A dense vector of the matrix's dtype, with 0 where the diagonal has no entry.
 
     >>> SparseTensor([[0, 0], [0, 2], [1, 1]], [3, -1, 4], (3, 3)).diagonal()
     Array([3, 4, 0], dtype=int32)
@@ -67,7 +91,16 @@ def diagonal(self: SparseTensor, offset: int = 0) -> jax.Array:
 
 @op(label="SparseTensor.conj")
 def conj(self: SparseTensor) -> SparseTensor:
-    """The same pattern, with the complex conjugates of the values."""
+    """Takes the complex conjugate of each entry. Real values stay as they are.
+
+    It is differentiable in the values.
+
+    Returns:
+        A `SparseTensor` with the same pattern and dtype.
+
+    >>> SparseTensor([[1]], [1 + 2j], [3]).conj().values.tolist()
+    [(1-2j)]
+    """
     return self.with_values(on_host(operand(self, "the tensor").values).conj())
 
 

@@ -27,8 +27,15 @@ from jaxops._src.sparse.tensor import SparseTensor, operand
 def plan(a: SparseTensor) -> PlannedMatrix:
     """Prepares a matrix with a concrete pattern for many products, which are then faster.
 
-    It takes about as long as twenty products, and more memory than `a`. The values may be traced.
-    Pass the result to a jitted function as an argument, like any pytree.
+    Planning takes about as long as twenty products, and the result takes more memory than `a`. Pass
+    the result to a jitted function as an argument, like any pytree. It is differentiable in the
+    values of `a`.
+
+    Args:
+        a: A sparse matrix of numbers. Its indices must be concrete, but its values may be traced.
+
+    Returns:
+        A `PlannedMatrix` with the shape, dtype and entries of `a`.
 
     >>> m = ops.sparse.plan(SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2)))
     >>> (m @ jnp.array([1.0, 10.0])).tolist(), (m.T @ jnp.array([1.0, 10.0])).tolist()
@@ -51,10 +58,22 @@ def plan(a: SparseTensor) -> PlannedMatrix:
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class PlannedMatrix:
-    """What `plan` makes: a pytree for `m @ x`, `x @ m` and `aggregate`.
+    """A sparse matrix that is prepared for `m @ x`, `x @ m` and `aggregate`. It is a pytree.
 
-    The products are those of the `SparseTensor`, with its infinities and NaN, and have all its
-    derivatives. `values` and `indices` keep the order of that tensor, also in the transpose.
+    Make one with `plan`, and not with this constructor. The products are those of the
+    `SparseTensor`, with its infinities and NaN, and are differentiable in `x` and in the values
+    just as they are. `values` and `indices` keep the order of that tensor, also in the transpose.
+
+    Args:
+        weights: The values, laid out for `m @ x`.
+        transposed_weights: The same values, laid out for `x @ m`.
+        indices: The indices of the tensor that was planned, of shape `(capacity, 2)`.
+        by_rows: The order in which `m @ x` visits the entries of each row.
+        by_columns: The order in which `x @ m` visits those of each column.
+
+    >>> m = ops.sparse.plan(SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2)))
+    >>> m.T.indices.tolist(), m.T.values.tolist()
+    ([[1, 0], [0, 1]], [2.0, 3.0])
     """
 
     weights: Slots
@@ -89,14 +108,41 @@ class PlannedMatrix:
 
     @op()
     def with_values(self, values: TensorLike) -> PlannedMatrix:
-        """The same pattern with other values, in the order of `values`. Padding is not read."""
+        """Makes a matrix with the same pattern and other values, without planning again.
+
+        It is differentiable in `values`.
+
+        Args:
+            values: A vector of numbers, one for each row of `indices` and in that order. Those at
+                padding are not read.
+
+        Returns:
+            A `PlannedMatrix` with the same plan, and the dtype of `values`.
+
+        >>> m = ops.sparse.plan(SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2)))
+        >>> (m.with_values([5.0, 7.0]) @ jnp.array([1.0, 10.0])).tolist()
+        [50.0, 7.0]
+        """
         data = entries.entry_values(values, "values", self.indices.shape[-2], dtypes.NUMBER)
         weights = _in_slots(data, self.by_rows), _in_slots(data, self.by_columns)
         return PlannedMatrix(*weights, self.indices, self.by_rows, self.by_columns)
 
     @op()
     def astype(self, dtype: Any) -> PlannedMatrix:
-        """The same pattern, with the values cast to `dtype`."""
+        """Casts the values to another type, without planning again.
+
+        A cast between floating-point types is differentiable.
+
+        Args:
+            dtype: A numeric type. A product needs the same one in its dense operand.
+
+        Returns:
+            A `PlannedMatrix` with the same plan, and values of `dtype`.
+
+        >>> m = ops.sparse.plan(SparseTensor([[0, 1], [1, 0]], [2.0, 3.0], (2, 2)))
+        >>> m.astype(jnp.bfloat16)
+        PlannedMatrix(bfloat16[2, 2])
+        """
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.NUMBER))
         both = self.weights, self.transposed_weights
         weights, transposed = jax.tree.map(lambda part: jnp.asarray(part).astype(wanted), both)

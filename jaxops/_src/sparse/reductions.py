@@ -40,7 +40,17 @@ class _Reduction(NamedTuple):
 def sparse_reduce_sum(
     a: SparseTensor, reduction_axes: Axes = None, *, keep_dims: bool = False
 ) -> jax.Array:
-    """The sums over `reduction_axes`, by default all, as a dense array.
+    """Sums the entries along some axes, into a dense array.
+
+    It is differentiable in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        reduction_axes: An axis or several. By default it reduces over all.
+        keep_dims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        A dense array with the dtype of `a`, and its shape without the reduced axes.
 
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [3, -1, 4], (3, 3))
     >>> ops.sparse.sparse_reduce_sum(a, 1)
@@ -54,9 +64,18 @@ def sparse_reduce_sum(
 def sparse_reduce_max(
     a: SparseTensor, reduction_axes: Axes = None, *, keep_dims: bool = False
 ) -> jax.Array:
-    """The greatest entries over `reduction_axes` as a dense array, with 0 where there is none.
+    """Finds the greatest entries along some axes, as a dense array.
 
-    Entries that tie share the gradient equally.
+    Implicit zeros take no part, so a maximum can be negative. Where there is no entry, the result
+    is 0. The gradient goes to the greatest entry, and entries that tie share it equally.
+
+    Args:
+        a: A sparse tensor of integers or real floats.
+        reduction_axes: An axis or several. By default it reduces over all.
+        keep_dims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        A dense array with the dtype of `a`, and its shape without the reduced axes.
 
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [-3, -1, 4], (3, 3))
     >>> ops.sparse.sparse_reduce_max(a, 1)
@@ -74,7 +93,25 @@ def sparse_reduce_sum_sparse(
     keep_dims: bool = False,
     size: int | None = None,
 ) -> SparseTensor:
-    """`sparse_reduce_sum` as a sparse tensor, with an entry wherever there was one to sum."""
+    """Sums the entries along some axes, into a sparse tensor.
+
+    The result has an entry wherever there was one to sum, even if the sum is 0. It is
+    differentiable in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        reduction_axes: An axis or several. By default it reduces over all.
+        keep_dims: Whether the reduced axes stay, with size 1.
+        size: The result's capacity. Traced, it is by default that of `a`.
+
+    Returns:
+        A `SparseTensor` with the dtype of `a`, and its shape without the reduced axes.
+
+    >>> a = SparseTensor([[0, 0], [0, 2], [2, 1]], [3, -3, 4], (3, 3))
+    >>> sums = ops.sparse.sparse_reduce_sum_sparse(a, 1)
+    >>> sums.indices.tolist(), sums.values.tolist()
+    ([[0], [2]], [0, 4])
+    """
     operand(a, "a", dtypes.NUMBER)
     layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
     return laid_out(layout, a.values, shape, sizes.optional_size(size), a)
@@ -88,7 +125,25 @@ def sparse_reduce_max_sparse(
     keep_dims: bool = False,
     size: int | None = None,
 ) -> SparseTensor:
-    """`sparse_reduce_max` as a sparse tensor, with an entry wherever there was one to compare."""
+    """Finds the greatest entries along some axes, as a sparse tensor.
+
+    Implicit zeros take no part, and the result has an entry wherever there was one to compare. The
+    gradient goes to the greatest entry, and entries that tie share it equally.
+
+    Args:
+        a: A sparse tensor of integers or real floats.
+        reduction_axes: An axis or several. By default it reduces over all.
+        keep_dims: Whether the reduced axes stay, with size 1.
+        size: The result's capacity. Traced, it is by default that of `a`.
+
+    Returns:
+        A `SparseTensor` with the dtype of `a`, and its shape without the reduced axes.
+
+    >>> a = SparseTensor([[0, 0], [0, 2], [2, 1]], [-3, -1, 4], (3, 3))
+    >>> maxima = ops.sparse.sparse_reduce_max_sparse(a, 1)
+    >>> maxima.indices.tolist(), maxima.values.tolist()
+    ([[0], [2]], [-1, 4])
+    """
     operand(a, "a", dtypes.REAL)
     layout, shape = _reduced_layout(a, reduction_axes, keep_dims)
     values, numbers = (

@@ -33,16 +33,21 @@ def sparse_segment_sum(
 ) -> jax.Array:
     """Adds row `indices[i]` of `data` into row `segment_ids[i]` of the result, for each `i`.
 
-    The gathered rows are never all in memory. It is differentiable in `data`.
+    The rows that share an id are a *segment*. The gathered rows are never all in memory. It is
+    differentiable in `data`.
 
     Args:
-        data: A table of shape `(rows, ...)`.
+        data: A table of numbers, of shape `(rows, ...)`.
         indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
             and the gradient too.
-        segment_ids: An ascending vector, as long as `indices`. Traced ones may come in any order,
-            and are dropped if out of range.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
         num_segments: The static number of result rows, by default the last id plus one. Traced ids
-            need it. An empty segment gives zeros.
+            need it.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
 
     >>> ops.sparse.sparse_segment_sum([[1], [10], [100]], [1, 2, 0], [0, 0, 2])
     Array([[110],
@@ -60,7 +65,27 @@ def sparse_segment_mean(
     *,
     num_segments: int | None = None,
 ) -> jax.Array:
-    """`sparse_segment_sum` of floats, divided by the number of rows in each segment."""
+    """Averages chosen rows of a table, segment by segment.
+
+    It is `sparse_segment_sum`, divided by the number of rows in each segment. A row that is chosen
+    twice counts twice. It is differentiable in `data`.
+
+    Args:
+        data: A table of floats or complex numbers, of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
+        num_segments: The static number of result rows, by default the last id plus one. Traced ids
+            need it.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
+
+    >>> ops.sparse.sparse_segment_mean([1.0, 10.0, 100.0], [1, 2, 0], [0, 0, 1]).tolist()
+    [55.0, 1.0]
+    """
     return _reduce("mean", data, indices, segment_ids, num_segments)
 
 
@@ -72,7 +97,26 @@ def sparse_segment_sqrt_n(
     *,
     num_segments: int | None = None,
 ) -> jax.Array:
-    """`sparse_segment_sum` of floats, divided by the root of the number of rows in each segment."""
+    """Sums chosen rows of a table by segment, and divides by the square root of their number.
+
+    It is `sparse_segment_sum` with that division. It is differentiable in `data`.
+
+    Args:
+        data: A table of floats or complex numbers, of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
+        num_segments: The static number of result rows, by default the last id plus one. Traced ids
+            need it.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
+
+    >>> ops.sparse.sparse_segment_sqrt_n([1.0, 3.0], [0, 0, 1, 1], [0, 0, 0, 0])  # 8 / sqrt(4)
+    Array([4.], dtype=float32)
+    """
     return _reduce("sqrtn", data, indices, segment_ids, num_segments)
 
 
@@ -80,7 +124,25 @@ def sparse_segment_sqrt_n(
 def sparse_segment_sum_with_num_segments(
     data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
 ) -> jax.Array:
-    """`sparse_segment_sum` with `num_segments` required."""
+    """Sums chosen rows of a table into a given number of segments.
+
+    It is `sparse_segment_sum` with `num_segments` required. It is differentiable in `data`.
+
+    Args:
+        data: A table of numbers, of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
+        num_segments: The static number of result rows.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
+
+    >>> ops.sparse.sparse_segment_sum_with_num_segments([1, 10, 100], [1, 2], [0, 0], 3).tolist()
+    [110, 0, 0]
+    """
     return _reduce("sum", data, indices, segment_ids, _required(num_segments))
 
 
@@ -88,7 +150,26 @@ def sparse_segment_sum_with_num_segments(
 def sparse_segment_mean_with_num_segments(
     data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
 ) -> jax.Array:
-    """`sparse_segment_mean` with `num_segments` required."""
+    """Averages chosen rows of a table in a given number of segments.
+
+    It is `sparse_segment_mean` with `num_segments` required. It is differentiable in `data`.
+
+    Args:
+        data: A table of floats or complex numbers, of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
+        num_segments: The static number of result rows.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
+
+    >>> table = [1.0, 10.0, 100.0]
+    >>> ops.sparse.sparse_segment_mean_with_num_segments(table, [1, 2, 0], [0, 0, 1], 2).tolist()
+    [55.0, 1.0]
+    """
     return _reduce("mean", data, indices, segment_ids, _required(num_segments))
 
 
@@ -96,7 +177,26 @@ def sparse_segment_mean_with_num_segments(
 def sparse_segment_sqrt_n_with_num_segments(
     data: TensorLike, indices: TensorLike, segment_ids: TensorLike, num_segments: int
 ) -> jax.Array:
-    """`sparse_segment_sqrt_n` with `num_segments` required."""
+    """Computes `sparse_segment_sqrt_n` for a given number of segments.
+
+    The sum of each segment's rows is divided by the square root of their number. It is
+    differentiable in `data`.
+
+    Args:
+        data: A table of floats or complex numbers, of shape `(rows, ...)`.
+        indices: A vector of row numbers. A traced one that is out of range makes its segment NaN,
+            and the gradient too.
+        segment_ids: For each of `indices`, the row of the result that it goes to. The ids must
+            ascend. Traced ones may come in any order, and are dropped if out of range.
+        num_segments: The static number of result rows.
+
+    Returns:
+        An array of shape `(num_segments, ...)`, with the dtype of `data`. An empty segment gives
+        zeros.
+
+    >>> ops.sparse.sparse_segment_sqrt_n_with_num_segments([1.0, 3.0], [0, 0, 1, 1], [0] * 4, 1)
+    Array([4.], dtype=float32)
+    """
     return _reduce("sqrtn", data, indices, segment_ids, _required(num_segments))
 
 
@@ -125,7 +225,27 @@ def _second_version(combiner: _Combiner) -> dict[str, Any]:
 def sparse_segment_sum_grad(
     grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
 ) -> jax.Array:
-    """The gradient of `sparse_segment_sum` by a table of `output_dim0` rows."""
+    """Computes the gradient of `sparse_segment_sum` by its table.
+
+    Each row of the table gets the sum of the gradients of the segments that read it.
+
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in `grad`,
+    and differentiable in it.
+
+    Args:
+        grad: The gradient by the forward op's result, as floats or complex numbers of shape
+            `(num_segments, ...)`.
+        indices: The vector of row numbers that the forward op was given.
+        segment_ids: The segment of each of `indices`. Here the ids may come in any order.
+        output_dim0: The static number of rows of the table.
+
+    Returns:
+        An array of shape `(output_dim0, ...)`, with the dtype of `grad`. A row that was not read
+        gets zeros.
+
+    >>> ops.sparse.sparse_segment_sum_grad([1.0, 10.0], [0, 1, 1], [0, 0, 1], 2).tolist()
+    [1.0, 11.0]
+    """
     return _table_gradient("sum", grad, indices, segment_ids, output_dim0)
 
 
@@ -134,7 +254,27 @@ def sparse_segment_sum_grad(
 def sparse_segment_mean_grad(
     grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
 ) -> jax.Array:
-    """The gradient of `sparse_segment_mean` by a table of `output_dim0` rows."""
+    """Computes the gradient of `sparse_segment_mean` by its table.
+
+    A segment's gradient is divided by its number of rows, and added to each row that it read.
+
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in `grad`,
+    and differentiable in it.
+
+    Args:
+        grad: The gradient by the forward op's result, as floats or complex numbers of shape
+            `(num_segments, ...)`.
+        indices: The vector of row numbers that the forward op was given.
+        segment_ids: The segment of each of `indices`. Here the ids may come in any order.
+        output_dim0: The static number of rows of the table.
+
+    Returns:
+        An array of shape `(output_dim0, ...)`, with the dtype of `grad`. A row that was not read
+        gets zeros.
+
+    >>> ops.sparse.sparse_segment_mean_grad([1.0, 10.0], [0, 1, 1], [0, 0, 1], 2).tolist()
+    [0.5, 10.5]
+    """
     return _table_gradient("mean", grad, indices, segment_ids, output_dim0)
 
 
@@ -143,7 +283,28 @@ def sparse_segment_mean_grad(
 def sparse_segment_sqrt_n_grad(
     grad: TensorLike, indices: TensorLike, segment_ids: TensorLike, output_dim0: int
 ) -> jax.Array:
-    """The gradient of `sparse_segment_sqrt_n` by a table of `output_dim0` rows."""
+    """Computes the gradient of `sparse_segment_sqrt_n` by its table.
+
+    A segment's gradient is divided by the square root of its number of rows, and added to each row
+    that it read.
+
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in `grad`,
+    and differentiable in it.
+
+    Args:
+        grad: The gradient by the forward op's result, as floats or complex numbers of shape
+            `(num_segments, ...)`.
+        indices: The vector of row numbers that the forward op was given.
+        segment_ids: The segment of each of `indices`. Here the ids may come in any order.
+        output_dim0: The static number of rows of the table.
+
+    Returns:
+        An array of shape `(output_dim0, ...)`, with the dtype of `grad`. A row that was not read
+        gets zeros.
+
+    >>> ops.sparse.sparse_segment_sqrt_n_grad([1.0], [0, 1, 1, 1], [0, 0, 0, 0], 2).tolist()
+    [0.5, 1.5]
+    """
     return _table_gradient("sqrtn", grad, indices, segment_ids, output_dim0)
 
 

@@ -29,7 +29,7 @@ class BadIndexError(IndexError, ValueError):
 def take(
     self: SparseTensor, rows: TensorLike, axis: int = 0, *, size: int | None = None
 ) -> SparseTensor:
-    """The slices `rows` along `axis`, in any order and with repeats, as in `np.take`.
+    """Takes the slices `rows` along `axis`, in any order and with repeats, as `np.take` does.
 
     `rows` may be traced, so that a batch of a graph is drawn inside `jit`. The result is
     differentiable in the values.
@@ -40,6 +40,9 @@ def take(
         axis: The axis to take from.
         size: The result's capacity. Traced, it is by default the worst case, which for a concrete
             pattern is the number of `rows` times the longest one.
+
+    Returns:
+        A `SparseTensor` of the same dtype, whose shape has that of `rows` in the place of `axis`.
 
     >>> a = SparseTensor([[0, 1], [1, 0], [1, 2]], [2, 3, 4], (2, 3))
     >>> jax.jit(lambda a, rows: a.take(rows, size=5))(a, jnp.array([1, 1, 0])).to_dense()

@@ -68,16 +68,20 @@ class _Members(NamedTuple):
 def dense_to_dense_set_operation(
     a: TensorLike, b: TensorLike, set_operation: str, *, size: int | None = None
 ) -> SparseTensor:
-    """The union, intersection or difference of the sets along the last axes of `a` and `b`.
+    """Finds the union, intersection or difference of the sets along the last axes of `a` and `b`.
 
-    Each set of the result is in ascending order. The last axis is as long as the largest set; under
-    a trace or with `size=`, it is as long as the largest that the operands' shapes allow.
+    The members are integers or strings, so there is no gradient.
 
     Args:
         a: Integers or strings, of rank 2 or more. Order and repeats within a set do not count.
-        b: The same, with the same shape but for the last axis.
+        b: An array with the dtype of `a`, and its shape but for the last axis.
         set_operation: `"a-b"`, `"b-a"`, `"intersection"` or `"union"`.
-        size: The result's capacity.
+        size: The result's capacity. Traced, it is by default that of both operands together.
+
+    Returns:
+        A `SparseTensor` of the operands' dtype, with each set in ascending order along the last
+        axis. That axis is as long as the largest set. Under a trace or with `size=`, it is as long
+        as the largest set that the operands' shapes allow.
 
     >>> a, b = [[3, 1, 3], [4, 5, 6]], [[1], [7]]
     >>> ops.sparse.dense_to_dense_set_operation(a, b, "a-b").to_dense()
@@ -92,7 +96,26 @@ def dense_to_dense_set_operation(
 def dense_to_sparse_set_operation(
     a: TensorLike, b: SparseTensor, set_operation: str, *, size: int | None = None
 ) -> SparseTensor:
-    """`dense_to_dense_set_operation` for a sparse `b`, whose implicit zeros are no members."""
+    """Finds the union, intersection or difference of dense sets and sparse ones.
+
+    It is `dense_to_dense_set_operation` for a sparse `b`. A zero in `a` is a member, but the
+    implicit zeros of `b` are not. The members are integers or strings, so there is no gradient.
+
+    Args:
+        a: Dense integers or strings of rank 2 or more, with a set along the last axis.
+        b: A sparse tensor with the dtype of `a`, and its shape but for the last axis.
+        set_operation: `"a-b"`, `"b-a"`, `"intersection"` or `"union"`.
+        size: The result's capacity. Traced, it is by default that of both operands together.
+
+    Returns:
+        A `SparseTensor` of the operands' dtype, with each set in ascending order along the last
+        axis. That axis is as long as the largest set. Under a trace or with `size=`, it is as long
+        as the largest set that the operands' shapes allow.
+
+    >>> b = SparseTensor([[0, 1]], [3], (1, 4))
+    >>> ops.sparse.dense_to_sparse_set_operation([[3, 0, 1]], b, "a-b").values.tolist()
+    [0, 1]
+    """
     x = convert.tensor(a, "a", dtypes.INTEGER, hint=operand(b, "b", None).dtype)
     y = _of_sparse(as_ids(b, x.dtype), "b")
     return _combined(_of_dense(x, "a"), y, set_operation, size, b)
@@ -102,7 +125,28 @@ def dense_to_sparse_set_operation(
 def sparse_to_sparse_set_operation(
     a: SparseTensor, b: SparseTensor, set_operation: str, *, size: int | None = None
 ) -> SparseTensor:
-    """`dense_to_dense_set_operation` for two sparse tensors."""
+    """Finds the union, intersection or difference of the sets in two sparse tensors.
+
+    It is `dense_to_dense_set_operation` for sparse operands, whose implicit zeros are not members.
+    The members are integers or strings, so there is no gradient.
+
+    Args:
+        a: A sparse tensor of integers or strings, of rank 2 or more, with a set along the last
+            axis.
+        b: A sparse tensor with the dtype of `a`, and its shape but for the last axis.
+        set_operation: `"a-b"`, `"b-a"`, `"intersection"` or `"union"`.
+        size: The result's capacity. Traced, it is by default that of both operands together.
+
+    Returns:
+        A `SparseTensor` of the operands' dtype, with each set in ascending order along the last
+        axis. That axis is as long as the largest set. Under a trace or with `size=`, it is as long
+        as the largest set that the operands' shapes allow.
+
+    >>> a = SparseTensor([[0, 0], [0, 1]], ["z", "x"], (1, 2))
+    >>> b = SparseTensor([[0, 0], [0, 1]], ["y", "x"], (1, 2))
+    >>> ops.sparse.sparse_to_sparse_set_operation(a, b, "union").values.tolist()
+    [b'x', b'y', b'z']
+    """
     b_dtype = as_ids(operand(b, "b", None)).dtype
     x = _of_sparse(as_ids(a, b_dtype), "a")
     return _combined(x, _of_sparse(as_ids(b, x.dtype), "b"), set_operation, size, a, b)
@@ -110,7 +154,15 @@ def sparse_to_sparse_set_operation(
 
 @op("SetSize", strings=("a",), a=triples.as_given("set"), inert=("validate_indices",))
 def set_size(a: SparseTensor) -> jax.Array:
-    """The number of distinct values along the last axis of a sparse tensor, as `int32`.
+    """Counts the distinct values along the last axis of a sparse tensor.
+
+    Implicit zeros are not counted. The counts are integers, and have no gradient.
+
+    Args:
+        a: A sparse tensor of integers or strings, of rank 2 or more.
+
+    Returns:
+        A dense `int32` array with the shape of `a` less its last axis.
 
     >>> ops.set_size(SparseTensor([[0, 0], [0, 1], [0, 2]], ["x", "y", "x"], (2, 3)))
     Array([2, 0], dtype=int32)

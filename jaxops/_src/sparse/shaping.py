@@ -34,7 +34,18 @@ _LOOSE = raw.keywords("indices", "values", "shape", build=triples.unordered)
     returns=raw.Returns(_OUTPUT, triples.parts),
 )
 def sparse_concat(inputs: Sequence[SparseTensor], concat_dim: int) -> SparseTensor:
-    """Joins sparse tensors along an axis. Their capacities add up.
+    """Joins sparse tensors along an existing axis.
+
+    It is differentiable in the values of each tensor.
+
+    Args:
+        inputs: A list of one or more sparse tensors of one dtype. Their shapes may differ only
+            along `concat_dim`.
+        concat_dim: The axis to join along. A negative one counts from the end.
+
+    Returns:
+        A `SparseTensor` whose length along that axis, and whose capacity, are the sums of the
+        inputs'.
 
     >>> a = SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2))
     >>> ops.sparse.sparse_concat([a, a], 1).to_dense()
@@ -54,7 +65,17 @@ def sparse_concat(inputs: Sequence[SparseTensor], concat_dim: int) -> SparseTens
 
 @op(strings=("tensors",))
 def stack(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
-    """Joins sparse tensors of one shape along a new axis, as `np.stack` does.
+    """Joins sparse tensors along a new axis, as `np.stack` does.
+
+    It is differentiable in the values of each tensor.
+
+    Args:
+        tensors: A list of one or more sparse tensors of one shape and dtype.
+        axis: The place of the new axis in the result.
+
+    Returns:
+        A `SparseTensor` with an axis of length `len(tensors)` in that place. Its capacity is the
+        sum of the tensors' capacities.
 
     >>> a = SparseTensor([[1]], [2], [3])
     >>> ops.sparse.stack([a, -a]).to_dense()
@@ -69,7 +90,16 @@ def stack(tensors: Sequence[SparseTensor], axis: int = 0) -> SparseTensor:
 
 @op(strings=("matrices",))
 def block_diag(matrices: Sequence[SparseTensor]) -> SparseTensor:
-    """The matrix with `matrices` along its diagonal: several graphs as one.
+    """Makes the matrix that has `matrices` along its diagonal.
+
+    This joins the adjacency matrices of several graphs into that of one. It is differentiable in
+    the values of each matrix.
+
+    Args:
+        matrices: A list of one or more sparse matrices of one dtype. They need not be square.
+
+    Returns:
+        A `SparseTensor` whose height, width and capacity are the sums of those of the matrices.
 
     >>> a = SparseTensor([[0, 1]], [2], (1, 2))
     >>> ops.sparse.block_diag([a, -a]).to_dense()
@@ -122,10 +152,20 @@ def sparse_slice(
     *,
     size: int | None = None,
 ) -> SparseTensor:
-    """The window of this `shape` whose first element is at the index `start`.
+    """Cuts out the window of this `shape` whose first element is at the index `start`.
 
     A window that reaches past the end of `a` is cut to fit. If `start` is traced, the result has
-    the whole `shape`, and is empty beyond the end of `a`.
+    the whole `shape`, and is empty beyond the end of `a`. The gradient passes to the entries inside
+    the window, and is 0 for the others.
+
+    Args:
+        a: A sparse tensor.
+        start: An integer for each axis. It may be traced.
+        shape: The static length of the window along each axis.
+        size: The result's capacity. Traced, it is by default that of `a`.
+
+    Returns:
+        A `SparseTensor` of the dtype of `a`, whose indices count from `start`.
 
     >>> a = SparseTensor([[0, 1], [1, 0], [1, 2]], [2, 3, 4], (2, 3))
     >>> ops.sparse.sparse_slice(a, [1, 1], [1, 5]).to_dense()
@@ -148,7 +188,23 @@ def sparse_slice_grad(
     input_start: Sequence[int] | TensorLike,
     output_indices: TensorLike,
 ) -> jax.Array:
-    """Hands a gradient by the values of a `sparse_slice` back to the entries of its input."""
+    """Hands a gradient by the values of a `sparse_slice` back to the entries of its input.
+
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in
+    `backprop_val_grad`, and differentiable in it.
+
+    Args:
+        backprop_val_grad: The gradient by the slice's values, one for each of `output_indices`.
+        input_indices: The indices of the tensor that was sliced, of shape `(entries, rank)`.
+        input_start: The `start` of the slice, with an integer for each axis.
+        output_indices: The indices of the slice, which count from `input_start`.
+
+    Returns:
+        A vector with a gradient for each of `input_indices`, which is 0 outside the slice.
+
+    >>> ops.sparse.sparse_slice_grad([7.0], [[0], [2], [5]], [1], [[1]]).tolist()
+    [0.0, 7.0, 0.0]
+    """
     inputs = entries.index_rows(input_indices, "input_indices")
     count, rank = inputs.shape
     if rank == 0:
@@ -176,9 +232,19 @@ def _parts_of_each(tensors: list[SparseTensor]) -> tuple[list[Any], ...]:
 def sparse_split(
     a: SparseTensor, num_split: int, split_dim: int = 0, *, size: int | None = None
 ) -> list[SparseTensor]:
-    """Cuts an axis into `num_split` parts, of which the first are longer by one if need be.
+    """Cuts a sparse tensor into `num_split` parts along an axis.
 
-    `size` is the capacity of each part.
+    If the axis does not divide evenly, the first parts are longer by one. The parts are
+    differentiable in the values of `a`.
+
+    Args:
+        a: A sparse tensor.
+        num_split: The static number of parts, from 1 to the length of the axis.
+        split_dim: The axis to cut.
+        size: The capacity of each part. Traced, it is by default that of `a`.
+
+    Returns:
+        A list of `num_split` sparse tensors. The indices of each count from its own start.
 
     >>> ops.sparse.sparse_split(SparseTensor([[0], [4]], [1, 2], [5]), 2)
     [SparseTensor(int32[3], nnz=1, capacity=1), SparseTensor(int32[2], nnz=1, capacity=1)]
@@ -208,7 +274,17 @@ def _pattern(indices: Any, dense_shape: Any) -> SparseTensor:
     returns=raw.Returns(("output_indices", "output_shape"), lambda a: triples.parts(a)[::2]),
 )
 def sparse_reshape(a: SparseTensor, new_shape: Sequence[int] | TensorLike) -> SparseTensor:
-    """The same elements in row-major order under another shape, of which one size may be -1.
+    """Gives a sparse tensor another shape, with the same elements in row-major order.
+
+    Only the indices change, so the gradient passes to the values unchanged.
+
+    Args:
+        a: A sparse tensor.
+        new_shape: A static shape with as many elements as that of `a`. One size may be -1, and is
+            then worked out from the others.
+
+    Returns:
+        A `SparseTensor` of the new shape, with the same `values`.
 
     >>> a = SparseTensor([[10**9 - 1, 7]], [1.0], (10**9, 10**9))
     >>> ops.sparse.sparse_reshape(a, [-1, 10**6, 10**6]).indices

@@ -27,7 +27,14 @@ from jaxops._src.sparse.tensor import SparseTensor, assemble, operand
 
 @dataclasses.dataclass(frozen=True)
 class RowSharding:
-    """One axis of a mesh, over which rows are spread. Its type may be `Auto` or `Explicit`.
+    """Says over which axis of a mesh of devices the rows of matrices and tables are spread.
+
+    It holds no arrays, and so has no gradient. Products with a matrix that it has partitioned are
+    differentiable, and so is `gather`.
+
+    Args:
+        mesh: The `jax.sharding.Mesh` of the devices.
+        axis: The name of one axis of the mesh. Its type may be `Auto` or `Explicit`.
 
     >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
     >>> a = rows.partition(SparseTensor([[0, 0], [0, 1], [1, 1], [3, 0]], [1.0] * 4, (4, 2)))
@@ -56,9 +63,21 @@ class RowSharding:
 
     @op()
     def partition(self, a: SparseTensor) -> ShardedSparseTensor:
-        """Gives each device a run of whole rows of a concrete matrix, with like numbers of entries.
+        """Spreads a sparse matrix over the devices, with about as many entries on each.
 
-        With several processes, each calls it with the same matrix.
+        Each device gets a run of whole rows. With several processes, each calls it with the same
+        matrix. It works on the host and has no gradient; differentiate by the values of its result.
+
+        Args:
+            a: A concrete sparse matrix of numbers or bools.
+
+        Returns:
+            A `ShardedSparseTensor` with the shape, dtype and entries of `a`.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = SparseTensor([[0, 0], [0, 1], [1, 1], [3, 0]], [1.0] * 4, (4, 2))
+        >>> rows.partition(a).indices[:, 0].tolist()  # One device has row 0, the other the rest.
+        [0, 0, 1, 3]
         """
         static.require_concrete(operand(a, "a"), "a")
         if a.ndim != 2:
@@ -82,9 +101,23 @@ class RowSharding:
 
     @op()
     def gather(self, table: TensorLike, indices: TensorLike) -> jax.Array:
-        """The rows `indices` of a table that is spread by rows. Only those rows travel.
+        """Reads some rows of a table that is spread by rows. Only those rows travel.
 
-        A traced index out of range gives NaN, or 0 for integers. It is differentiable.
+        It is differentiable in `table`.
+
+        Args:
+            table: Numbers of shape `(rows, ...)`, where `rows` is a multiple of `count`.
+            indices: Row numbers of any shape. A traced one that is out of range gives NaN, or 0 for
+                integers.
+
+        Returns:
+            An array of the dtype of `table`. Its shape is that of `indices`, followed by that of
+            one row.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> table = jax.device_put(np.float32([10, 11, 12, 13]), rows.named)
+        >>> rows.gather(table, [3, 0]).tolist()
+        [13.0, 10.0]
         """
         data = convert.tensor(table, "table", dtypes.NUMBER)
         return _gather(data, self._ids(indices, data, "table"), rows=self.named)
@@ -93,15 +126,27 @@ class RowSharding:
     def update(
         self, rule: Callable[..., Any], *variables: Any, indices: TensorLike, **arguments: Any
     ) -> Any:
-        """Runs a sparse rule or a scatter on variables that are spread by rows.
+        """Runs a sparse training rule or a scatter on variables that are spread by rows.
 
-        Each device changes its own rows, in place if they are donated.
+        Each device changes its own rows, in place if they are donated. The result is differentiable
+        wherever the rule is.
 
         Args:
-            rule: Such as `train.sparse_apply_adagrad` or `scatter_add`.
-            *variables: Its first arguments: the table and its slots.
-            indices: The rows to change.
-            **arguments: Its other arguments, such as `lr` and `grad`. Each device gets all of them.
+            rule: An op that changes rows, such as `train.sparse_apply_adagrad` or `scatter_add`.
+            *variables: The rule's first arguments: the table and its slots. They have one shape,
+                with a number of rows that is a multiple of `count`.
+            indices: The numbers of the rows to change, counted in the whole table.
+            **arguments: The rule's other arguments, such as `lr` and `grad`. Each device gets all
+                of them.
+
+        Returns:
+            What `rule` returns, which is the new variables, spread by rows.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> table = jax.device_put(np.float32([10, 11, 12, 13]), rows.named)
+        >>> add = jax.jit(lambda t: rows.update(ops.scatter_add, t, indices=[3], updates=[100.0]))
+        >>> add(table).tolist()
+        [10.0, 11.0, 12.0, 113.0]
         """
         if not variables:
             raise TypeError("expected the rule's variables after it, got none")
@@ -128,11 +173,26 @@ class RowSharding:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class ShardedSparseTensor:
-    """A sparse matrix of which each device holds some rows: what `RowSharding.partition` makes.
+    """A sparse matrix of which each device holds some rows. It is a pytree.
 
-    `@`, `sparse_tensor_dense_matmul`, `sparse_softmax` and `sampled_matmul` take it. Each device
-    has a block, a `SparseTensor` of the whole shape with only its rows' entries, and `indices` and
-    `values` are those of the blocks in a row, with the padding of each. `nnz` counts by block.
+    Make one with `RowSharding.partition`. `@`, `sparse_tensor_dense_matmul`, `aggregate`,
+    `sparse_softmax` and `sampled_matmul` take it, and have the same gradients as for a
+    `SparseTensor`.
+
+    Each device has a *block*, which is a `SparseTensor` of the whole shape with only the entries of
+    that device's rows. All blocks are padded to one capacity.
+
+    Args:
+        indices: The indices of the blocks one after another, each with its padding.
+        values: The values of the blocks, in the same order.
+        nnz: A vector with the number of entries in each block.
+        dense_shape: The static shape of the whole matrix.
+        sharding: The `RowSharding` that names the devices.
+
+    >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+    >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+    >>> a.nnz.tolist(), a.values.tolist()
+    ([1, 2], [1.0, 0.0, 2.0, 3.0])
     """
 
     indices: jax.Array
@@ -153,14 +213,42 @@ class ShardedSparseTensor:
 
     @op()
     def block(self) -> SparseTensor:
-        """This device's block, inside a `shard_map` of your own over the same axis."""
+        """Gives this device's block, inside a `shard_map` of your own over the same axis.
+
+        It is differentiable in the values.
+
+        Returns:
+            A `SparseTensor` of the whole shape, with only the entries of this device's rows.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+        >>> spec = jax.P("devices")
+        >>> count = lambda a: a.block().nnz[None]
+        >>> jax.jit(jax.shard_map(count, mesh=rows.mesh, in_specs=spec, out_specs=spec))(a).tolist()
+        [1, 2]
+        """
         if len(self.nnz) != 1:
             raise ValueError(f"call it inside a shard_map over {self.sharding.axis!r}")
         return assemble(self.indices, self.values, self.nnz[0], self.shape)
 
     @op()
     def with_values(self, values: TensorLike) -> ShardedSparseTensor:
-        """The same pattern with other values, in the order of `indices`. Padding is zeroed."""
+        """Makes a sharded matrix with the same pattern and other values.
+
+        It is differentiable in `values`.
+
+        Args:
+            values: A vector with the shape and order of the matrix's own `values`, so with a place
+                for the padding of each block. The values at padding are replaced by 0.
+
+        Returns:
+            A `ShardedSparseTensor` with the same indices and sharding, and the dtype of `values`.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+        >>> a.with_values([5.0, 6.0, 7.0, 8.0]).values.tolist()
+        [5.0, 0.0, 7.0, 8.0]
+        """
         sharded_operand(self, "the tensor")
         data = convert.tensor(values, "values")
         convert.require_shape(data, "values", self.values.shape)
@@ -168,14 +256,44 @@ class ShardedSparseTensor:
 
     @op()
     def astype(self, dtype: DTypeLike) -> ShardedSparseTensor:
-        """The same pattern, with the values cast to `dtype`."""
+        """Casts the values to another type.
+
+        A cast between floating-point types is differentiable.
+
+        Args:
+            dtype: A numeric type or bool.
+
+        Returns:
+            A `ShardedSparseTensor` with the same pattern and sharding, and values of `dtype`.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+        >>> a.astype(jnp.int32).values.tolist()
+        [1, 0, 2, 3]
+        """
         sharded_operand(self, "the tensor")
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
         return dataclasses.replace(self, values=self.values.astype(wanted))
 
     @op()
     def map_blocks(self, function: Callable[..., SparseTensor], *whole: Any) -> Any:
-        """The matrix of the blocks `function(block, *whole)`, which must keep to their rows."""
+        """Makes a new sharded matrix by calling a function on each device's block.
+
+        The result is differentiable wherever the function is.
+
+        Args:
+            function: It is called as `function(block, *whole)`, and returns a `SparseTensor` whose
+                entries stay in the rows of that block.
+            *whole: Further arrays. Each device gets all of them.
+
+        Returns:
+            A `ShardedSparseTensor` whose blocks are the function's results.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+        >>> jax.jit(lambda a: a.map_blocks(lambda block: block * 10))(a).values.tolist()
+        [10.0, 0.0, 20.0, 30.0]
+        """
 
         def on_device(a: ShardedSparseTensor, *whole: Any) -> ShardedSparseTensor:
             b = operand(function(a.block(), *whole), "the function's result")
@@ -185,7 +303,23 @@ class ShardedSparseTensor:
 
     @op()
     def sum_blocks(self, function: Callable[..., jax.Array], *whole: Any) -> jax.Array:
-        """The sum of the arrays `function(block, *whole)`, spread by rows if they divide evenly."""
+        """Calls a function on each device's block, and adds up the arrays that it returns.
+
+        The result is differentiable wherever the function is.
+
+        Args:
+            function: It is called as `function(block, *whole)`, and returns a dense array.
+            *whole: Further arrays. Each device gets all of them.
+
+        Returns:
+            The sum, with the shape of one result. It is spread by rows if they divide evenly among
+            the devices, and otherwise each device has all of it.
+
+        >>> rows = ops.sparse.RowSharding(jax.make_mesh((2,), ("devices",)), "devices")
+        >>> a = rows.partition(SparseTensor([[0, 0], [1, 0], [1, 1]], [1.0, 2.0, 3.0], (2, 2)))
+        >>> jax.jit(lambda a: a.sum_blocks(lambda block: block.sum(0)))(a).tolist()
+        [3.0, 3.0]
+        """
         return shares.summed(
             self.sharding.named,
             lambda a, *whole: function(a.block(), *whole),

@@ -21,9 +21,17 @@ from jaxops._src.sparse.tensor import SparseTensor, assemble, operand, with_room
 
 @op("SparseSoftmax", a=triples.with_repeats("sp"), axis=raw.fixed(-1), returns=triples.VALUES)
 def sparse_softmax(a: Sparse, axis: int = -1) -> Sparse:
-    """Softmax along `axis`. Implicit zeros take no part, so the pattern stays the same.
+    """Computes the softmax of the entries along `axis`.
 
-    It is differentiable in the values. A sharded matrix takes only its last axis.
+    Implicit zeros take no part, so the pattern stays the same. It is differentiable in the values
+    of `a`.
+
+    Args:
+        a: A sparse tensor of floats, of rank 2 or more. It may be a sharded matrix.
+        axis: The axis along which the results sum to 1. For a sharded matrix it must be the last.
+
+    Returns:
+        A sparse tensor with the pattern and dtype of `a`. It is sharded if `a` is.
 
     >>> a = SparseTensor([[0, 0], [0, 2], [1, 1]], [0.0, 0.0, -5.0], (2, 3))
     >>> ops.sparse.sparse_softmax(a).values

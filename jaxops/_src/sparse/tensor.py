@@ -41,8 +41,15 @@ Tensors = TypeVar("Tensors", bound="SparseTensor")
 class SparseTensor:
     """An immutable sparse tensor of any rank: a pytree with a static `dense_shape`.
 
-    It is always canonical. The entries are in row-major order, no index repeats, and padding comes
-    last, with the index `dense_shape` and the value 0.
+    An *entry* is a stored element, and the *pattern* is the set of the entries' indices. The arrays
+    `indices` and `values` have a static length, the *capacity*. Places in them that hold no entry
+    are *padding*.
+
+    A tensor is always canonical. The entries are in row-major order, no index repeats, and padding
+    comes last, with the index `dense_shape` and the value 0.
+
+    The constructor is differentiable in `values`. `jax.grad` refuses a whole tensor as its
+    argument, because the indices are integers; use `sparse.grad` or `with_values` for that.
 
     Args:
         indices: Integers of shape `(entries, rank)`, in any order.
@@ -111,10 +118,21 @@ class SparseTensor:
     def from_coo(
         cls, indices: Any, values: Any, dense_shape: Any, *, return_positions: bool = False
     ) -> Any:
-        """The constructor, which can also say where in `values` each given entry went.
+        """Builds a tensor as the constructor does, and can say where each given entry went.
 
-        Repeats share a position, and padding gets -1. Use the positions to bring other data on
-        the same entries into the tensor's order.
+        Use the positions to bring other data on the same entries into the tensor's order. The
+        tensor is differentiable in `values`.
+
+        Args:
+            indices: Integers of shape `(entries, rank)`, in any order.
+            values: One value for each index. Numbers at a repeated index are summed.
+            dense_shape: The static shape.
+            return_positions: Whether to return the positions too.
+
+        Returns:
+            The tensor, or with `return_positions` a pair of the tensor and an integer vector. The
+            vector holds each given entry's position in the tensor's `values`. Repeats share a
+            position, and padding gets -1.
 
         >>> _, positions = SparseTensor.from_coo([[2], [0]], [5, 6], [3], return_positions=True)
         >>> positions
@@ -127,7 +145,22 @@ class SparseTensor:
     @classmethod
     @op(strings=("x",))
     def from_dense(cls, x: TensorLike, size: int | None = None) -> SparseTensor:
-        """The non-zero elements of `x`. Traced, and without `size`, the capacity is `x.size`."""
+        """Builds a tensor from the non-zero elements of a dense array.
+
+        The gradient passes to the non-zero elements of `x`, and is 0 for the others.
+
+        Args:
+            x: An array of any shape, of numbers, bools or strings. An empty string counts as zero.
+            size: The result's capacity. By default it is the number of non-zero elements, or
+                `x.size` if `x` is traced.
+
+        Returns:
+            A `SparseTensor` with the shape and dtype of `x`.
+
+        >>> a = SparseTensor.from_dense([[0, 2], [3, 0]], size=3)
+        >>> a.indices.tolist(), a.values.tolist()
+        ([[0, 1], [1, 0], [2, 2]], [2, 3, 0])
+        """
         dense = on_host(convert.tensor(x, "x"))
         size = sizes.optional_size(size)
         mask = on_host(dense != np.zeros((), dense.dtype))
@@ -139,7 +172,21 @@ class SparseTensor:
     @classmethod
     @op(kind="host")
     def from_scipy(cls, matrix: Any) -> SparseTensor:
-        """From a SciPy sparse array or matrix of any format."""
+        """Builds a tensor from a SciPy sparse array or matrix.
+
+        It runs on the host, and has no gradient.
+
+        Args:
+            matrix: A sparse array or matrix of any format. Values at a repeated index are summed.
+
+        Returns:
+            A `SparseTensor` of the same shape. With 64-bit types off, 64-bit values become 32-bit
+            ones.
+
+        >>> from scipy.sparse import csr_array
+        >>> SparseTensor.from_scipy(csr_array([[0.0, 2.0], [3.0, 0.0]]))
+        SparseTensor(float32[2, 2], nnz=2, capacity=2)
+        """
         if not hasattr(matrix, "tocoo"):
             raise TypeError(f"expected a SciPy sparse array or matrix, got {type(matrix).__name__}")
         coo = matrix.tocoo()
@@ -148,7 +195,22 @@ class SparseTensor:
     @classmethod
     @op()
     def from_bcoo(cls, matrix: Any) -> SparseTensor:
-        """From a `jax.experimental.sparse.BCOO`. Its batch and dense axes become sparse ones."""
+        """Builds a tensor from a `jax.experimental.sparse.BCOO`.
+
+        It is differentiable in the `data` of the `BCOO`.
+
+        Args:
+            matrix: A `BCOO` of any rank. Its batch and dense axes become sparse ones, and values at
+                a repeated index are summed.
+
+        Returns:
+            A `SparseTensor` of the same shape and dtype.
+
+        >>> from jax.experimental.sparse import BCOO
+        >>> matrix = BCOO((np.float32([5, 6, 1]), np.int32([[2], [0], [2]])), shape=(3,))
+        >>> SparseTensor.from_bcoo(matrix).indices.tolist()
+        [[0], [2]]
+        """
         from jax.experimental.sparse import BCOO
 
         if not isinstance(matrix, BCOO):
@@ -194,7 +256,17 @@ class SparseTensor:
 
     @op(strings=("self",))
     def to_dense(self) -> Any:
-        """As a dense array."""
+        """Converts the tensor to a dense array, with zeros where it has no entry.
+
+        It is differentiable in the values.
+
+        Returns:
+            An array with the tensor's shape and dtype. Strings give a NumPy array, with empty
+            strings for the zeros, and `ops.wide` ids give an `ops.wide`.
+
+        >>> SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2)).to_dense().tolist()
+        [[0, 2], [3, 0]]
+        """
         a = with_room(operand(self, "the tensor", None), built=range(self.ndim))
         if isinstance(a.values, Wide):
             dense = jax.tree.map(lambda half: _to_dense(holding(a, half)), a.values)
@@ -204,7 +276,16 @@ class SparseTensor:
 
     @op(kind="host")
     def to_scipy(self) -> Any:
-        """As a `scipy.sparse.coo_array`. The tensor must be concrete."""
+        """Converts a concrete tensor to a SciPy sparse array.
+
+        It runs on the host, and has no gradient.
+
+        Returns:
+            A `scipy.sparse.coo_array` with a copy of the entries, and without the padding.
+
+        >>> SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2)).to_scipy().toarray().tolist()
+        [[0, 2], [3, 0]]
+        """
         from scipy.sparse import coo_array  # JAX depends on SciPy, but does not import this part.
 
         static.require_concrete(self, "the tensor")
@@ -213,7 +294,17 @@ class SparseTensor:
 
     @op()
     def to_bcoo(self) -> Any:
-        """As a `jax.experimental.sparse.BCOO` with the same padding."""
+        """Converts the tensor to a `jax.experimental.sparse.BCOO`.
+
+        It is differentiable in the values.
+
+        Returns:
+            A `BCOO` with the same padding, so that its `nse` is the capacity. Its indices are
+            marked as sorted and unique.
+
+        >>> SparseTensor([[0], [2]], [1.0, 4.0], [3]).pad_to(4).to_bcoo()
+        BCOO(float32[3], nse=4)
+        """
         from jax.experimental.sparse import BCOO
 
         values = zeroed(~is_stored(operand(self, "the tensor")), spoiled_if_lost(self, self.values))
@@ -222,9 +313,20 @@ class SparseTensor:
 
     @op(strings=("values",))
     def with_values(self, values: TensorLike) -> SparseTensor:
-        """The same pattern with other values, given in the order of `indices`.
+        """Makes a tensor with the same pattern and other values.
 
-        This is the way to differentiate by a tensor's values. Those at padding are zeroed.
+        It is differentiable in `values`, so this is the way to use `jax.grad` or `jax.jvp` on a
+        tensor's values.
+
+        Args:
+            values: A vector of length `capacity` and of any dtype, in the order of `indices`. The
+                values at padding are replaced by 0.
+
+        Returns:
+            A `SparseTensor` with the same indices and shape, and the dtype of `values`.
+
+        >>> SparseTensor([[0], [2]], [5, 0], [3]).pad_to(3).with_values([7, 8, 9]).values
+        Array([7, 8, 0], dtype=int32)
         """
         require_complete(self.nnz, self.capacity, "the tensor")
         data = spoiled_if_lost(self, entries.entry_values(values, "values", self.capacity))
@@ -232,7 +334,20 @@ class SparseTensor:
 
     @op()
     def astype(self, dtype: DTypeLike) -> SparseTensor:
-        """The same pattern, with the values cast to `dtype`."""
+        """Casts the values to another type.
+
+        An entry that becomes 0 stays an entry. A cast between floating-point types is
+        differentiable.
+
+        Args:
+            dtype: A numeric type or bool.
+
+        Returns:
+            A `SparseTensor` with the same pattern, and values of `dtype`.
+
+        >>> SparseTensor([[0], [2]], [0.5, -1.5], [3]).astype(jnp.int32).values
+        Array([ 0, -1], dtype=int32)
+        """
         operand(self, "the tensor")
         wanted = dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY))
         values = programs.by_rows(lambda values: as_jax(values).astype(wanted), self.values)
@@ -240,7 +355,17 @@ class SparseTensor:
 
     @op(strings=("self",))
     def retain(self, mask: TensorLike, *, size: int | None = None) -> SparseTensor:
-        """The entries for which `mask`, a bool for each place in `indices`, is true.
+        """Keeps the entries for which `mask` is true, and drops the others.
+
+        The gradient passes to the values that are kept, and is 0 for the others.
+
+        Args:
+            mask: A bool vector of length `capacity`, in the order of `indices`.
+            size: The result's capacity. By default it is the number of entries kept, or the
+                tensor's capacity if the mask or the pattern is traced.
+
+        Returns:
+            A `SparseTensor` of the same shape and dtype.
 
         >>> a = SparseTensor([[0], [1], [2]], [5, -6, 7], [3])
         >>> a.retain(a.values > 0).indices
@@ -256,21 +381,59 @@ class SparseTensor:
 
     @op(strings=("self",))
     def pad_to(self, capacity: int) -> SparseTensor:
-        """The same tensor with this capacity. Tensors of one capacity share a compilation."""
+        """Gives the tensor another capacity, by adding or removing padding.
+
+        Tensors of one shape, dtype and capacity share a compilation under `jit`. It is
+        differentiable in the values.
+
+        Args:
+            capacity: The static new length of `indices` and `values`. It must hold all the entries.
+
+        Returns:
+            A `SparseTensor` with the same entries.
+
+        >>> a = SparseTensor([[1]], [7], [5]).pad_to(3)
+        >>> a.indices.tolist(), a.values.tolist()
+        ([[1], [5], [5]], [7, 0, 0])
+        """
         operand(self, "the tensor", None)
         capacity = static.integer(capacity, "capacity", 0)
         return sized(self.indices, self.values, is_stored(self).sum(), self.shape, capacity, self)
 
     @op()
     def trim(self) -> SparseTensor:
-        """The same tensor without padding. `nnz` must be concrete."""
+        """Removes the padding. `nnz` must be concrete.
+
+        Entries whose value is 0 stay; `retain` can drop those. It is differentiable in the values.
+
+        Returns:
+            A `SparseTensor` with the same entries, whose capacity is `nnz`.
+
+        >>> SparseTensor([[0], [2]], [5, 0], [3]).pad_to(3).trim().values
+        Array([5, 0], dtype=int32)
+        """
         if is_traced(self.nnz):
             raise ValueError("nnz is traced, so the size of the result is unknown; use pad_to")
         return operand(self, "the tensor", None).pad_to(int(self.nnz))
 
     @op(strings=("self",))
     def transpose(self, axes: Sequence[int] | None = None) -> SparseTensor:
-        """Permutes the axes, by default into reverse order. It sorts the entries again."""
+        """Permutes the axes.
+
+        The entries are sorted again, so the order of `values` changes. It is differentiable in the
+        values.
+
+        Args:
+            axes: For each axis of the result, the axis of the tensor that it comes from. By default
+                the axes are reversed, as in `a.T`.
+
+        Returns:
+            A `SparseTensor` with the permuted shape, and the same dtype and capacity.
+
+        >>> a = SparseTensor([[0, 2], [1, 0]], [2, 3], (2, 3)).transpose()
+        >>> a.shape, a.indices.tolist(), a.values.tolist()
+        ((3, 2), [[0, 1], [2, 0]], [3, 2])
+        """
         require_complete(self.nnz, self.capacity, "the tensor")
         given = range(self.ndim)[::-1] if axes is None else static.integers(axes, "axes")
         order = [static.axis(axis, "axis", self.ndim) for axis in given]

@@ -38,7 +38,10 @@ class AddGradients(NamedTuple):
 def sparse_add(
     a: SparseTensor, b: SparseTensor, *, thresh: TensorLike = 0, size: int | None = None
 ) -> SparseTensor:
-    """`a + b`, for two sparse tensors of one shape and dtype.
+    """Computes `a + b`, for two sparse tensors of one shape and dtype.
+
+    It is differentiable in the values of both. Entries whose sum `thresh` drops get a gradient of
+    0.
 
     Args:
         a: The first operand.
@@ -46,6 +49,10 @@ def sparse_add(
         thresh: Where both have an entry and the magnitude of their sum is below this, the result
             has none. Entries of one operand alone always stay, and so does NaN.
         size: The result's capacity. Traced, it is by default the sum of the operands' capacities.
+
+    Returns:
+        A `SparseTensor` of that shape and dtype. It has an entry wherever either operand has one,
+        unless `thresh` drops it.
 
     >>> a, b = SparseTensor([[0], [2]], [1, 5], [4]), SparseTensor([[2], [3]], [-5, 7], [4])
     >>> ops.sparse.sparse_add(a, b).values, ops.sparse.sparse_add(a, b, thresh=1).values
@@ -75,7 +82,22 @@ def sparse_add_grad(
 ) -> AddGradients:
     """Hands a gradient by the values of a `sparse_add` back to the entries of its operands.
 
-    An entry that is not in `sum_indices` gets 0.
+    `jax.grad` does not need this op; it is for a backward pass of your own. It is linear in
+    `backprop_val_grad`, and differentiable in it.
+
+    Args:
+        backprop_val_grad: The gradient by the values of the sum, one for each of `sum_indices`.
+        a_indices: The indices of the first operand, of shape `(entries, rank)`.
+        b_indices: The indices of the second operand.
+        sum_indices: The indices of the sum, in row-major order.
+
+    Returns:
+        An `AddGradients`, whose vectors `a_val_grad` and `b_val_grad` have a gradient for each
+        entry of that operand. An entry that is not in `sum_indices` gets 0.
+
+    >>> parts = ops.sparse.sparse_add_grad([5.0, 7.0], [[0], [2]], [[2], [3]], [[0], [3]])
+    >>> parts.a_val_grad.tolist(), parts.b_val_grad.tolist()
+    ([5.0, 0.0], [0.0, 7.0])
     """
     sums = entries.index_rows(sum_indices, "sum_indices")
     rank = sums.shape[1]
@@ -94,9 +116,17 @@ def sparse_add_grad(
 def sparse_sparse_maximum(
     a: SparseTensor, b: SparseTensor, *, size: int | None = None
 ) -> SparseTensor:
-    """The greater of two sparse tensors at each place where either has an entry.
+    """Takes the greater of two sparse tensors at each place where either has an entry.
 
-    A missing entry counts as 0. At a tie the gradient goes to `a`.
+    A missing entry counts as 0. The gradient goes to the greater value, and at a tie to `a`.
+
+    Args:
+        a: A sparse tensor of integers or real floats.
+        b: A sparse tensor of the same shape and dtype.
+        size: The result's capacity. Traced, it is by default the sum of the operands' capacities.
+
+    Returns:
+        A `SparseTensor` of that shape and dtype, with an entry wherever either operand has one.
 
     >>> a, b = SparseTensor([[0], [1]], [-1, 5], [3]), SparseTensor([[1]], [7], [3])
     >>> ops.sparse.sparse_sparse_maximum(a, b).values
@@ -109,7 +139,22 @@ def sparse_sparse_maximum(
 def sparse_sparse_minimum(
     a: SparseTensor, b: SparseTensor, *, size: int | None = None
 ) -> SparseTensor:
-    """`sparse_sparse_maximum`, for the lesser of the two."""
+    """Takes the lesser of two sparse tensors at each place where either has an entry.
+
+    A missing entry counts as 0. The gradient goes to the lesser value, and at a tie to `a`.
+
+    Args:
+        a: A sparse tensor of integers or real floats.
+        b: A sparse tensor of the same shape and dtype.
+        size: The result's capacity. Traced, it is by default the sum of the operands' capacities.
+
+    Returns:
+        A `SparseTensor` of that shape and dtype, with an entry wherever either operand has one.
+
+    >>> a, b = SparseTensor([[0], [1]], [4, 5], [3]), SparseTensor([[1]], [7], [3])
+    >>> ops.sparse.sparse_sparse_minimum(a, b).values
+    Array([0, 5], dtype=int32)
+    """
     return _extreme(a, b, size, jnp.less_equal)
 
 

@@ -25,7 +25,17 @@ _ENTRY_WISE: dict[str, Any] = {"a": triples.as_given("sp"), "b": "dense", "retur
 
 @op("SparseDenseCwiseAdd", **_ENTRY_WISE)
 def sparse_dense_cwise_add(a: SparseTensor, b: TensorLike) -> SparseTensor:
-    """Adds the dense `b`, broadcast to the shape of `a`, to the entries of `a` only.
+    """Adds a dense array to the entries of a sparse tensor. Implicit zeros stay zero.
+
+    For the whole sum as a dense array, use `sparse_tensor_dense_add`. It is differentiable in `b`
+    and in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        b: A dense array of the same dtype, which broadcasts to the shape of `a`.
+
+    Returns:
+        A `SparseTensor` with the pattern and dtype of `a`.
 
     >>> a = SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2))
     >>> ops.sparse.sparse_dense_cwise_add(a, [10, 20]).to_dense()
@@ -37,13 +47,44 @@ def sparse_dense_cwise_add(a: SparseTensor, b: TensorLike) -> SparseTensor:
 
 @op("SparseDenseCwiseMul", **_ENTRY_WISE)
 def sparse_dense_cwise_mul(a: SparseTensor, b: TensorLike) -> SparseTensor:
-    """`a * b` at the entries of `a`. The dense `b` is broadcast, and is read nowhere else."""
+    """Multiplies the entries of a sparse tensor by a dense array, as `a * b` does.
+
+    `b` is read only at the entries of `a`, so an infinity or a NaN elsewhere has no effect. It is
+    differentiable in `b` and in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        b: A dense array of the same dtype, which broadcasts to the shape of `a`.
+
+    Returns:
+        A `SparseTensor` with the pattern and dtype of `a`.
+
+    >>> a = SparseTensor([[0], [2]], [2.0, 3.0], [3])
+    >>> ops.sparse.sparse_dense_cwise_mul(a, [10.0, np.nan, 100.0]).to_dense().tolist()
+    [20.0, 0.0, 300.0]
+    """
     return _entry_wise(a, dense_operand(a, b), jnp.multiply)
 
 
 @op("SparseDenseCwiseDiv", **_ENTRY_WISE)
 def sparse_dense_cwise_div(a: SparseTensor, b: TensorLike) -> SparseTensor:
-    """`a / b` at the entries of `a`. The dense `b` is broadcast. Integers round towards zero."""
+    """Divides the entries of a sparse tensor by a dense array.
+
+    `b` is read only at the entries of `a`, so a zero elsewhere has no effect. Integers round
+    towards zero, and dividing one by a concrete 0 is an error. For floats, it is differentiable in
+    `b` and in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        b: A dense array of the same dtype, which broadcasts to the shape of `a`.
+
+    Returns:
+        A `SparseTensor` with the pattern and dtype of `a`.
+
+    >>> a = SparseTensor([[0], [2]], [7, -7], [3])
+    >>> ops.sparse.sparse_dense_cwise_div(a, [2, 0, 2]).values.tolist()
+    [3, -3]
+    """
     dense = dense_operand(a, b)
     if dense.dtype in dtypes.INTEGER.dtypes:
         _require_broadcast(a, dense)
@@ -56,7 +97,21 @@ def sparse_dense_cwise_div(a: SparseTensor, b: TensorLike) -> SparseTensor:
 
 @op("SparseTensorDenseAdd", a=triples.as_given("a"))
 def sparse_tensor_dense_add(a: SparseTensor, b: TensorLike) -> jax.Array:
-    """`a + b` as a dense array, for a dense `b` of the same shape."""
+    """Adds a sparse tensor to a dense array, as `a + b` does.
+
+    It is differentiable in `b` and in the values of `a`.
+
+    Args:
+        a: A sparse tensor of numbers.
+        b: A dense array of the same shape and dtype. It is not broadcast.
+
+    Returns:
+        A dense array of that shape and dtype.
+
+    >>> a = SparseTensor([[0, 1], [1, 0]], [2, 3], (2, 2))
+    >>> ops.sparse.sparse_tensor_dense_add(a, [[10, 20], [10, 20]]).tolist()
+    [[10, 22], [13, 20]]
+    """
     dense = dense_operand(a, b)
     convert.require_same_shape(a=a, b=dense)
     a = with_room(a, dense)

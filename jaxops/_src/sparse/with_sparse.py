@@ -19,10 +19,11 @@ from jaxops._src.sparse.tensor import SparseTensor, fitted, operand
 
 @op()
 def matmul(a: SparseTensor, b: SparseTensor, *, size: int | None = None) -> SparseTensor:
-    """`a @ b` for two sparse matrices of one dtype. It is differentiable in the values of both.
+    """Computes `a @ b` for two sparse matrices of one dtype.
 
     The result has an entry wherever an entry of `a` meets one of `b`, even if the sum there is 0.
-    Time and memory follow the number of those meetings, the scalar products.
+    Time and memory follow the number of those meetings, the scalar products. It is differentiable
+    in the values of both matrices.
 
     Args:
         a: Shape `(m, k)`.
@@ -30,6 +31,9 @@ def matmul(a: SparseTensor, b: SparseTensor, *, size: int | None = None) -> Spar
         size: The result's capacity. If a pattern is traced, it must also hold all scalar products:
             for each `j`, the entries in column `j` of `a` times those in row `j` of `b`. By default
             it is then the worst case, which only small matrices can afford.
+
+    Returns:
+        A `SparseTensor` of shape `(m, n)`, in the same dtype.
 
     >>> path = SparseTensor([[0, 1], [1, 2]], [2, 3], (3, 3))
     >>> jax.jit(lambda a: ops.sparse.matmul(a, a, size=4))(path).to_dense()

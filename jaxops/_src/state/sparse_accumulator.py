@@ -25,12 +25,18 @@ from jaxops._src.state import accumulation, container
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class SparseAccumulator(container.Fallible):
-    """The sums of some rows' gradients: what `sparse_conditional_accumulator` makes.
+    """The sums of some rows' gradients: an immutable pytree.
+
+    Make one with `sparse.sparse_conditional_accumulator`.
 
     Attributes:
         num_accumulated: How many gradients it has taken in since it was last emptied.
         global_step: How often it has been emptied. Gradients of earlier steps are stale.
         failed: Whether a traced op was refused. Such an op leaves the contents as they were.
+
+    >>> handle = ops.sparse.sparse_conditional_accumulator(jnp.float32, [100], capacity=8)
+    >>> ops.sparse.sparse_accumulator_apply_gradient(handle, 0, [7, 3], [1.0, 2.0])
+    SparseAccumulator(float32[100], rows=2, capacity=8, failed=False)
     """
 
     rows: jax.Array
@@ -78,7 +84,11 @@ def sparse_conditional_accumulator(
     reduction_type: str = "MEAN",
     capacity: int | None = None,
 ) -> SparseAccumulator:
-    """An empty accumulator of the row gradients of a variable.
+    """Makes an empty accumulator for gradients that each touch some rows of a variable.
+
+    Add gradients with `sparse_accumulator_apply_gradient`, and take their mean or sum with
+    `sparse_accumulator_take_gradient`. This function takes no array, so there is nothing to
+    differentiate it by.
 
     Args:
         dtype: The type of the gradients.
@@ -86,6 +96,9 @@ def sparse_conditional_accumulator(
         reduction_type: `"SUM"`, or `"MEAN"` to divide each row by the number of gradients that
             touched it.
         capacity: How many distinct rows it can hold, by default all.
+
+    Returns:
+        A `state.SparseAccumulator` with no gradients, whose `global_step` is 0.
 
     >>> handle = ops.sparse.sparse_conditional_accumulator(jnp.float32, [100], capacity=8)
     >>> handle = ops.sparse.sparse_accumulator_apply_gradient(handle, 0, [7, 3], [1.0, 2.0])
@@ -128,12 +141,26 @@ def sparse_accumulator_apply_gradient(
 ) -> SparseAccumulator:
     """Adds a gradient, unless its `local_step` is before the accumulator's `global_step`.
 
+    A row out of range, or more distinct rows than the capacity, is an error. Under a trace the
+    contents then stay as they were, and `failed` is set. The sums are differentiable in
+    `gradient_values`.
+
     Args:
         handle: The accumulator.
-        local_step: The step at which the gradient was computed.
-        gradient_indices: Row numbers in any order. Repeats are summed, and count as one gradient.
-        gradient_values: One row for each.
+        local_step: The step at which the gradient was computed, as an integer scalar.
+        gradient_indices: A vector of row numbers in any order. Repeats are summed, and count as one
+            gradient.
+        gradient_values: One row for each of those numbers, in the accumulator's dtype.
         gradient_shape: The variable's shape, if it is to be checked against the accumulator's.
+
+    Returns:
+        The new accumulator. A stale gradient leaves it as it was, without an error.
+
+    >>> handle = ops.sparse.sparse_conditional_accumulator(jnp.float32, [100], capacity=8)
+    >>> stale = ops.sparse.sparse_accumulator_apply_gradient(handle, -1, [7], [4.0])
+    >>> fresh = ops.sparse.sparse_accumulator_apply_gradient(handle, 0, [7], [4.0])
+    >>> int(stale.num_accumulated), int(fresh.num_accumulated)
+    (0, 1)
     """
     container.operand(handle, "handle", SparseAccumulator)
     step = convert.tensor(local_step, "local_step", dtypes.INTEGER, rank=0)
@@ -169,10 +196,26 @@ def sparse_accumulator_apply_gradient(
 def sparse_accumulator_take_gradient(
     handle: SparseAccumulator, num_required: TensorLike, *, padded: bool = False
 ) -> TakenGradient:
-    """Empties an accumulator that has `num_required` gradients or more, and advances its step.
+    """Takes the mean or sum of the gradients out of an accumulator, and advances its step.
 
-    Under a trace, or if `padded`, the result has `capacity` rows, padded with the index -1 and
-    zeros. If a traced call finds too few gradients, it is all padding, and `failed` is set.
+    The values are differentiable in the gradients that were added.
+
+    Args:
+        handle: The accumulator.
+        num_required: The least number of gradients that it must hold, which is 1 or more. Too few
+            are an error. Under a trace the result is then all padding, and `failed` is set.
+        padded: Whether the result has `capacity` rows, padded with the index -1 and zeros. Under a
+            trace it always has.
+
+    Returns:
+        A `TakenGradient`, with the emptied accumulator `handle`, the ascending row numbers
+        `indices`, their gradients `values`, and the variable's `shape` as a vector.
+
+    >>> handle = ops.sparse.sparse_conditional_accumulator(jnp.float32, [100], capacity=8)
+    >>> handle = ops.sparse.sparse_accumulator_apply_gradient(handle, 0, [7, 3], [1.0, 2.0])
+    >>> taken = ops.sparse.sparse_accumulator_take_gradient(handle, 1, padded=True)
+    >>> taken.indices.tolist(), int(taken.handle.global_step)
+    ([3, 7, -1, -1, -1, -1, -1, -1], 1)
     """
     container.operand(handle, "handle", SparseAccumulator)
     least = accumulation.required_count(handle, num_required)

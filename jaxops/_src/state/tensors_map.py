@@ -32,6 +32,10 @@ _TWIN: dict[str, Any] = {"inert": ("container", "shared_name")}
 class TensorsMap(container.Fallible):
     """An empty store for up to `capacity` sparse tensors: an immutable pytree.
 
+    `sparse.add_sparse_to_tensors_map` stores a tensor and gives an integer handle for it, and
+    `sparse.take_many_sparse_from_tensors_map` takes tensors out by their handles. The gradient
+    passes through the map, from the values that are taken to those that were stored.
+
     Args:
         dense_shape: The rank of the tensors, and the greatest size of each axis.
         dtype: The type of their values; `bytes` for strings, which keep the map on the host.
@@ -39,8 +43,12 @@ class TensorsMap(container.Fallible):
         size: How many entries they can have in all. By default, as many as if they were full.
 
     Attributes:
-        failed: Whether a traced op found no room, or got a handle that the map does not hold.
-            Such an op leaves the contents as they were.
+        failed: Whether a traced op found no room, or got a handle that the map does not hold. Such
+            an op leaves the contents as they were.
+
+    >>> store = ops.state.TensorsMap([5], jnp.float32, capacity=4)
+    >>> ops.sparse.add_sparse_to_tensors_map(store, SparseTensor([[1]], [7.0], [3])).tensors_map
+    TensorsMap(float32[5], count=1, capacity=4, failed=False)
     """
 
     # The entries of all the tensors lie one after the other, each with its tensor's slot.
@@ -135,7 +143,19 @@ class TakenTensors(NamedTuple):
     **_TWIN,
 )
 def add_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> AddedTensor:
-    """Stores a sparse tensor. Where a traced call fails, the handle is -1.
+    """Stores a sparse tensor in a map, and gives a handle with which to take it out again.
+
+    A map without room is an error. Under a trace the handle is then -1, and the map's `failed` is
+    set. The gradient passes through the map, from the values that are taken to those that were
+    stored.
+
+    Args:
+        tensors_map: A `state.TensorsMap`.
+        a: A sparse tensor with the map's dtype and rank. No axis may be longer than in the map's
+            `dense_shape`.
+
+    Returns:
+        An `AddedTensor`, with the new `tensors_map` and the integer scalar `sparse_handle`.
 
     >>> store = ops.state.TensorsMap([5], jnp.float32, capacity=4)
     >>> store, handle = ops.sparse.add_sparse_to_tensors_map(store, SparseTensor([[1]], [7.0], [3]))
@@ -154,7 +174,26 @@ def add_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> Added
     **_TWIN,
 )
 def add_many_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> AddedTensors:
-    """Stores each part of `a` along its first axis as a tensor of its own."""
+    """Stores each slice of `a` along its first axis as a tensor of its own.
+
+    An empty slice gets a handle too. A map without room for all of them is an error. Under a trace
+    every handle is then -1, and the map's `failed` is set. The gradient passes through the map,
+    from the values that are taken to those that were stored.
+
+    Args:
+        tensors_map: A `state.TensorsMap`.
+        a: A sparse tensor of shape `(tensors, ...)`, with the map's dtype. Its other axes must fit
+            the map's `dense_shape`.
+
+    Returns:
+        An `AddedTensors`, with the new `tensors_map` and the integers `sparse_handles`, of shape
+        `(tensors,)`.
+
+    >>> store = ops.state.TensorsMap([5], jnp.float32, capacity=4)
+    >>> a = SparseTensor([[0, 1], [2, 0]], [7.0, 8.0], (3, 3))
+    >>> ops.sparse.add_many_sparse_to_tensors_map(store, a).sparse_handles
+    Array([0, 1, 2], dtype=int32)
+    """
     return AddedTensors(*_add(tensors_map, tensor.operand(a, "a", min_rank=1), is_batch=True))
 
 
@@ -172,11 +211,28 @@ def add_many_sparse_to_tensors_map(tensors_map: TensorsMap, a: SparseTensor) -> 
 def take_many_sparse_from_tensors_map(
     tensors_map: TensorsMap, sparse_handles: TensorLike, *, size: int | None = None
 ) -> TakenTensors:
-    """Removes tensors from the map, and stacks them along a new first axis.
+    """Removes tensors from a map, and stacks them along a new first axis.
 
-    Each other axis is as long as in the largest of them; under a trace or with `size=`, as long as
-    in the map's `dense_shape`. Where a traced call fails, the result has no entry, and an `nnz`
-    above its capacity.
+    Each other axis is as long as in the largest of the tensors. Under a trace or with `size=`, it
+    is as long as in the map's `dense_shape`. The gradient passes through the map, from the values
+    that are taken to those that were stored.
+
+    Args:
+        tensors_map: A `state.TensorsMap`.
+        sparse_handles: A vector of handles, in the order of the stack. One that repeats or is not
+            in the map is an error. Under a trace the result then has no entry, and an `nnz` above
+            its capacity.
+        size: The result's capacity. Traced, it is by default the `size` of the map.
+
+    Returns:
+        A `TakenTensors`, with the `tensors_map` that remains and the stack `sparse`, a
+        `SparseTensor` of shape `(len(sparse_handles), ...)`.
+
+    >>> store = ops.state.TensorsMap([5], jnp.float32, capacity=4)
+    >>> store, handle = ops.sparse.add_sparse_to_tensors_map(store, SparseTensor([[1]], [7.0], [3]))
+    >>> store, taken = ops.sparse.take_many_sparse_from_tensors_map(store, [handle])
+    >>> int(store.count), taken.shape
+    (0, (1, 3))
     """
     container.operand(tensors_map, "tensors_map", TensorsMap)
     handles = convert.tensor(sparse_handles, "sparse_handles", dtypes.INTEGER, rank=1)
