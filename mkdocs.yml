@@ -18,7 +18,6 @@ plugins:
             docstring_options:
               warn_missing_types: false
               returns_multiple_items: false
-              returns_named_value: false
             filters: ["!^_"]
             heading_level: 1
             line_length: 88
@@ -35,26 +34,42 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - index.md
-  - rules.md
-  - Subjects:
-      - quantization.md
-      - sparse.md
-      - summaries.md
-      - saved-models.md
+  - Home: index.md
+  - getting-started.md
+  - Guides:
       - lite-converting.md
       - lite.md
       - lite-layers.md
-      - lite-builtins.md
+      - quantization.md
+      - sparse.md
+      - sparse-jit.md
+      - embeddings.md
+      - summaries.md
+      - saved-models.md
+      - porting.md
       - dense.md
       - networks.md
+      - preprocessing.md
       - state.md
       - files.md
       - urls.md
       - devices.md
-  - From TensorFlow:
-      - porting.md
+  - Look-up:
+      - rules.md
       - differences.md
+      - lite-details.md
+      - lite-builtins.md
+      - quantization-details.md
+      - sparse-details.md
+      - sparse-libraries.md
+      - summaries-details.md
+      - saved-models-details.md
+      - porting-details.md
+      - dense-details.md
+      - networks-details.md
+      - state-details.md
+      - files-details.md
+      - devices-details.md
   - Performance:
       - performance.md
       - benchmarks.md

@@ -193,3 +193,7 @@ def test_softmax_ignores_padding_even_under_a_logarithm(shape, run):
 
     assert_close(run(sparse_softmax, a.pad_to(6)), sparse_softmax(a))
     assert_close(run(gradient, a.pad_to(6)), jnp.pad(gradient(a), (0, 3)))
+
+
+def test_an_empty_row_is_a_positive_zero():
+    assert not np.signbit(sparse_segment_sum([1.0, 2.0], [0], [1])).any()

@@ -18,7 +18,7 @@ from jax import lax
 from jaxops._src.base import dtypes, forward_mode, symbolic
 from jaxops._src.base.chunks import Chunk, fold_chunks, last_axis_sums, on_cpu_if
 from jaxops._src.base.indexing import add_at, in_range, read, read_clamped
-from jaxops._src.base.sizes import gradient_spoiled_if, nan_if
+from jaxops._src.base.sizes import gradient_spoiled_if
 from jaxops._src.base.varying import varying_like, varying_together
 
 _CHUNK_ELEMENTS = 2**18
@@ -87,7 +87,7 @@ def _product(
     entries, length = symbolic.known(rows.shape[0]), chunk_length(dense.shape[1])
 
     def zeros() -> jax.Array:
-        origin = nan_if(is_nan, jnp.zeros((), dtype))
+        origin = jnp.where(is_nan, dtypes.missing_value(dtype), 0).astype(dtype)
         return varying_like(jnp.full((num_rows, dense.shape[1]), origin), rows, weights, dense)
 
     def terms(columns: jax.Array, weights: jax.Array) -> jax.Array:
