@@ -60,11 +60,18 @@ class Buckets(NamedTuple):
 
 @op(kind="host")
 def read_events(logdir: str | os.PathLike[str]) -> list[Event]:
-    """Everything that is logged in a folder and below it, or in one event file.
+    """Reads back what has been logged, by jaxops or by another library.
 
-    Symbolic links are followed. Files come in the order of their names, which is that of their
-    creation, and events in the order of their file. A file that is cut off or damaged is read up
-    to there, with a warning.
+    A file that is cut off or damaged is read up to there, with a warning. The function works on the
+    host, and has no gradient.
+
+    Args:
+        logdir: One event file, or a folder, which is read with all that is below it. Symbolic links
+            are followed.
+
+    Returns:
+        An `Event` for each logged value. Files come in the order of their names, which is that of
+        their creation, and events in the order of their file.
 
     >>> with ops.summary.SummaryWriter(logdir) as writer:
     ...     writer.scalar("loss", 0.5, 7)

@@ -19,9 +19,17 @@ from jaxops._src.summary.histogram import histogram_of
 
 @op("ScalarSummary", kind="host")
 def scalar_summary(tags: Any, values: TensorLike) -> np.ndarray:
-    """A summary of `values`, as `float32`, each under the tag at its place in `tags`.
+    """Makes a summary of some numbers, each under its own tag.
 
-    Like every summary op, it gives a scalar string array, which `SummaryWriter.write` takes.
+    Like every summary op, it writes no file: pass its result to `SummaryWriter.write`. It works on
+    the host, and has no gradient.
+
+    Args:
+        tags: A string, or an array of strings.
+        values: A number for each tag, in the shape of `tags`. They are stored as `float32`.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
 
     >>> ops.summary.scalar_summary(["a"], [2.0]).item()
     b'\\n\\x08\\n\\x01a\\x15\\x00\\x00\\x00@'
@@ -36,7 +44,22 @@ def scalar_summary(tags: Any, values: TensorLike) -> np.ndarray:
 
 @op("HistogramSummary", kind="host")
 def histogram_summary(tag: Any, values: TensorLike) -> np.ndarray:
-    """A summary of the distribution of `values`, which must be finite."""
+    """Makes a summary of the distribution of an array.
+
+    It works on the host, and has no gradient.
+
+    Args:
+        tag: The name under which TensorBoard shows it.
+        values: Numbers, in any shape. NaN or an infinity is an error.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
+
+    >>> with ops.summary.SummaryWriter(logdir) as writer:
+    ...     writer.write(ops.summary.histogram_summary("weights", [1.0, 2.0]), 0)
+    >>> ops.summary.read_events(logdir)[0].value
+    Buckets(..., min=1.0, max=2.0, num=2.0, sum=3.0, sum_squares=5.0)
+    """
     name, histogram = checked_tag(tag), histogram_of(host.array(values, "values", LOGGABLE))
     if histogram.counts[-1]:
         raise ValueError(f"{histogram.counts[-1]} values of {name!r} are NaN or infinite")
@@ -47,14 +70,26 @@ def histogram_summary(tag: Any, values: TensorLike) -> np.ndarray:
 def image_summary(
     tag: Any, tensor: TensorLike, *, max_images: int = 3, bad_color: Any = media.RED
 ) -> np.ndarray:
-    """A summary of the first `max_images` images of a batch, as `tag/image/0` and so on.
+    """Makes a summary of the first images of a batch.
+
+    It works on the host, and has no gradient.
 
     Args:
-        tag: With `max_images=1`, the image is `tag/image`.
+        tag: The images get the tags `tag/image/0` and so on. With `max_images=1`, the image is
+            `tag/image`.
         tensor: Shape `(batch, height, width, channels)`, in grey, RGB or RGBA. `uint8` stays as it
             is. Each float image is scaled to reach 255, with 0 at 128 if it has negative values.
-        max_images: At least 1.
-        bad_color: The levels, from 0 to 255, of a pixel that holds NaN or an infinity.
+        max_images: How many images to keep, at least 1.
+        bad_color: The levels, from 0 to 255, of a pixel that holds NaN or an infinity. By default
+            it is red.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
+
+    >>> with ops.summary.SummaryWriter(logdir) as writer:
+    ...     writer.write(ops.summary.image_summary("x", [[[[0, 1, 3], [0, np.nan, 0]]]]), 0)
+    >>> ops.summary.read_events(logdir)[0].value.tolist()
+    [[[0, 85, 255], [255, 0, 0]]]
     """
     images = host.array(tensor, "tensor", media.PIXEL)
     media.require_images(images.shape, "tensor")
@@ -73,10 +108,25 @@ def image_summary(
 def audio_summary(
     tag: Any, tensor: TensorLike, sample_rate: float, *, max_outputs: int = 3
 ) -> np.ndarray:
-    """A summary of the first `max_outputs` sounds of a batch, as `tag/audio/0` and so on.
+    """Makes a summary of the first sounds of a batch.
 
-    `tensor` has shape `(batch, frames)` or `(batch, frames, channels)`. Its floats are clipped to
-    [-1, 1] and rounded to 16 bits. With `max_outputs=1`, the sound is `tag/audio`.
+    It works on the host, and has no gradient.
+
+    Args:
+        tag: The sounds get the tags `tag/audio/0` and so on. With `max_outputs=1`, the sound is
+            `tag/audio`.
+        tensor: Shape `(batch, frames)` or `(batch, frames, channels)`. Its floats are clipped to
+            [-1, 1] and rounded to 16 bits.
+        sample_rate: The frames per second.
+        max_outputs: How many sounds to keep, at least 1.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
+
+    >>> with ops.summary.SummaryWriter(logdir) as writer:
+    ...     writer.write(ops.summary.audio_summary("x", np.zeros((5, 8)), 8000), 0)
+    >>> [event.tag for event in ops.summary.read_events(logdir)]
+    ['x/audio/0', 'x/audio/1', 'x/audio/2']
     """
     clips = host.array(tensor, "tensor", dtypes.FLOAT)
     host.require_untraced(sample_rate, "sample_rate")
@@ -89,7 +139,24 @@ def audio_summary(
 
 @op("TensorSummaryV2", kind="host")
 def tensor_summary(tag: Any, tensor: Any, serialized_summary_metadata: Any = b"") -> np.ndarray:
-    """A summary of a whole array, with a serialized `SummaryMetadata` that names its plugin."""
+    """Makes a summary of a whole array.
+
+    It works on the host, and has no gradient.
+
+    Args:
+        tag: The name of the value.
+        tensor: An array of any shape and type.
+        serialized_summary_metadata: A serialized `SummaryMetadata` proto, which names the
+            TensorBoard plugin that is to show the array.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
+
+    >>> with ops.summary.SummaryWriter(logdir) as writer:
+    ...     writer.write(ops.summary.tensor_summary("counts", np.int8([1, 2])), 0)
+    >>> ops.summary.read_events(logdir)[0].value
+    array([1, 2], dtype=int8)
+    """
     name = "serialized_summary_metadata"
     metadata = protos.parsed(
         protos.message_type("SummaryMetadata"), host.string(serialized_summary_metadata, name), name
@@ -101,7 +168,21 @@ def tensor_summary(tag: Any, tensor: Any, serialized_summary_metadata: Any = b""
 
 @op("MergeSummary", kind="host")
 def merge_summary(inputs: Sequence[Any]) -> np.ndarray:
-    """One summary with the values of all of `inputs`, among which no tag may repeat."""
+    """Makes one summary that holds the values of several.
+
+    It works on the host, and has no gradient.
+
+    Args:
+        inputs: A list of serialized summaries, or of arrays of them. No tag may occur twice.
+
+    Returns:
+        A serialized `Summary` proto, as a scalar string array.
+
+    >>> a, b = ops.summary.scalar_summary("a", 1.0), ops.summary.scalar_summary("b", 2.0)
+    >>> both = ops.summary.scalar_summary(["a", "b"], [1.0, 2.0])
+    >>> ops.summary.merge_summary([a, b]).item() == both.item()
+    True
+    """
     host.require_untraced(inputs, "inputs")
     if not isinstance(inputs, list | tuple | np.ndarray) or not np.iterable(inputs):
         raise TypeError(f"inputs must be a list of summaries, got {type(inputs).__name__}")

@@ -37,12 +37,18 @@ from jaxops._src.summary.steps import Run, Step, checked_run, checked_step, may_
 
 
 class SummaryWriter:
-    """Logs to TensorBoard in `logdir`, a folder or a URL, which is created if need be.
+    """Logs values for TensorBoard, from eager and from compiled code.
 
-    Its methods work eagerly and under JAX's transformations, and have no effect on gradients. Most
-    take a static `tag`, a value and an integer `step`. `every` skips the steps that are no multiple
-    of it. `run` is a name or a number, which may be traced, and logs to the run `logdir/run`. The
-    writer is closed by `close`, when nothing refers to it any more, or when the process ends.
+    The methods work eagerly and under JAX's transformations, and have no effect on gradients. Most
+    take a static `tag` that names the value, the value itself, and an integer `step`, which may be
+    traced. They share two options. `every` is a static positive integer, and the method skips each
+    step that is not a multiple of it. `run` is a name, or a number that may be traced, and the
+    method then logs to the run in the folder `logdir/run`.
+
+    The writer is closed by `close`, when nothing refers to it any more, or when the process ends.
+
+    Args:
+        logdir: The folder or URL to write to. It is created if need be.
 
     >>> with ops.summary.SummaryWriter(logdir) as writer:
     ...     @jax.jit
@@ -62,7 +68,22 @@ class SummaryWriter:
 
     @op(kind="host")
     def scalar(self, tag: str, value: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
-        """Logs a number, or a pytree of numbers whose paths extend the tag, as `float32`."""
+        """Logs a number, or each number in a pytree, as `float32`.
+
+        Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            value: A number, or a pytree of numbers. The path of each leaf extends the tag.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.scalar("loss", {"train": 0.5, "test": 0.75}, 0)
+        >>> [(event.tag, event.value) for event in ops.summary.read_events(logdir)]
+        [('loss/test', 0.75), ('loss/train', 0.5)]
+        """
         tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_compound)
         leaves = list(map(arguments.logged_numbers, leaves, tags))
         for leaf_tag, leaf in zip(tags, leaves, strict=True):
@@ -82,8 +103,22 @@ class SummaryWriter:
     ) -> None:
         """Logs the distribution of an array, or of each array in a pytree.
 
-        JAX arrays are bucketed on their device. NaN and infinities are left out, with one warning
-        for each tag. A `SparseTensor` counts by its entries and a `Padded` by its real rows.
+        JAX arrays are sorted into buckets on their device. NaN and infinities are left out, with
+        one warning for each tag. Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            value: An array of any shape, or a pytree of arrays whose paths extend the tag. Of a
+                `SparseTensor` only the entries count, and of a `Padded` only the real rows.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.histogram("weights", np.float32([-1, 2, 2]), 0)
+        >>> buckets = ops.summary.read_events(logdir)[0].value
+        >>> buckets.num, buckets.min, buckets.max
+        (3.0, -1.0, 2.0)
         """
         tags, leaves = arguments.tagged_leaves(tag, value, arguments.is_one_distribution)
         tags, parts = entries.distributions(tags, leaves)
@@ -100,9 +135,23 @@ class SummaryWriter:
     def image(
         self, tag: str, value: TensorLike, step: Step, *, every: int = 1, run: Run = None
     ) -> None:
-        """Logs an image `(height, width[, channels])`, or each of a batch of rank 4.
+        """Logs an image, or each image of a batch.
 
-        The pixels are scaled as by `image_summary`. A batch has the tags `tag/image/0` and so on.
+        `uint8` pixels stay as they are. Each float image is scaled to reach 255, with 0 at 128 if
+        it has negative values, as in `image_summary`. Logging leaves gradients alone.
+
+        Args:
+            tag: The static name. The images of a batch get the tags `tag/image/0` and so on.
+            value: An image `(height, width)` or `(height, width, channels)`, or a batch
+                `(batch, height, width, channels)`, with 1, 3 or 4 channels.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.image("filter", [[-1.0, 0.0, 1.0]], 0)
+        >>> ops.summary.read_events(logdir)[0].value.tolist()
+        [[[1], [128], [255]]]
         """
         array = arguments.logged_array(value, "value", media.PIXEL)
         array = array[..., None] if array.ndim == 2 else array
@@ -114,9 +163,23 @@ class SummaryWriter:
 
     @op(kind="host")
     def figure(self, tag: str, figure: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
-        """Logs a Matplotlib figure as an image. The figure stays open.
+        """Logs a Matplotlib figure as an image.
 
-        It is drawn now, which under a trace is when the code is traced.
+        The figure is drawn during this call, which under a trace is when the code is traced.
+        Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            figure: A Matplotlib `Figure`. It stays open.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> from matplotlib.figure import Figure
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.figure("plot", Figure(figsize=(2, 1), dpi=10), 0)
+        >>> ops.summary.read_events(logdir)[0].value.shape
+        (10, 20, 4)
         """
         name = arguments.checked_tag(tag)
         if not hasattr(figure, "savefig"):
@@ -135,9 +198,23 @@ class SummaryWriter:
         every: int = 1,
         run: Run = None,
     ) -> None:
-        """Logs frames `(time, height, width, channels)` as a GIF, of up to 50 frames a second.
+        """Logs a sequence of frames as an animated GIF.
 
-        Floats are scaled as by `image`, all frames alike. A frame keeps up to 256 colors.
+        Floats are scaled as by `image`, but with one scale for all the frames. A frame keeps up to
+        256 colors. Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            frames: Shape `(time, height, width, channels)`, with 1, 3 or 4 channels.
+            step: The step, an integer.
+            fps: The frames per second, from 0.01 to 50.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.video("fade", np.float32([0, 1, 3]).reshape(3, 1, 1, 1), 0)
+        >>> ops.summary.read_events(logdir)[0].value[:, 0, 0].tolist()
+        [[0, 0, 0], [85, 85, 85], [255, 255, 255]]
         """
         name, array = (
             arguments.checked_tag(tag),
@@ -162,9 +239,23 @@ class SummaryWriter:
         run: Run = None,
         sample_rate: float = 44100,
     ) -> None:
-        """Logs a sound `(frames,)`, or each of a batch `(batch, frames[, channels])`.
+        """Logs a sound, or each sound of a batch.
 
-        The samples lie in [-1, 1]. A batch has the tags `tag/audio/0` and so on.
+        Logging leaves gradients alone.
+
+        Args:
+            tag: The static name. The sounds of a batch get the tags `tag/audio/0` and so on.
+            value: A sound `(frames,)`, or a batch `(batch, frames)` or `(batch, frames, channels)`.
+                The samples are floats, which are clipped to [-1, 1] and rounded to 16 bits.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+            sample_rate: The frames per second.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.audio("click", [0.5, -3.0], 0, sample_rate=8000)
+        >>> ops.summary.read_events(logdir)[0].value
+        Audio(samples=array([[ 0.5], [-1. ]], dtype=float32), sample_rate=8000.0)
         """
         array = arguments.logged_array(value, "value", dtypes.FLOAT)
         tags, clips = arguments.numbered_batch(tag, "audio", array, array.ndim < 2)
@@ -179,9 +270,22 @@ class SummaryWriter:
     def tensor(
         self, tag: str, value: TensorLike | Wide, step: Step, *, every: int = 1, run: Run = None
     ) -> None:
-        """Logs a whole array, for `read_events`. TensorBoard has no panel for it.
+        """Logs a whole array, which you can read back with `read_events`.
 
-        `bfloat16`, which TensorBoard cannot read, is stored as `float32`.
+        TensorBoard has no panel for it. Logging leaves gradients alone.
+
+        Args:
+            tag: The static name.
+            value: An array of any shape and type. `bfloat16`, which TensorBoard cannot read, is
+                stored as `float32`.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.tensor("ids", np.int64([7, 2**40]), 0)
+        >>> ops.summary.read_events(logdir)[0].value.tolist()
+        [7, 1099511627776]
         """
         name = arguments.checked_tag(tag)
         array: Tensor | Wide
@@ -202,9 +306,23 @@ class SummaryWriter:
 
     @op(kind="host")
     def text(self, tag: str, value: Any, step: Step, *, every: int = 1, run: Run = None) -> None:
-        """Logs a string, or a list or table of them. TensorBoard shows them as Markdown.
+        """Logs text, which TensorBoard shows as Markdown.
 
         Under a trace the text is fixed when it is traced, and is logged each time the code runs.
+        Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            value: A string, a list of strings, or a table of them as a list of rows.
+            step: The step, an integer.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     for step in range(3):
+        ...         writer.text("note", f"**epoch {step}**", step, every=2)
+        >>> [event.value for event in ops.summary.read_events(logdir)]
+        ['**epoch 0**', '**epoch 2**']
         """
         name, table = arguments.checked_tag(tag), host.text(value, "value")
         if table.ndim > 2:
@@ -225,10 +343,20 @@ class SummaryWriter:
         every: int = 1,
         run: Run = None,
     ) -> None:
-        """Logs precision against recall, counted on the device at even thresholds from 0 to 1.
+        """Logs a binary classifier's precision against its recall.
 
-        `labels` are booleans, or 0 and 1. `scores` have their shape, and lie in [0, 1]. Any other
-        pair is an error, or under a trace is left out, with one warning for each tag.
+        The counts are made on the device. A label or a score that is out of range is an error.
+        Under a trace that pair is left out instead, with one warning for each tag. Logging leaves
+        gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            labels: The true classes, as booleans or as 0 and 1.
+            scores: The predictions, in [0, 1], with the shape of `labels`.
+            step: The step, an integer.
+            num_thresholds: The number of thresholds, which run evenly from 0 to 1. At least 2.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
 
         >>> with ops.summary.SummaryWriter(logdir) as writer:
         ...     writer.pr_curve("spam", [0, 1, 1], [0.2, 0.4, 0.9], 0, num_thresholds=3)
@@ -275,9 +403,17 @@ class SummaryWriter:
         every: int = 1,
         run: Run = None,
     ) -> None:
-        """Logs vectors `(points, size)` for the projector, as `float32`.
+        """Logs vectors for TensorBoard's projector, as `float32`.
 
-        `labels` has a string or a number for each point, or is a dict of such columns by name.
+        Logging leaves gradients alone.
+
+        Args:
+            tag: The name under which TensorBoard shows it. It must be static.
+            vectors: Shape `(points, size)`.
+            step: The step, an integer.
+            labels: A string or a number for each point, or a dict of such columns by name.
+            every: Logs only the steps that are multiples of this.
+            run: The run to log to, as a name or a number.
 
         >>> with ops.summary.SummaryWriter(logdir) as writer:
         ...     writer.embedding("words", jnp.eye(2), 0, labels=["to\\tbe", "or"])
@@ -301,9 +437,13 @@ class SummaryWriter:
     ) -> None:
         """Logs a run's hyperparameters, which TensorBoard lists beside its last metrics.
 
-        Numbers and booleans, which may be traced, stay as they are, and all else becomes text. The
-        keys of a nested dict are joined by `/`. `metrics` are tags of scalars. Without them,
-        TensorBoard shows all scalars.
+        Logging leaves gradients alone.
+
+        Args:
+            values: The hyperparameters by name. Numbers and booleans, which may be traced, stay as
+                they are, and all else becomes text. The keys of a nested dict are joined by `/`.
+            metrics: The tags of the scalars to list. Without them, TensorBoard shows all scalars.
+            run: The run to log to, as a name or a number.
 
         >>> with ops.summary.SummaryWriter(logdir) as writer:
         ...     log = lambda i, rate: writer.hparams({"rate": rate, "rule": "adam"}, run=i)
@@ -317,16 +457,37 @@ class SummaryWriter:
 
     @op(kind="host")
     def write(self, summary_bytes: Any, step: Step, *, run: Run = None) -> None:
-        """Logs a serialized `Summary`, such as the summary ops give."""
+        """Logs a summary that is already serialized.
+
+        Logging leaves gradients alone.
+
+        Args:
+            summary_bytes: A serialized `Summary` proto, such as `scalar_summary` gives.
+            step: The step, an integer.
+            run: The run to log to, as a name or a number.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.write(ops.summary.scalar_summary("loss", 0.5), 3, run="test")
+        >>> ops.summary.read_events(logdir)
+        [Event(tag='loss', step=3, value=0.5, kind='scalar', wall_time=..., run='test')]
+        """
         data = host.string(summary_bytes, "summary_bytes")
         summary = protos.parsed(protos.message_type("Summary"), data, "summary_bytes")
         self._log(step, 1, run, lambda: None, lambda _: summary.value)
 
     @op(kind="host", effect=True)
     def flush(self) -> None:
-        """Waits until all that this thread has logged, also in running calls, can be read.
+        """Waits until all that this thread has logged can be read.
 
-        If an upload fails, this raises an `OSError`. The next `flush` or `close` tries again.
+        That includes what is logged by compiled calls that are still running. If an upload fails,
+        this raises an `OSError`, and the next `flush` or `close` tries again. It works on the host,
+        and has no gradient.
+
+        >>> with ops.summary.SummaryWriter(logdir) as writer:
+        ...     writer.scalar("loss", 0.5, 0)
+        ...     writer.flush()
+        ...     print(len(ops.summary.read_events(logdir)))
+        1
         """
         if not self._queue.is_inherited():
             _wait_for_calls(self._queue)
@@ -334,7 +495,15 @@ class SummaryWriter:
 
     @op(kind="host", effect=True)
     def close(self) -> None:
-        """Flushes and closes the files. Leaving the `with` block does this too."""
+        """Flushes and closes the files.
+
+        Leaving the writer's `with` block does this too. It works on the host, and has no gradient.
+
+        >>> writer = ops.summary.SummaryWriter(logdir)
+        >>> writer.close()
+        >>> writer
+        <closed SummaryWriter of ...>
+        """
         if self._queue.is_inherited():
             self._queue.closed = True
         else:
