@@ -20,11 +20,18 @@ from jaxops._src.lite.params import QuantizationParams
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, eq=False, init=False, match_args=False)
 class Calibrator:
-    """The range of the batches seen so far, as an immutable pytree that can be a `scan` carry.
+    """Finds the range of a tensor from batches of its values, to choose its quantization.
 
-    The range of a batch runs from its `100 - percentile` to its `percentile`. Without `momentum`
-    the widest ends are kept; with it, their moving average, which starts at the first batch.
-    With `axis`, each of the `channels` places along it has a range of its own.
+    A calibrator is an immutable pytree, so it can be the carry of a `scan`. Its `low` and `high`
+    are the ends of the range so far. No gradient reaches the batches that it has seen.
+
+    Args:
+        percentile: From 50 to 100. The range of a batch runs from its `100 - percentile` to its
+            `percentile`, so a number below 100 leaves outliers out.
+        momentum: Without it, the widest ends are kept. With it, each end is a moving average that
+            starts at the first batch, and this is the old value's weight, at least 0 and below 1.
+        axis: If it is given, each place along this axis has a range of its own.
+        channels: The size of `axis`. Give both or neither.
 
     >>> calibrator = ops.lite.Calibrator(momentum=0.75)
     >>> calibrator = calibrator.update([-1.0, 4.0]).update([-5.0, 0.0])
@@ -67,7 +74,20 @@ class Calibrator:
 
     @op()
     def update(self, x: TensorLike) -> Calibrator:
-        """The calibrator that has also seen `x`. No gradient passes."""
+        """Takes one more batch into account.
+
+        No gradient passes to the batch.
+
+        Args:
+            x: Finite floats. With an `axis`, that axis must have the size `channels`.
+
+        Returns:
+            A new calibrator that has also seen `x`. This one does not change.
+
+        >>> calibrator = ops.lite.Calibrator().update([-1.0, 4.0]).update([-5.0, 0.0])
+        >>> float(calibrator.low), float(calibrator.high)
+        (-5.0, 4.0)
+        """
         batch = convert.tensor(x, "x", dtypes.FLOAT, hint=np.float32)
         if self.axis is not None:
             size = batch.shape[static.axis(self.axis, "axis", batch.ndim)]
@@ -78,7 +98,21 @@ class Calibrator:
 
     @op()
     def params(self, symmetric: bool = False, *, dtype: DTypeLike = jnp.int8) -> QuantizationParams:
-        """`QuantizationParams.from_range` of the range."""
+        """Chooses the scale and zero point that cover the range so far.
+
+        This is `QuantizationParams.from_range` of `low` and `high`. It is an error if no values
+        have been seen. No gradient reaches the batches.
+
+        Args:
+            symmetric: Whether the range is made to reach equally far on both sides of 0.
+            dtype: The type of the integers: `int4`, `int8`, `uint8`, `int16` or `int32`.
+
+        Returns:
+            `QuantizationParams`, with a scale for each channel if the calibrator has an `axis`.
+
+        >>> ops.lite.Calibrator().update([-63.5, 4.0]).params(symmetric=True)
+        QuantizationParams(scale=0.5, zero_point=0, dtype=int8, narrow_range=True)
+        """
         require(lambda low: low != np.inf, "no values have been seen yet", self.low)
         return QuantizationParams.from_range(
             self.low, self.high, symmetric, dtype=dtype, axis=self.axis

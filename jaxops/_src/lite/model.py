@@ -45,10 +45,22 @@ class Lineage(NamedTuple):
 
 @op(kind="host")
 def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> Model:
-    """Opens a `.tflite`, or its bytes, to compute what `runtime` computes.
+    """Opens a `.tflite` as a JAX function.
 
     A damaged file raises `ValueError`. So does a model with ops or types that are not supported,
-    and the message lists them all.
+    and the message lists them all. Loading works on the host, and has no gradient. To differentiate
+    the model, use `Model.apply`.
+
+    Args:
+        path: The file, or its bytes.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `Model`, which computes what `runtime` computes.
+
+    >>> _ = ops.lite.export(jnp.abs, np.zeros(1, "f"), path=logdir / "abs.tflite")
+    >>> ops.lite.load(logdir / "abs.tflite", runtime="micro")
+    <jaxops.lite.Model of 1 layers, as micro runs it>
     """
     runtime = layer.checked_runtime(runtime)
     if isinstance(path, bytes | bytearray | memoryview):
@@ -60,11 +72,19 @@ def load(path: str | os.PathLike[str] | bytes, *, runtime: str = "xnnpack") -> M
 
 
 class Model:
-    """What `load` and `convert` return. A call takes and gives the file's own types.
+    """A LiteRT model as a JAX function. You get one from `load` or `convert`.
 
+    A call takes and gives the file's own types, and gives a tuple if there are several outputs.
     Where the file's inputs have a batch size of 1, any other size works too. With `state=`, a call
-    gives `(outputs, state)`; without it, the call starts from `initial_state`. `print` lists the
-    layers. `pickle` and `copy.deepcopy` keep the file, the runtime and `params`.
+    gives `(outputs, state)`; without it, the call starts from `initial_state`. For gradients, use
+    `apply`, which takes the weights and works with real values.
+
+    `print` lists the layers. `pickle` and `copy.deepcopy` keep the file, the runtime and `params`.
+
+    Args:
+        data: The bytes of a `.tflite`.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+        lineage: What `cut` and `quantized` hand on to the models that they make. Leave it out.
 
     Attributes:
         params: The weights and biases as real numbers, in a dict for each layer that has them.
@@ -72,6 +92,10 @@ class Model:
         tensors: The inputs and each layer's results by name, with `shape`, `dtype` and `params`.
         input_params: The `QuantizationParams` of each input, or `None` for one that has none.
         output_params: The same for each output.
+
+    >>> model = ops.lite.convert(jnp.abs, np.zeros((1, 2), "f"))
+    >>> model([[-1.0, 2.0], [3.0, -4.0]])
+    Array([[1., 2.], [3., 4.]], dtype=float32)
     """
 
     def __init__(self, data: bytes, runtime: str, lineage: Lineage | None = None) -> None:
@@ -104,11 +128,26 @@ class Model:
     def apply(
         self, params: tuning.Parameters, *inputs: TensorLike, state: Mapping[str, Any] | None = None
     ) -> Any:
-        """Real outputs for real inputs, through the same integers, with straight-through gradients.
+        """Runs the model on real values, with the weights that you give.
 
-        `params` is rounded as `save` rounds it, so the result is what the saved file gives. A
-        channel's scale grows where its weights have outgrown it. With `state=`, the result is
-        `(outputs, state)`, and gradients pass through the state too.
+        A quantized model still computes with its integers. `params` is rounded as `save` rounds it,
+        so the result is what the saved file gives. A channel's scale grows where its weights have
+        outgrown it. Gradients pass straight through the rounding, and reach `params`, the inputs
+        and the state.
+
+        Args:
+            params: The weights and biases, with the structure of `self.params`.
+            *inputs: The inputs. Give real values for those that the file has quantized.
+            state: The real values of the variables, by name. The default is `initial_state`.
+
+        Returns:
+            The real values of the output, or a tuple if there are several. With `state=`, the
+            result is `(outputs, state)`.
+
+        >>> model = ops.lite.convert(lambda x: x @ np.float32([[1], [2]]), np.zeros((1, 2), "f"))
+        >>> gradients = jax.grad(lambda params: model.apply(params, [[3.0, 4.0]])[0, 0])
+        >>> jax.jit(gradients)(model.params)["fully_connected_0"]["weights"]
+        Array([[3., 4.]], dtype=float32)
         """
         outputs, after = self._program.apply(params, inputs, state, self._graph.outputs)
         outputs = self._marked(outputs, inputs, params)
@@ -118,7 +157,22 @@ class Model:
     def intermediates(
         self, *inputs: TensorLike, state: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        """The value of each of `tensors` in one call, in the file's types."""
+        """Runs the model, and gives the inputs and the result of every layer.
+
+        Quantized tensors come as integers, which have no gradient. To differentiate one, `cut` the
+        model there and use `apply`.
+
+        Args:
+            *inputs: The inputs, in the file's types.
+            state: The real values of the variables, by name. The default is `initial_state`.
+
+        Returns:
+            A dict with the value of each of `tensors`, in the file's types.
+
+        >>> model = ops.lite.convert(lambda x: jnp.sqrt(abs(x)), np.zeros(1, "f"))
+        >>> {name: x.tolist() for name, x in model.intermediates([-4.0]).items()}
+        {'input_0': [-4.0], 'abs_0': [4.0], 'sqrt_1': [2.0]}
+        """
         values, _ = self._program.run(inputs, state, list(self._indices.values()))
         return dict(zip(self._indices, values, strict=True))
 
@@ -126,10 +180,23 @@ class Model:
     def cut(
         self, inputs: str | Sequence[str] | None = None, outputs: str | Sequence[str] | None = None
     ) -> Model:
-        """The part between some of `tensors`, as a model. By default it has this one's ends.
+        """Makes a model of the part between some of this model's `tensors`.
 
-        Its `params` are a part of this model's, under the same keys, so that
-        `model.save(path, model.params | tuned)` saves the whole with what the cut has learned.
+        The part's `params` are some of this model's, under the same keys, so
+        `model.save(path, model.params | tuned)` saves the whole with what the part has learned.
+        Cutting works on the host, and has no gradient.
+
+        Args:
+            inputs: The name or names of the tensors to start at. The default is this model's
+                inputs.
+            outputs: The name or names of the tensors to give. The default is this model's outputs.
+
+        Returns:
+            A new `Model`.
+
+        >>> model = ops.lite.convert(lambda x: jnp.sqrt(abs(x)), np.zeros(1, "f"))
+        >>> model.cut(outputs="abs_0")([-4.0])
+        Array([4.], dtype=float32)
         """
         starts = self._graph.inputs if inputs is None else self._named(inputs, "inputs")
         if len(set(starts)) < len(starts):
@@ -140,7 +207,18 @@ class Model:
 
     @op(kind="host")
     def without_softmax(self) -> Model:
-        """The cut that gives logits in place of each output that comes from a softmax."""
+        """Cuts off the softmax at the end of the model, so that a loss can be taken of logits.
+
+        It is an error if no output comes from a softmax, or if the softmax has a `beta` other than
+        1. Cutting works on the host, and has no gradient.
+
+        Returns:
+            A new `Model`, which gives logits in place of each output that came from a softmax.
+
+        >>> model = ops.lite.convert(lambda x: jax.nn.softmax(abs(x)), np.zeros((1, 2), "f"))
+        >>> model.without_softmax()([[-1.0, 3.0]])
+        Array([[1., 3.]], dtype=float32)
+        """
         return self._between(self._graph.inputs, cutting.logits(self._graph))
 
     @op(kind="host")
@@ -152,10 +230,11 @@ class Model:
         activations: str = "int8",
         io: str = "float32",
     ) -> Model:
-        """This model with its `params`, in integers, as LiteRT's quantization spec has them.
+        """Quantizes this model with its `params`, as LiteRT's quantization spec prescribes.
 
-        To train with quantization in mind, train the result's `params` through its `apply`. They
-        start as the unrounded weights, and each channel's scale follows them.
+        Quantizing works on the host, and has no gradient. To train with quantization in mind, train
+        the result's `params` through its `apply`. They start as the unrounded weights, and each
+        channel's scale follows them.
 
         Args:
             batches: Typical inputs, or tuples of them, which give each activation its range. A few
@@ -165,6 +244,9 @@ class Model:
             activations: `int8`, `int16`, or `float32`, with which each layer quantizes its own
                 input as it runs. An operator that has no integer kernel stays in floats.
             io: The type of the inputs and outputs that were floats: `float32` or `int8`.
+
+        Returns:
+            A new `Model`, which computes in integers.
 
         >>> x = np.linspace(-1, 1, 40, dtype="f").reshape(20, 2)
         >>> model = ops.lite.convert(lambda x: jnp.tanh(x @ np.float32([[1], [0.5]])), x[:1])
@@ -193,11 +275,26 @@ class Model:
     def errors(
         self, model: Model, batch: Any, params: tuning.Parameters | None = None
     ) -> LayerErrors:
-        """Each layer's error against the float `model` on a batch, or on a tuple of inputs.
+        """Measures how far each layer of this quantized model is from that of the float model.
 
-        The result is a dict from a layer's name to the norm of the difference over the norm of the
-        floats. It prints as a table, whose column `rise` shows where accuracy is lost. This model
-        runs with `params`, by default its own.
+        It works on the host, and has no gradient.
+
+        Args:
+            model: The float model from which this one was quantized.
+            batch: A batch of real inputs, or a tuple of them if the model has several inputs.
+            params: The weights with which this model runs, by default its own.
+
+        Returns:
+            A dict from each layer's name to its error: the norm of the difference over the norm of
+            the floats. It prints as a table, whose column `rise` shows where accuracy is lost.
+
+        >>> x = np.float32([[0.25], [255]])  # With a scale of 1, the 0.25 is lost.
+        >>> model = ops.lite.convert(jnp.abs, x)
+        >>> model.quantized([x]).errors(model, x)
+        layer           error  rise
+        quantize_0_0    0.10%  +0.10%
+        abs_0           0.10%  +0.00%
+        dequantize_0_2  0.10%  +0.00%
         """
         if not isinstance(model, Model):
             raise TypeError(f"model must be a lite.Model, got {type(model).__name__}")
@@ -208,9 +305,20 @@ class Model:
 
     @op(kind="host", effect=True)
     def save(self, path: str | os.PathLike[str], params: tuning.Parameters | None = None) -> None:
-        """Writes the file with `params`, by default `self.params`, and all else as it was.
+        """Writes the model as a `.tflite`, with new weights and all else as it was.
 
-        If that fails, what was at `path` is still there.
+        If writing fails, what was at `path` is still there. Saving works on the host, and has no
+        gradient.
+
+        Args:
+            path: The file to write.
+            params: The weights and biases, with the structure of `self.params`, which is the
+                default.
+
+        >>> model = ops.lite.convert(lambda x: x @ np.float32([[1], [2]]), np.zeros((1, 2), "f"))
+        >>> model.save(logdir / "new.tflite", jax.tree.map(np.negative, model.params))
+        >>> ops.lite.load(logdir / "new.tflite").params["fully_connected_0"]["weights"].tolist()
+        [[-1.0, -2.0]]
         """
         changes = self._program.changes(self.params if params is None else params)
         files.write_whole(host.path(path, "path"), writing.changed(self._data, changes))

@@ -31,14 +31,21 @@ _SHOWN_CHANNELS = 6
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, eq=False, init=False, repr=False, match_args=False)
 class QuantizationParams:
-    """The map `real = scale * (integer - zero_point)`, for a tensor or for each place on an `axis`.
+    """The map `real = scale * (integer - zero_point)` between a tensor's integers and its values.
 
-    A pytree with two `float32` leaves, so `jax.grad` and Optax take it whole. Gradients reach
+    It is a pytree with two `float32` leaves, so `jax.grad` and Optax take it whole. Gradients reach
     `scale`. `zero_point` gets none and is rounded when it is used, so zero is always exact.
-    `narrow_range` leaves out the lowest integer, as LiteRT's weights do.
 
-    A scale stays usable wherever an optimizer takes it: a negative one counts by its magnitude,
-    and 0 counts as `2**-16`. `to_tensor_details()` has the scales that are in effect.
+    A scale stays usable wherever an optimizer takes it: a negative one counts by its magnitude, and
+    0 counts as `2**-16`. `to_tensor_details()` has the scales that are in effect.
+
+    Args:
+        scale: The positive distance between neighboring real values. It is a scalar, or with `axis`
+            a vector.
+        zero_point: The integer that stands for 0. Give one for all scales, or one for each.
+        dtype: The type of the integers: `int4`, `int8`, `uint8`, `int16` or `int32`.
+        axis: If it is given, each place along this axis of the tensor has a scale of its own.
+        narrow_range: Whether to leave out the lowest integer, as LiteRT's weights do.
 
     >>> params = ops.lite.QuantizationParams(0.5, 3)
     >>> params.quantize([-1.0, 0.0, 0.8, 100.0])
@@ -90,10 +97,19 @@ class QuantizationParams:
         dtype: DTypeLike = jnp.int8,
         axis: int | None = None,
     ) -> QuantizationParams:
-        """The params that cover `[low, high]`, once that is widened to hold 0.
+        """Chooses the params that cover `[low, high]`, once that is widened to hold 0.
 
-        Symmetric ones have their zero point in the middle of a narrow range. A range of only 0
-        gets the scale 1. Gradients reach both ends through the scale.
+        A range that holds only 0 gets the scale 1. Gradients reach both ends through the scale.
+
+        Args:
+            low: The lowest real value. It is a scalar, or with `axis` a vector.
+            high: The highest real value, in the shape of `low`.
+            symmetric: Whether to use a narrow range, with the zero point in its middle.
+            dtype: The type of the integers: `int4`, `int8`, `uint8`, `int16` or `int32`.
+            axis: The axis of the tensor along which each place has a range of its own, if any.
+
+        Returns:
+            The `QuantizationParams`.
 
         >>> ops.lite.QuantizationParams.from_range(2.0, 5.1)
         QuantizationParams(scale=0.02, zero_point=-128, dtype=int8)
@@ -117,9 +133,23 @@ class QuantizationParams:
         axis: int | None = None,
         narrow_range: bool = False,
     ) -> QuantizationParams:
-        """The levels that TensorFlow's fake quantization gives `[min, max]`.
+        """Chooses the levels that TensorFlow's fake quantization gives `[min, max]`.
 
-        It shifts a range until it holds 0, where `from_range` widens it.
+        It shifts a range until it holds 0, where `from_range` widens it. Gradients reach both ends
+        through the scale.
+
+        Args:
+            min: The lower end. It is a scalar, or with `axis` a vector.
+            max: The upper end, in the shape of `min`.
+            dtype: The type of the integers: `int4`, `int8`, `uint8`, `int16` or `int32`.
+            axis: The axis of the tensor along which each place has a range of its own, if any.
+            narrow_range: Whether to leave out the lowest integer.
+
+        Returns:
+            The `QuantizationParams`.
+
+        >>> ops.lite.QuantizationParams.from_tensorflow_range(10.0, 265.0)  # Covers [0, 255].
+        QuantizationParams(scale=1, zero_point=-128, dtype=int8)
         """
         params = pytrees.made(cls, **_layout(dtype, axis, narrow_range))
         ends = _range_ends(min, max, axis)
@@ -129,7 +159,23 @@ class QuantizationParams:
     @classmethod
     @op()
     def from_tensor_details(cls, details: Mapping[str, Any]) -> QuantizationParams:
-        """The params in an entry of an interpreter's `get_input_details()` and the like."""
+        """Reads the params of a tensor from a LiteRT interpreter's description of it.
+
+        It is an error if the tensor is not quantized. The description is data on the host, so there
+        is no gradient.
+
+        Args:
+            details: One entry of the interpreter's `get_input_details()` or the like: a dict with
+                `dtype` and `quantization_parameters`.
+
+        Returns:
+            The `QuantizationParams`, with an `axis` if there are several scales.
+
+        >>> found = {"scales": [0.5], "zero_points": [128], "quantized_dimension": 0}
+        >>> details = {"dtype": np.uint8, "quantization_parameters": found}
+        >>> ops.lite.QuantizationParams.from_tensor_details(details)
+        QuantizationParams(scale=0.5, zero_point=128, dtype=uint8)
+        """
         if not isinstance(details, Mapping) or {"dtype", "quantization_parameters"} - set(details):
             raise TypeError("details must be one dict with dtype and quantization_parameters")
         found = details["quantization_parameters"]
@@ -140,14 +186,33 @@ class QuantizationParams:
 
     @op()
     def to_tensorflow_range(self) -> tuple[jax.Array, jax.Array]:
-        """`(min, max)`: the real values of the lowest and the highest integer."""
+        """Gives the real values of the lowest and the highest integer.
+
+        The gradients of both reach `scale`.
+
+        Returns:
+            `(min, max)`, as `float32` arrays with the shape of `scale`.
+
+        >>> ops.lite.QuantizationParams(0.5).to_tensorflow_range()
+        (Array(-64., dtype=float32), Array(63.5, dtype=float32))
+        """
         scale, zero = grid(checked(self, "the params"))
         low, high = ((jnp.float32(limit) - zero) * scale for limit in self.limits)
         return low, high
 
     @op()
     def to_tensor_details(self) -> dict[str, Any]:
-        """`dtype`, `quantization` and `quantization_parameters`, as an interpreter lists them."""
+        """Describes the params as a LiteRT interpreter lists them.
+
+        The params must be concrete, so there is no gradient.
+
+        Returns:
+            A dict with `dtype`, `quantization` and `quantization_parameters`. `quantization` is
+            `(scale, zero_point)`, or `(0.0, 0)` if there are several scales.
+
+        >>> ops.lite.QuantizationParams(0.5, 3).to_tensor_details()["quantization"]
+        (0.5, 3)
+        """
         static.require_concrete(self, "the params")
         scales = np.array(used_scale(checked(self, "the params")), ndmin=1)
         zeros = np.rint(np.ravel(self.zero_point)).astype(np.int64).clip(*self.limits)
@@ -174,22 +239,57 @@ class QuantizationParams:
 
     @op()
     def quantize(self, x: TensorLike) -> jax.Array:
-        """The nearest integers, in `dtype`. Ties go away from zero."""
+        """Rounds real values to the nearest integers that stand for them.
+
+        Ties go away from zero, and values beyond the range get its ends. Integers have no gradient:
+        for training, use `fake_quant`.
+
+        Args:
+            x: Floats, without NaN. With an `axis`, that axis must have a place for each scale.
+
+        Returns:
+            Integers of `dtype`, in the shape of `x`.
+
+        >>> ops.lite.QuantizationParams(0.5).quantize([-0.25, 0.25, 0.75, 100.0])
+        Array([ -1,   1,   2, 127], dtype=int8)
+        """
         array = fitting(self, x, "x", dtypes.FLOAT)
         require(lambda array: array == array, "x holds {}, which no integer stands for", array)
         return _quantize(array, self)
 
     @op()
     def dequantize(self, q: TensorLike) -> jax.Array:
-        """The real values of integers, as `float32`."""
+        """Gives the real values that integers stand for: `scale * (q - zero_point)`.
+
+        The gradient reaches `scale`, and also `q` if that holds its integers as floats.
+
+        Args:
+            q: The integers. With an `axis`, that axis must have a place for each scale.
+
+        Returns:
+            A `float32` array in the shape of `q`.
+
+        >>> ops.lite.QuantizationParams([0.5, 2.0], axis=1).dequantize(np.int8([[3, 3]]))
+        Array([[1.5, 6. ]], dtype=float32)
+        """
         return real_values(fitting(self, q, "q", LEVELS), self)
 
     @op()
     def fake_quant(self, x: TensorLike) -> jax.Array:
-        """`dequantize(quantize(x))` in the type of `x`, with a straight-through gradient.
+        """Rounds real values as `dequantize(quantize(x))` does, but lets gradients through.
 
-        The gradient reaches `x` where it is not clamped, and `scale` as in learned step size
-        quantization (Esser et al., 2020), without that paper's factor.
+        The gradient passes straight through to `x` where that is not clamped. It reaches `scale` as
+        in learned step size quantization (Esser et al., 2020), without that paper's factor.
+
+        Args:
+            x: Floats. With an `axis`, that axis must have a place for each scale.
+
+        Returns:
+            The rounded values, with the shape and type of `x`.
+
+        >>> rounded = jax.value_and_grad(ops.lite.QuantizationParams(0.5).fake_quant)
+        >>> [x.tolist() for x in jax.jit(jax.vmap(rounded))(np.float32([0.8, 100.0]))]
+        [[1.0, 63.5], [1.0, 0.0]]
         """
         return _fake_quant(fitting(self, x, "x", dtypes.FLOAT), self)
 

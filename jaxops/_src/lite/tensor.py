@@ -22,7 +22,15 @@ from jaxops._src.lite.params import QuantizationParams
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True, eq=False, init=False)
 class QuantizedTensor:
-    """Integers and their params. `values` holds them as `float32`, so that gradients can pass.
+    """Integers together with the params that say which real values they stand for.
+
+    The layers of `lite` take and give these. To make one of real values, use `lite.quantize`.
+    `values` holds the integers as `float32`, so that gradients can pass.
+
+    Args:
+        values: The integers, in an integer or a floating-point type. They must fit `params.dtype`,
+            and have a magnitude below `2**24`.
+        params: Their scale, zero point and type.
 
     >>> x = ops.lite.QuantizedTensor([-2, 0, 7], ops.lite.QuantizationParams(0.5, -2))
     >>> x.to_integers(), x.dequantize()
@@ -54,13 +62,32 @@ class QuantizedTensor:
 
     @op()
     def to_integers(self) -> jax.Array:
-        """The values in the type that `params` names."""
+        """Gives the integers as a device stores them.
+
+        They have no gradient. To keep it, use `values` or `dequantize`.
+
+        Returns:
+            An array with the tensor's shape, in the type that `params` names.
+
+        >>> params = ops.lite.QuantizationParams(0.5, 128, np.uint8)
+        >>> ops.lite.QuantizedTensor([0, 200], params).to_integers()
+        Array([  0, 200], dtype=uint8)
+        """
         require(lambda v: v == v, "the tensor holds {}, which no integer stands for", self.values)
         return marked(jnp.asarray(self.values).astype(self.params.dtype), SAME_INTEGERS, self)
 
     @op()
     def dequantize(self) -> jax.Array:
-        """The real values, as `float32`."""
+        """Gives the real values that the integers stand for.
+
+        The gradient reaches `values` and the scale.
+
+        Returns:
+            A `float32` array with the tensor's shape.
+
+        >>> ops.lite.QuantizedTensor([0, 3, 4], ops.lite.QuantizationParams(0.5, 3)).dequantize()
+        Array([-1.5,  0. ,  0.5], dtype=float32)
+        """
         real = maps.real_values(self.values, maps.checked(self.params, "the tensor"))
         return marked(real, "dequantize", self)
 

@@ -38,14 +38,19 @@ def load(
     """Opens one signature of a SavedModel of TensorFlow 1 or 2, or of a Keras export.
 
     A damaged file raises `ValueError`. So does a model whose outputs need ops that jaxops lacks,
-    and the message lists them all.
+    and the message lists them all. Loading works on the host, and has no gradient. To differentiate
+    the model, use `Model.apply`.
 
     Args:
         folder: The folder that holds `saved_model.pb`.
-        signature: By default `serving_default`, or the only one.
+        signature: The name of the signature. By default it is `serving_default`, or the only one.
         inputs: Names of the signature's inputs, or of any of `model.tensors`, which cuts the graph
             there. By default they are the signature's, sorted.
-        outputs: The same for the results.
+        outputs: Names of the signature's outputs, or of any of `model.tensors`. By default they are
+            the signature's.
+
+    Returns:
+        A `Model`, which you call like a JAX function.
 
     >>> model = ops.saved_model.load("examples/digits_model")
     >>> jax.jit(model)(np.zeros((2, 8, 8, 1), "f"))["logits"].shape
@@ -64,11 +69,16 @@ def load_graph(
 ) -> Model:
     """Opens a frozen graph: a serialized `GraphDef`, or its text in a `.pbtxt` file.
 
+    Loading works on the host, and has no gradient. To differentiate the model, use `Model.apply`.
+
     Args:
         path_or_bytes: The file, or its contents.
-        inputs: Names of tensors, as `node:port`. Any tensor will do, which cuts the graph there.
-            By default they are the placeholders that the outputs need.
+        inputs: Names of tensors, as `node:port`. Any tensor will do, which cuts the graph there. By
+            default they are the placeholders that the outputs need.
         outputs: Names of tensors. By default they are the results that no node reads.
+
+    Returns:
+        A `Model`, which you call like a JAX function.
 
     >>> _ = (logdir / "graph.pbtxt").write_text('''
     ...     node {name: "x" op: "Placeholder" attr {key: "dtype" value {type: DT_FLOAT}}}
@@ -90,12 +100,20 @@ def load_graph(
 
 
 class Model:
-    """What `load` and `load_graph` return. A call gives a dict of the outputs by name.
+    """A TensorFlow model as a JAX function. You get one from `load` or `load_graph`.
 
-    Inputs are given in the order of `inputs`, or by name. A graph with random ops needs a JAX
-    `key=`. With `state=`, a call gives `(outputs, state)`; without it, the call starts from
-    `initial_state`. `print` lists the inputs, outputs and variables. `pickle` and `copy.deepcopy`
-    keep the files and `params`.
+    Call it with its inputs, in the order of `inputs` or by name, and it gives a dict of the outputs
+    by name. A graph with random ops needs a JAX `key=`. With `state=`, a call gives
+    `(outputs, state)`; without it, the call starts from `initial_state`. A call is differentiable
+    in its inputs. For gradients by the weights, use `apply`.
+
+    `print` lists the inputs, outputs and variables. `pickle` and `copy.deepcopy` keep the files and
+    `params`.
+
+    Args:
+        source: The files, as `load` or `load_graph` has read them.
+        inputs: The names of the tensors at which the model starts, or `None` for the usual ones.
+        outputs: The names of the tensors that it gives, or `None` for the usual ones.
 
     Attributes:
         inputs: Each input's `shape` and `dtype`, by name.
@@ -103,6 +121,10 @@ class Model:
         params: The trainable variables that the outputs read, or a frozen graph's float weights.
         initial_state: The variables and tables that a call changes, as they were saved.
         tensors: For each tensor between the inputs and the outputs, in order, the op that makes it.
+
+    >>> model = ops.saved_model.load("examples/digits_model")
+    >>> list(model.outputs), model.params["head/bias"].shape
+    (['logits'], (10,))
     """
 
     def __init__(self, source: Source, inputs: Names, outputs: Names) -> None:
@@ -148,11 +170,27 @@ class Model:
         state: Any = None,
         **named: Any,
     ) -> Any:
-        """The outputs with other `params`, differentiable in those and in the inputs.
+        """Runs the model with the weights that you give.
 
-        A variable that `params` leaves out has its value in `self.params`. Strings may be concrete
-        inputs under `jax.grad`. If an input is itself named `key` or `state`, and is not given by
+        The outputs are differentiable in `params` and in the inputs. Strings may be concrete inputs
+        under `jax.grad`. If an input is itself named `key` or `state`, and is not given by
         position, then that keyword is the input.
+
+        Args:
+            params: The variables by name. One that is left out has its value in `self.params`.
+            *inputs: The inputs, in the order of `self.inputs`.
+            key: A JAX random key, which a graph with random ops needs.
+            state: A dict with the keys of `initial_state`, which is the default.
+            **named: The other inputs, by name.
+
+        Returns:
+            A dict of the outputs by name. With `state=`, it is `(outputs, state)`.
+
+        >>> model = ops.saved_model.load("examples/digits_model")
+        >>> kernel = np.zeros_like(model.params["head/kernel"])
+        >>> head = {"head/kernel": kernel, "head/bias": np.ones(10, "f")}
+        >>> jax.jit(model.apply)(head, np.zeros((1, 8, 8, 1), "f"))["logits"]
+        Array([[1., 1., 1., 1., 1., 1., 1., 1., 1., 1.]], dtype=float32)
         """
         options = {"key": key, "state": state}
         for name in options.keys() & list(self.inputs)[len(inputs) :]:
@@ -180,10 +218,21 @@ class Model:
 
     @op(kind="host", effect=True)
     def save(self, path: str | os.PathLike[str], params: Mapping[str, Any] | None = None) -> None:
-        """Writes the whole model with `params`, by default `self.params`, for TensorFlow to load.
+        """Writes the whole model, for TensorFlow or jaxops to load.
 
-        `params | state` saves a state too. A SavedModel becomes a folder with all its signatures,
-        and a frozen graph a file. If that fails, the model that was at `path` is still whole.
+        A SavedModel becomes a folder with all its signatures, and a frozen graph a file. If writing
+        fails, the model that was at `path` is still whole. Saving works on the host, and has no
+        gradient.
+
+        Args:
+            path: The folder or the file to write.
+            params: The variables by name. One that is left out has its value in `self.params`. Pass
+                `params | state` to save a state too.
+
+        >>> model = ops.saved_model.load("examples/digits_model")
+        >>> model.save(logdir / "tuned", {"head/bias": np.ones(10, "f")})
+        >>> ops.saved_model.load(logdir / "tuned").params["head/bias"]
+        Array([1., 1., 1., 1., 1., 1., 1., 1., 1., 1.], dtype=float32)
         """
         given = self.params | _mapping({} if params is None else params, "params")
         host.require_untraced(given, "params")

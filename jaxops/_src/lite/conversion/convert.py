@@ -29,18 +29,22 @@ _INPUT = dtypes.kind(
 
 @op(kind="host")
 def convert(function: Callable[..., Any], *examples: Any, runtime: str = "xnnpack") -> Model:
-    """Any JAX function as a LiteRT model, which computes what `runtime` computes.
+    """Turns a JAX function into a LiteRT model.
 
     What does not depend on the inputs, such as weights, is worked out now and stored. The function
     may mix plain JAX, `lite`'s layers and other models. If it uses primitives that LiteRT lacks,
-    the `ValueError` lists them all, each with its line.
+    the `ValueError` lists them all, each with its line. Converting works on the host, and has no
+    gradient. To differentiate the model, use `Model.apply`.
 
     Args:
         function: Takes the examples, and gives an array, or a tuple or a dict of them. The keys of
             a dict become the outputs' names, and the outputs are in the order of the sorted keys.
         *examples: Arrays, `QuantizedTensor`s or `jax.ShapeDtypeStruct`s, for the inputs' shapes and
             types. With a batch size of 1, the model takes a batch of any size.
-        runtime: `xnnpack`, `reference` or `micro`.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `Model`, which computes what `runtime` computes.
 
     >>> weights = np.float32([[1.0, -2.0], [0.5, 1.0]])
     >>> model = ops.lite.convert(lambda x: jax.nn.relu(x @ weights + 1), np.zeros((1, 2), "f"))
@@ -55,7 +59,18 @@ def convert(function: Callable[..., Any], *examples: Any, runtime: str = "xnnpac
 def export(
     fn: Callable[..., Any], *example_inputs: Any, path: str | os.PathLike[str] | None = None
 ) -> bytes:
-    """The bytes of the `.tflite` that `convert` makes, also written to `path` if that is given.
+    """Turns a JAX function into the bytes of a `.tflite`.
+
+    The file is the one that `convert` makes. Exporting works on the host, and has no gradient.
+
+    Args:
+        fn: Takes the example inputs, and gives an array, or a tuple or a dict of them.
+        *example_inputs: Arrays, `QuantizedTensor`s or `jax.ShapeDtypeStruct`s, for the inputs'
+            shapes and types.
+        path: If it is given, the file is also written there.
+
+    Returns:
+        The contents of the file.
 
     >>> params = ops.lite.QuantizationParams(0.1)
     >>> def network(x):

@@ -43,7 +43,24 @@ _CURVE_BITS, DIFFERENCE_BITS, SUM_BITS = 4, 5, 12
 
 @op()
 def softmax(x: QuantizedTensor, *, beta: float = 1.0, runtime: str = "xnnpack") -> QuantizedTensor:
-    """The softmax of `beta * x` along the last axis, with scale 1/256 and zero point -128."""
+    """Computes the softmax of `beta * x` along the last axis of a quantized tensor.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        x: An `int8` tensor with one scale. Its last axis must not be empty.
+        beta: A static, positive factor of the logits.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the shape of `x`, the scale 1/256 and the zero point -128. So the
+        largest probability that it can hold is 255/256.
+
+    >>> x = ops.lite.QuantizedTensor([[0, 0], [0, 100]], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.softmax(x).dequantize().tolist()
+    [[0.5, 0.5], [0.0, 0.99609375]]
+    """
     if not layer.operand(x, "x").shape[-1:] > (0,):
         raise ValueError(f"x must have a last axis that is not empty, got shape {x.shape}")
     if not 0 < (beta := static.real(beta, "beta")) < np.inf:
@@ -55,13 +72,44 @@ def softmax(x: QuantizedTensor, *, beta: float = 1.0, runtime: str = "xnnpack") 
 
 @op()
 def logistic(x: QuantizedTensor, *, runtime: str = "xnnpack") -> QuantizedTensor:
-    """`1 / (1 + exp(-x))`, with scale 1/256 and zero point -128."""
+    """Computes the sigmoid `1 / (1 + exp(-x))` of a quantized tensor.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the shape of `x`, the scale 1/256 and the zero point -128.
+
+    >>> x = ops.lite.QuantizedTensor([-100, 0, 100], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.logistic(x).dequantize().tolist()
+    [0.0, 0.5, 0.99609375]
+    """
     return _curve("logistic", x, runtime)
 
 
 @op()
 def tanh(x: QuantizedTensor, *, runtime: str = "xnnpack") -> QuantizedTensor:
-    """The hyperbolic tangent, with scale 1/128 and zero point 0."""
+    """Computes the hyperbolic tangent of a quantized tensor.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the shape of `x`, the scale 1/128 and the zero point 0. So it can
+        hold -1, but not 1.
+
+    >>> x = ops.lite.QuantizedTensor([-100, 0, 100], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.tanh(x).dequantize().tolist()
+    [-1.0, 0.0, 0.9921875]
+    """
     return _curve("tanh", x, runtime)
 
 

@@ -25,9 +25,20 @@ from jaxops._src.math.double import Double
 def quantize(
     x: TensorLike | QuantizedTensor, output_params: QuantizationParams, *, runtime: str = "xnnpack"
 ) -> QuantizedTensor:
-    """Turns real values into a `QuantizedTensor`, or moves an int8 or uint8 one to other params.
+    """Turns real values into a `QuantizedTensor`, or moves one to other params.
 
-    As on the device, the whole type is used, also where `output_params` has a narrow range.
+    As on the device, the whole type is used, also where `output_params` has a narrow range. The
+    gradient passes straight through the rounding, and is 0 where a value is clamped. It also
+    reaches the scale.
+
+    Args:
+        x: Floats, or a `QuantizedTensor` of `int8` or `uint8` with one scale.
+        output_params: The scale, zero point and type of the result. If `x` is already quantized,
+            they too must be of `int8` or `uint8`, with one scale.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the shape of `x`, in `output_params`.
 
     >>> ops.lite.quantize([0.25, 0.75], ops.lite.QuantizationParams(0.5)).to_integers()
     Array([0, 2], dtype=int8)
@@ -48,7 +59,20 @@ def quantize(
 
 @op()
 def dequantize(x: QuantizedTensor) -> jax.Array:
-    """The real values, as `float32`. They are the same in every runtime."""
+    """Turns a `QuantizedTensor` into the real values that it stands for.
+
+    They are the same in every runtime. The gradient reaches the tensor's values and its scale.
+
+    Args:
+        x: A `QuantizedTensor` of any type.
+
+    Returns:
+        A `float32` array with the shape of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([0, 3, 4], ops.lite.QuantizationParams(0.5, 3))
+    >>> ops.lite.dequantize(x)
+    Array([-1.5,  0. ,  0.5], dtype=float32)
+    """
     return layer.quantized(x, "x").dequantize()
 
 
@@ -61,7 +85,25 @@ def add(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """`a + b`, with broadcasting."""
+    """Computes `a + b` in integers, with broadcasting.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        a: An `int8` tensor with one scale.
+        b: Another such tensor, whose params may differ.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the broadcast shape, in `output_params`.
+
+    >>> x = ops.lite.QuantizedTensor([3, 100], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.add(x, x, x.params).to_integers()  # A sum saturates, and does not wrap around.
+    Array([  6, 127], dtype=int8)
+    """
     return _add_or_sub("add", a, b, output_params, activation, runtime)
 
 
@@ -74,7 +116,26 @@ def sub(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """`a - b`, with broadcasting."""
+    """Computes `a - b` in integers, with broadcasting.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        a: An `int8` tensor with one scale.
+        b: Another such tensor, whose params may differ.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the broadcast shape, in `output_params`.
+
+    >>> params = ops.lite.QuantizationParams(0.5)
+    >>> a, b = ops.lite.QuantizedTensor([1, 5], params), ops.lite.QuantizedTensor(2, params)
+    >>> ops.lite.sub(a, b, params, activation="RELU").to_integers()
+    Array([0, 3], dtype=int8)
+    """
     return _add_or_sub("sub", a, b, output_params, activation, runtime)
 
 
@@ -87,7 +148,25 @@ def mul(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """`a * b`, with broadcasting."""
+    """Computes `a * b` in integers, with broadcasting.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        a: An `int8` tensor with one scale.
+        b: Another such tensor, whose params may differ.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` with the broadcast shape, in `output_params`.
+
+    >>> x = ops.lite.QuantizedTensor([3, -4], ops.lite.QuantizationParams(0.5))  # 1.5 and -2.
+    >>> ops.lite.mul(x, x, ops.lite.QuantizationParams(0.25)).dequantize()
+    Array([2.25, 4.  ], dtype=float32)
+    """
     activation, runtime = _checked(a, b, output_params, activation, runtime)
     values = multiplied(a, b, output_params, activation, runtime)
     return marked(

@@ -21,7 +21,21 @@ from jaxops._src.lite.tensor import QuantizedTensor, holding
 
 @op()
 def reshape(x: QuantizedTensor, shape: Sequence[int]) -> QuantizedTensor:
-    """`x` in another shape, of which one size may be -1."""
+    """Gives a quantized tensor another shape.
+
+    The integers do not change, and the gradient is reshaped back.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        shape: The new shape, which is static. One size may be -1, and is then worked out.
+
+    Returns:
+        A `QuantizedTensor` of that shape, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([1, 2, 3, 4], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.reshape(x, (-1, 2)).values.tolist()
+    [[1.0, 2.0], [3.0, 4.0]]
+    """
     sizes = static.integers(shape, "shape", -1)
     total = math.prod(layer.operand(x, "x").shape)
     known = math.prod(size for size in sizes if size >= 0)
@@ -36,7 +50,21 @@ def reshape(x: QuantizedTensor, shape: Sequence[int]) -> QuantizedTensor:
 
 @op()
 def transpose(x: QuantizedTensor, perm: Sequence[int]) -> QuantizedTensor:
-    """`x` with its axes in the order `perm`."""
+    """Reorders the axes of a quantized tensor.
+
+    The integers do not change, and the gradient is transposed back.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        perm: For each axis of the result, the axis of `x` that it is.
+
+    Returns:
+        The transposed `QuantizedTensor`, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([[1, 2], [3, 4]], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.transpose(x, (1, 0)).values.tolist()
+    [[1.0, 3.0], [2.0, 4.0]]
+    """
     rank = layer.operand(x, "x").ndim
     axes = [static.axis(axis, "perm", rank) for axis in static.integers(perm, "perm")]
     if sorted(axes) != list(range(rank)):
@@ -48,7 +76,21 @@ def transpose(x: QuantizedTensor, perm: Sequence[int]) -> QuantizedTensor:
 
 @op()
 def pad(x: QuantizedTensor, paddings: Sequence[Sequence[int]]) -> QuantizedTensor:
-    """`x` with real zeros around it: `paddings` has `(before, after)` for each axis."""
+    """Surrounds a quantized tensor with real zeros, which are stored as its zero point.
+
+    The gradient is that of the result, without the padding.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        paddings: A static pair `(before, after)` for each axis.
+
+    Returns:
+        The padded `QuantizedTensor`, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([1, 2], ops.lite.QuantizationParams(0.5, -128))
+    >>> ops.lite.pad(x, [(1, 0)]).values.tolist()
+    [-128.0, 1.0, 2.0]
+    """
     static.require_concrete(paddings, "paddings")
     if np.shape(paddings) != (layer.operand(x, "x").ndim, 2):
         raise ValueError(f"paddings must have shape ({x.ndim}, 2), got {np.shape(paddings)}")
@@ -71,7 +113,29 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> QuantizedTensor:
-    """`x[begin[0]:end[0]:strides[0], ...]`. The masks are TensorFlow's: a bit for each entry."""
+    """Takes `x[begin[0]:end[0]:strides[0], ...]` of a quantized tensor.
+
+    The masks are TensorFlow's: bit `i` of a mask applies to entry `i` of `begin`, `end` and
+    `strides`. The gradient reaches the elements that are taken, and is 0 for the others.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        begin: The first index of each slice. Like all the arguments below, it is static.
+        end: The index before which each slice stops.
+        strides: The step of each slice, by default 1.
+        begin_mask: Marks the entries whose `begin` is left open, as in `x[:2]`.
+        end_mask: Marks the entries whose `end` is left open, as in `x[2:]`.
+        ellipsis_mask: Marks the entry that stands for `...`.
+        new_axis_mask: Marks the entries that insert an axis of size 1, as `None` does.
+        shrink_axis_mask: Marks the entries that take the one index `begin`, and drop the axis.
+
+    Returns:
+        The slice as a `QuantizedTensor`, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([1, 2, 3, 4], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.strided_slice(x, [1], [0], [2], end_mask=1).values.tolist()  # x[1::2]
+    [2.0, 4.0]
+    """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     spans, shape = strided_index(layer.operand(x, "x").shape, begin, end, strides, *masks)
     index = as_slices(spans)
@@ -92,9 +156,25 @@ def concatenation(
     axis: int = -1,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """Joins tensors, in `output_params` or else in the params of the first.
+    """Joins quantized tensors along an axis.
 
-    The runtimes join only tensors with equal params, so the others go through `quantize` first.
+    The runtimes join only tensors with equal params, so an input whose params are not the result's
+    goes through `quantize` first. Each input gets its part of the gradient, except where `quantize`
+    clamps it.
+
+    Args:
+        inputs: A list of `int8` tensors with one scale each, whose shapes differ only along `axis`.
+        output_params: The scale and zero point of the result, by default those of the first input.
+        axis: The axis to join along.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        The joined `QuantizedTensor`.
+
+    >>> a = ops.lite.QuantizedTensor([3], ops.lite.QuantizationParams(0.5))
+    >>> b = ops.lite.QuantizedTensor([3], ops.lite.QuantizationParams(1.0))
+    >>> ops.lite.concatenation([a, b]).values.tolist()
+    [3.0, 6.0]
     """
     if not isinstance(inputs, list | tuple) or not inputs:
         raise TypeError("inputs must be a list of at least one QuantizedTensor")

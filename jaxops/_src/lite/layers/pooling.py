@@ -31,9 +31,26 @@ def average_pool_2d(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """The mean of each window of NHWC `x`, in the params of `x`. Padding does not count.
+    """Takes the mean of each window in a batch of quantized images.
 
-    `strides` is the filter's size unless it is given. The three runtimes agree on this layer.
+    Padding does not count. A mean that lies between two integers goes to the nearer one, and a tie
+    goes away from the integer 0. The gradient is that of the same operation on real numbers: it
+    passes straight through the rounding, and is 0 where the result is clamped.
+
+    Args:
+        x: `int8` images with one scale, of shape `(batch, height, width, channels)`.
+        filter_size: The size of a window, as one number or `(height, width)`.
+        strides: The step between windows, in the same form. The default is `filter_size`.
+        padding: `SAME` or `VALID`.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: `xnnpack`, `reference` or `micro`. All three agree on this layer.
+
+    Returns:
+        A `QuantizedTensor` of shape `(batch, rows, columns, channels)`, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([[[[1], [2], [-1], [-2]]]], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.average_pool_2d(x, (1, 2)).values.tolist()
+    [[[[2.0], [-2.0]]]]
     """
     window = _pool_window(x, filter_size, strides, padding)
     activation = layer.checked_activation(activation)
@@ -52,9 +69,24 @@ def max_pool_2d(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """The largest value in each window of NHWC `x`, in the params of `x`.
+    """Takes the largest value of each window in a batch of quantized images.
 
-    `strides` is the filter's size unless it is given. Of equal values, the first gets the gradient.
+    The gradient goes to that value. Of equal values, the first gets it.
+
+    Args:
+        x: `int8` images with one scale, of shape `(batch, height, width, channels)`.
+        filter_size: The size of a window, as one number or `(height, width)`.
+        strides: The step between windows, in the same form. The default is `filter_size`.
+        padding: `SAME` or `VALID`.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` of shape `(batch, rows, columns, channels)`, in the params of `x`.
+
+    >>> x = ops.lite.QuantizedTensor([[[[1], [2], [-3]]]], ops.lite.QuantizationParams(0.5))
+    >>> ops.lite.max_pool_2d(x, (1, 2), padding="SAME").values.tolist()  # Padding never wins.
+    [[[[2.0], [-3.0]]]]
     """
     window = _pool_window(x, filter_size, strides, padding)
     activation, runtime = layer.checked_activation(activation), layer.checked_runtime(runtime)
@@ -73,7 +105,25 @@ def mean(
     keep_dims: bool = False,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """The mean over one axis or several."""
+    """Takes the mean of a quantized tensor over one axis or several.
+
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped.
+
+    Args:
+        x: An `int8` tensor with one scale.
+        axis: The axis or axes to average over. None of them may be empty.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        keep_dims: Whether those axes stay, with size 1.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` of the means, in `output_params`.
+
+    >>> x = ops.lite.QuantizedTensor([[1, 2]], ops.lite.QuantizationParams(1.0))
+    >>> ops.lite.mean(x, 1, ops.lite.QuantizationParams(0.25)).dequantize()
+    Array([1.5], dtype=float32)
+    """
     x, output = layer.operand(x, "x"), layer.per_tensor(output_params, "output_params")
     axes = sorted({static.axis(each, "axis", x.ndim) for each in static.integers(axis, "axis")})
     if not axes or any(x.shape[each] == 0 for each in axes):

@@ -39,11 +39,27 @@ def fully_connected(
     keep_num_dims: bool = False,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """`x @ weights.T + bias`, for weights of shape `(outputs, inputs)`.
+    """Computes `x @ weights.T + bias` in integers.
 
-    `x` is read as rows of `inputs` values, whatever its shape; `keep_num_dims` keeps its leading
-    axes. Float weights get a symmetric scale for each output. A float bias is rounded at the scale
-    of `x` times that of the weights, which an `int32` bias is taken to have.
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped. It reaches `x`, the weights, a float bias and
+    the scales.
+
+    Args:
+        x: An `int8` tensor with one scale. Whatever its shape, it is read as rows of `inputs`
+            values.
+        weights: Shape `(outputs, inputs)`. Floats get a symmetric scale for each output. A
+            `QuantizedTensor` must be of `int8`, with the zero point 0.
+        bias: Shape `(outputs,)`, or `None`. A float bias is rounded at the scale of `x` times that
+            of the weights. An `int32` bias is taken to have that scale already.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        keep_num_dims: Whether the result keeps the leading axes of `x`.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` in `output_params`, of shape `(rows, outputs)`, or with `keep_num_dims`
+        of shape `(*x.shape[:-1], outputs)`.
 
     >>> params = ops.lite.QuantizationParams(0.1)
     >>> x = ops.lite.quantize([[1.0, 2.0]], params)
@@ -75,10 +91,33 @@ def conv_2d(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """Convolves NHWC `x` with weights of shape `(outputs, height, width, inputs)`.
+    """Convolves a batch of quantized images with a bank of filters, in integers.
 
-    Where `x` has a multiple of `inputs` channels, they form groups. Weights and bias are as in
-    `fully_connected`.
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped. It reaches `x`, the weights, a float bias and
+    the scales.
+
+    Args:
+        x: `int8` images with one scale, of shape `(batch, height, width, channels)`. If `channels`
+            is a multiple of the weights' `inputs`, the channels form groups.
+        weights: Shape `(outputs, height, width, inputs)`. They are floats or a `QuantizedTensor`,
+            as in `fully_connected`.
+        bias: Shape `(outputs,)`, or `None`. It is of floats or of `int32`, as in `fully_connected`.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        strides: The step between windows, as one number or `(height, width)`.
+        padding: `SAME` or `VALID`.
+        dilations: The distance between a filter's elements, as one number or `(height, width)`.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` of shape `(batch, rows, columns, outputs)`, in `output_params`.
+
+    >>> params = ops.lite.QuantizationParams(1.0)
+    >>> x = ops.lite.QuantizedTensor([[[[1], [2], [4]]]], params)
+    >>> difference = ops.lite.QuantizedTensor([[[[-1], [1]]]], params)
+    >>> ops.lite.conv_2d(x, difference, None, params, padding="VALID").values.tolist()
+    [[[[1.0], [2.0]]]]
     """
     x = layer.operand(x, "x", rank=4)
     weights, biases = _operands(x, weights, bias, rank=4, axis=0)
@@ -104,9 +143,32 @@ def depthwise_conv_2d(
     activation: str | None = None,
     runtime: str = "xnnpack",
 ) -> QuantizedTensor:
-    """Convolves each channel alone, with weights of `(1, height, width, channels * multiplier)`.
+    """Convolves each channel of quantized images with its own filters, in integers.
 
-    Weights and bias are otherwise as in `fully_connected`.
+    The gradient is that of the same operation on real numbers: it passes straight through the
+    rounding, and is 0 where the result is clamped. It reaches `x`, the weights, a float bias and
+    the scales.
+
+    Args:
+        x: `int8` images with one scale, of shape `(batch, height, width, channels)`.
+        weights: Shape `(1, height, width, outputs)`, where `outputs` is `channels` times the number
+            of filters for each. They are floats or a `QuantizedTensor`, as in `fully_connected`.
+        bias: Shape `(outputs,)`, or `None`. It is of floats or of `int32`, as in `fully_connected`.
+        output_params: The scale and zero point of the result: `int8`, with one scale.
+        strides: The step between windows, as one number or `(height, width)`.
+        padding: `SAME` or `VALID`.
+        dilations: The distance between a filter's elements, as one number or `(height, width)`.
+        activation: A clamp of the result: `RELU`, `RELU6`, `RELU_N1_TO_1`, or `None` for none.
+        runtime: Whose rounding to follow: `xnnpack`, `reference` or `micro`.
+
+    Returns:
+        A `QuantizedTensor` of shape `(batch, rows, columns, outputs)`, in `output_params`.
+
+    >>> params = ops.lite.QuantizationParams(1.0)
+    >>> x = ops.lite.QuantizedTensor([[[[1, 10]]]], params)
+    >>> weights = ops.lite.QuantizedTensor([[[[1, 2, 3, 4]]]], params)  # Two for each channel.
+    >>> ops.lite.depthwise_conv_2d(x, weights, None, params).values.tolist()
+    [[[[1.0, 2.0, 30.0, 40.0]]]]
     """
     x = layer.operand(x, "x", rank=4)
     weights, biases = _operands(x, weights, bias, rank=4, axis=3)
