@@ -64,6 +64,10 @@ def encode_wav(audio: TensorLike, sample_rate: int) -> np.ndarray:
     """A 16-bit PCM WAV file, as a scalar string array, of floats of shape `(frames, channels)`.
 
     They are clipped to [-1, 1], and NaN becomes silence. The bytes are TensorFlow's.
+
+    >>> wav = ops.audio.encode_wav([[0.5], [-3.0], [np.nan]], 8000)
+    >>> ops.audio.decode_wav(wav).audio.tolist()
+    [[0.5], [-1.0], [0.0]]
     """
     sound = host.array(audio, "audio", dtypes.FLOAT)
     if sound.ndim != 2 or not 0 < sound.shape[1] < 2**15:

@@ -80,6 +80,10 @@ def decode_and_crop_jpeg(
 
     The options are those of `decode_jpeg`. As in TensorFlow, chroma may be interpolated as if the
     image ended at the window, so the first and last columns can differ from the whole image's.
+
+    >>> jpeg = ops.image.encode_jpeg(np.zeros((16, 16, 3), np.uint8))
+    >>> ops.image.decode_and_crop_jpeg(jpeg, [2, 4, 5, 8]).shape
+    (5, 8, 3)
     """
     host.require_untraced(crop_window, "crop_window")
     window = static.integers(crop_window, "crop_window", 0)
@@ -98,6 +102,9 @@ def extract_jpeg_shape(contents: Any, *, dtype: DTypeLike = np.int32) -> np.ndar
     """The height, width and number of components of a JPEG file, read from its header alone.
 
     A CMYK file has 4 components, though `decode_jpeg` gives 3.
+
+    >>> ops.image.extract_jpeg_shape(ops.image.encode_jpeg(np.zeros((4, 6, 3), np.uint8)))
+    array([4, 6, 3], dtype=int32)
     """
     header = read_header(_file(contents, ("JPEG",))[0])
     shape = header.height, header.width, len(header.sampling)
@@ -153,6 +160,10 @@ def decode_image(
     The shape is `(height, width, channels)`. A GIF or WebP file has an axis of frames before these,
     or with `expand_animations=False` gives its first frame. `channels` is as in each format's own
     op, and 0, 3 or 4 for WebP.
+
+    >>> png = ops.image.encode_png(np.uint8([[[0], [255]]]))
+    >>> ops.image.decode_image(png, dtype=np.float32).tolist()
+    [[[0.0], [1.0]]]
     """
     result_type = static.dtype(dtype, "dtype", _LEVEL_OR_FLOAT)
     expands = static.flag(expand_animations, "expand_animations")

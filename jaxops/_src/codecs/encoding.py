@@ -48,6 +48,10 @@ def encode_jpeg(
         x_density: Pixels in that unit, across.
         y_density: Pixels in that unit, down.
         xmp_metadata: XMP text for the header.
+
+    >>> jpeg = ops.image.encode_jpeg(np.full((1, 2, 1), 128, np.uint8), quality=80)
+    >>> ops.image.decode_jpeg(jpeg).tolist()
+    [[[128], [128]]]
     """
     pixels = host.array(image, "image", _BYTE)
     channels = _CHANNELS_OF_FORMAT[static.choice(format, "format", _CHANNELS_OF_FORMAT)]

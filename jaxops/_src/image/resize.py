@@ -68,6 +68,10 @@ def resize_bicubic(
     Shapes, types and grids are those of `resize_bilinear`. With `half_pixel_centers` the kernel is
     Keys's with `a = -0.5`, and pixels beyond the edge are left out. Otherwise `a = -0.75`, and the
     edge is repeated. As in TensorFlow, a sample's place is rounded to 1/1024 of a pixel.
+
+    >>> edge = np.float32([0, 0, 32, 32]).reshape(1, 1, 4, 1)
+    >>> np.ravel(ops.image.resize_bicubic(edge, (1, 8))).tolist()  # It overshoots at an edge.
+    [0.0, -3.0, 0.0, 16.0, 32.0, 35.0, 32.0, 32.0]
     """
     x, grid = _arguments(images, size, align_corners, half_pixel_centers)
     return bicubic(x, grid=grid)

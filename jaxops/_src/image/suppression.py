@@ -153,6 +153,10 @@ def non_max_suppression_with_overlaps(
 
     `i` is dropped if `overlaps[i, j] > overlap_threshold` for a `j` that was kept before it. A
     traced result is padded to `max_output_size` with -1.
+
+    >>> overlaps = [[1.0, 0.8, 0.0], [0.8, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    >>> ops.image.non_max_suppression_with_overlaps(overlaps, [0.5, 0.9, 0.1], 3).tolist()
+    [1, 2]
     """
     overlaps, scores = convert.matching(dtypes.FLOAT, overlaps=overlaps, scores=scores)
     convert.require_shape(scores, "scores", (None,))
@@ -188,6 +192,11 @@ def combined_non_max_suppression(
         max_total_size: The results are padded to this many detections, with zeros.
         pad_per_class: Pads to `max_output_size_per_class * classes` instead, if that is less.
         clip_boxes: Clips the resulting boxes to [0, 1].
+
+    >>> boxes, scores = [[[[0.0, 0.0, 1.0, 1.0]]]], [[[0.25, 0.75]]]  # One box, and two classes.
+    >>> found = ops.image.combined_non_max_suppression(boxes, scores, 1, 3)
+    >>> found.nmsed_scores.tolist(), found.valid_detections.tolist()
+    ([[0.75, 0.25, 0.0]], [2])
     """
     boxes, scores = convert.matching(dtypes.FLOAT, boxes=boxes, scores=scores)
     convert.require_shape(scores, "scores", (None, None, None))

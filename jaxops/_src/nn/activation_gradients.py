@@ -30,7 +30,11 @@ def relu_grad(gradients: TensorLike, features: TensorLike) -> jax.Array:
 
 @op("Relu6Grad")
 def relu6_grad(gradients: TensorLike, features: TensorLike) -> jax.Array:
-    """`relu_grad` for `relu6`."""
+    """The gradient of `relu6` at `features`, times the incoming `gradients`.
+
+    >>> ops.nn.relu6_grad([2.0, 2.0, 2.0], [0.0, 3.0, 6.0])
+    Array([0., 2., 0.], dtype=float32)
+    """
     return _chained(*_operands(dtypes.REAL, gradients=gradients, features=features), forward=relu6)
 
 
@@ -38,7 +42,11 @@ def relu6_grad(gradients: TensorLike, features: TensorLike) -> jax.Array:
 def leaky_relu_grad(
     gradients: TensorLike, features: TensorLike, *, alpha: TensorLike = 0.2
 ) -> jax.Array:
-    """`relu_grad` for `leaky_relu`, of floats."""
+    """The gradient of `leaky_relu` at the floats `features`, times the incoming `gradients`.
+
+    >>> ops.nn.leaky_relu_grad([4.0, 4.0, 4.0], [-1.0, 0.0, 1.0], alpha=0.25)
+    Array([1., 1., 4.], dtype=float32)
+    """
     dy, x = _operands(dtypes.FLOAT, gradients=gradients, features=features)
     alpha = convert.scalar(alpha, "alpha", dtypes.FLOAT, hint=x.dtype)
     return _chained(dy, x, dict(alpha=alpha), forward=leaky_relu)
@@ -46,14 +54,22 @@ def leaky_relu_grad(
 
 @op("SoftplusGrad")
 def softplus_grad(gradients: TensorLike, features: TensorLike) -> jax.Array:
-    """`relu_grad` for `softplus`, of floats."""
+    """The gradient of `softplus` at the floats `features`, times the incoming `gradients`.
+
+    >>> ops.nn.softplus_grad([4.0, 4.0], [0.0, 100.0])
+    Array([2., 4.], dtype=float32)
+    """
     dy, x = _operands(dtypes.FLOAT, gradients=gradients, features=features)
     return _chained(dy, x, forward=softplus)
 
 
 @op("SoftsignGrad")
 def softsign_grad(gradients: TensorLike, features: TensorLike) -> jax.Array:
-    """`relu_grad` for `softsign`, of floats."""
+    """The gradient of `softsign` at the floats `features`, times the incoming `gradients`.
+
+    >>> ops.nn.softsign_grad([4.0, 4.0], [0.0, -1.0])
+    Array([4., 1.], dtype=float32)
+    """
     dy, x = _operands(dtypes.FLOAT, gradients=gradients, features=features)
     return _chained(dy, x, forward=softsign)
 
@@ -71,7 +87,11 @@ def elu_grad(gradients: TensorLike, outputs: TensorLike) -> jax.Array:
 
 @op("SeluGrad")
 def selu_grad(gradients: TensorLike, outputs: TensorLike) -> jax.Array:
-    """`elu_grad` for `selu`."""
+    """The gradient of `selu` where it gave `outputs`, times the incoming `gradients`.
+
+    >>> np.asarray(ops.nn.selu_grad([1.0, 1.0], [-1.0, 2.0])).round(3)
+    array([0.758, 1.051], dtype=float32)
+    """
     dy, y = _operands(dtypes.FLOAT, gradients=gradients, outputs=outputs)
     return apply(_selu_grad, dtypes.FLOAT, gradients=dy, outputs=y)
 

@@ -26,7 +26,11 @@ def relu(features: TensorLike) -> jax.Array:
 
 @op("Relu6")
 def relu6(features: TensorLike) -> jax.Array:
-    """`features`, clipped to the range from 0 to 6. The gradient at both ends is 0."""
+    """`features`, clipped to the range from 0 to 6. The gradient at both ends is 0.
+
+    >>> ops.nn.relu6([-1.0, 3.0, 8.0])
+    Array([0., 3., 6.], dtype=float32)
+    """
     return apply(_relu6, dtypes.REAL, features=features)
 
 
@@ -43,7 +47,11 @@ def leaky_relu(features: TensorLike, *, alpha: TensorLike = 0.2) -> jax.Array:
 
 @op("Elu")
 def elu(features: TensorLike) -> jax.Array:
-    """`exp(features) - 1` where `features` is negative, and `features` elsewhere."""
+    """`exp(features) - 1` where `features` is negative, and `features` elsewhere.
+
+    >>> ops.nn.elu([-np.inf, 0.0, 2.0])
+    Array([-1.,  0.,  2.], dtype=float32)
+    """
     return apply(_elu, dtypes.FLOAT, features=features)
 
 
@@ -52,13 +60,20 @@ def selu(features: TensorLike) -> jax.Array:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017).
 
     At 0 it has the slope of its positive side.
+
+    >>> np.asarray(ops.nn.selu([-np.inf, 0.0, 1.0])).round(3)
+    array([-1.758,  0.   ,  1.051], dtype=float32)
     """
     return apply(_selu, dtypes.FLOAT, features=features)
 
 
 @op("Softsign")
 def softsign(features: TensorLike) -> jax.Array:
-    """`features / (abs(features) + 1)`."""
+    """`features / (abs(features) + 1)`.
+
+    >>> ops.nn.softsign([-1.0, 0.0, 3.0])
+    Array([-0.5 ,  0.  ,  0.75], dtype=float32)
+    """
     return apply(_softsign, dtypes.FLOAT, features=features)
 
 
@@ -75,7 +90,11 @@ def softmax(logits: TensorLike, axis: int | None = -1) -> jax.Array:
 
 @op("LogSoftmax", axis=raw.fixed(-1))
 def log_softmax(logits: TensorLike, axis: int | None = -1) -> jax.Array:
-    """The logarithm of `softmax`, which stays finite where `softmax` itself rounds to 0."""
+    """The logarithm of `softmax`, which stays finite where `softmax` itself rounds to 0.
+
+    >>> ops.nn.log_softmax([0.0, 1000.0]).tolist()
+    [-1000.0, 0.0]
+    """
     x, axis = _logits_and_axis(logits, axis)
     return _softmax(x, axis=axis, log=True)
 

@@ -48,7 +48,12 @@ def avg_pool3d(
     *,
     data_format: str = "NDHWC",
 ) -> jax.Array:
-    """The mean of each window in a batch of volumes, as `avg_pool` is for images."""
+    """The mean of each window in a batch of volumes, as `avg_pool` is for images.
+
+    >>> volume = np.arange(8, dtype="f").reshape(1, 2, 2, 2, 1)
+    >>> ops.nn.avg_pool3d(volume, 2, 2, "VALID").tolist()
+    [[[[[3.5]]]]]
+    """
     x = convert.tensor(input, "input", dtypes.FLOAT, rank=5)
     axis = channel_axis_of(data_format, 5)
     return _mean(x, window=Window.of_pool(x.shape, ksize, strides, padding, axis))
@@ -64,7 +69,11 @@ def avg_pool_grad(
     *,
     data_format: str = "NHWC",
 ) -> jax.Array:
-    """The gradient of `avg_pool` by its input, given `grad`, the gradient by its result."""
+    """The gradient of `avg_pool` by its input, given `grad`, the gradient by its result.
+
+    >>> ops.nn.avg_pool_grad((1, 1, 3, 1), [[[[1.0], [1.0]]]], (1, 1, 2, 1), 1, "VALID").tolist()
+    [[[[0.5], [1.0], [0.5]]]]
+    """
     return _checked_gradient(4, orig_input_shape, grad, ksize, strides, padding, data_format)
 
 
@@ -78,7 +87,11 @@ def avg_pool3d_grad(
     *,
     data_format: str = "NDHWC",
 ) -> jax.Array:
-    """The gradient of `avg_pool3d` by its input, given `grad`, the gradient by its result."""
+    """The gradient of `avg_pool3d` by its input, given `grad`, the gradient by its result.
+
+    >>> ops.nn.avg_pool3d_grad((1, 2, 1, 1, 1), [[[[[1.0]]]]], 2, 2, "SAME").tolist()
+    [[[[[0.5]]], [[[0.5]]]]]
+    """
     return _checked_gradient(5, orig_input_shape, grad, ksize, strides, padding, data_format)
 
 

@@ -129,7 +129,12 @@ def fused_batch_norm_v3(
     data_format: str = "NHWC",
     is_training: bool = True,
 ) -> BatchNormV3:
-    """`fused_batch_norm`, with one more output, which is 0."""
+    """`fused_batch_norm`, with one more output, which is 0.
+
+    >>> out = ops.nn.fused_batch_norm_v3([[[[1.0], [3.0]]]], [1.0], [0.0], epsilon=0)
+    >>> out.y.tolist(), float(out.reserve_space_3)
+    ([[[[-1.0], [1.0]]]], 0.0)
+    """
     result = fused_batch_norm(
         x,
         scale,

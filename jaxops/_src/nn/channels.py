@@ -31,7 +31,11 @@ def bias_add(value: TensorLike, bias: TensorLike, *, data_format: str = "NHWC") 
 
 @op("BiasAddGrad", int64=("out_backprop",))
 def bias_add_grad(out_backprop: TensorLike, *, data_format: str = "NHWC") -> jax.Array:
-    """The gradient of `bias_add` by its bias: the sum of each channel of `out_backprop`."""
+    """The gradient of `bias_add` by its bias: the sum of each channel of `out_backprop`.
+
+    >>> ops.nn.bias_add_grad([[1.0, 10.0], [2.0, 20.0]])
+    Array([ 3., 30.], dtype=float32)
+    """
     x = convert.tensor(out_backprop, "out_backprop", dtypes.NUMBER)
     convert.require_min_rank(x, "out_backprop", 2)
     return _bias_add_grad(x, axis=channel_axis(x, data_format))

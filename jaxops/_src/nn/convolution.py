@@ -83,6 +83,10 @@ def conv2d_backprop_input(
     """The gradient of `conv2d` by its input, also known as a transposed convolution.
 
     `input_sizes` is the input's shape, or only its height and width.
+
+    >>> weights, row = np.ones((1, 2, 1, 1), "f"), [[[[1.0], [5.0]]]]
+    >>> ops.nn.conv2d_backprop_input((1, 4), weights, row, (1, 1, 2, 1), "VALID").tolist()
+    [[[[1.0], [1.0], [5.0], [5.0]]]]
     """
     weights, grad = convert.matching(_FLOAT_OR_INT32, filter=filter, out_backprop=out_backprop)
     shape = static.shape(input_sizes, "input_sizes")
@@ -107,7 +111,12 @@ def conv2d_backprop_filter(
     data_format: str = "NHWC",
     dilations: SizesLike = 1,
 ) -> jax.Array:
-    """The gradient of `conv2d` by its filter, whose shape is `filter_sizes`."""
+    """The gradient of `conv2d` by its filter, whose shape is `filter_sizes`.
+
+    >>> row, grad = [[[[1.0], [2.0], [4.0]]]], [[[[1.0], [1.0]]]]
+    >>> ops.nn.conv2d_backprop_filter(row, (1, 2, 1, 1), grad, 1, "VALID").tolist()
+    [[[[3.0]], [[6.0]]]]
+    """
     x, grad = convert.matching(dtypes.FLOAT, input=input, out_backprop=out_backprop)
     shape = static.shape(filter_sizes, "filter_sizes")
     options = (strides, padding, explicit_paddings, data_format, dilations)
@@ -128,6 +137,11 @@ def conv3d(
 
     It is `conv2d` with a depth before the height, in `input` and in `filter`. `padding` is `SAME`
     or `VALID`, and `data_format` is `NDHWC` or `NCDHW`.
+
+    >>> frames = np.float32([1, 2, 4]).reshape(1, 3, 1, 1, 1)
+    >>> difference = np.float32([-1, 1]).reshape(2, 1, 1, 1, 1)
+    >>> np.ravel(ops.nn.conv3d(frames, difference, 1, "VALID")).tolist()
+    [1.0, 2.0]
     """
     x, weights = convert.matching(dtypes.FLOAT, input=input, filter=filter)
     options = (strides, padding, None, data_format, dilations)
@@ -229,6 +243,11 @@ def fused_pad_conv2d(
 
     As in TensorFlow, where strides of 3 or more leave rows or columns at the end unread, the
     windows move towards the middle. Those of `conv2d` do not.
+
+    >>> row, weights = [[[[1.0], [2.0], [4.0]]]], np.ones((1, 2, 1, 1), "f")
+    >>> paddings = [[0, 0], [0, 0], [1, 0], [0, 0]]  # The row becomes 2, 1, 2, 4.
+    >>> ops.nn.fused_pad_conv2d(row, paddings, weights, "REFLECT", 1, "VALID").tolist()
+    [[[[3.0], [3.0], [6.0]]]]
     """
     x, weights = convert.matching(dtypes.FLOAT, input=input, filter=filter)
     widths = widths_of(paddings, "paddings", 4)

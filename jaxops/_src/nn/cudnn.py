@@ -92,6 +92,11 @@ def cudnn_rnn_params_to_canonical(
         input_mode: With `skip_input` the first layer's input matrices have no columns.
             `auto_select` means that where `input_size == num_units`.
         num_proj: The width to which an LSTM projects its state, or 0.
+
+    >>> params = [1.0, 2.0, 3.0, 4.0, 5.0]
+    >>> weights, biases = ops.nn.cudnn_rnn_params_to_canonical(params, 1, 1, 2, rnn_mode="rnn_tanh")
+    >>> [w.tolist() for w in weights], [b.tolist() for b in biases]
+    ([[[1.0, 2.0]], [[3.0]]], [[4.0], [5.0]])
     """
     layout = _layout(num_layers, num_units, input_size, rnn_mode, input_mode, direction, num_proj)
     params = convert.tensor(params, "params", dtypes.FLOAT)
@@ -120,6 +125,10 @@ def cudnn_rnn_canonical_to_params(
     """Packs matrices and biases into cuDNN's flat buffer: `cudnn_rnn_params_to_canonical` undone.
 
     A matrix may come flattened.
+
+    >>> weights, biases = [[[1.0, 2.0]], [[3.0]]], [[4.0], [5.0]]
+    >>> ops.nn.cudnn_rnn_canonical_to_params(weights, biases, 1, 1, 2, rnn_mode="rnn_tanh")
+    Array([1., 2., 3., 4., 5.], dtype=float32)
     """
     layout = _layout(num_layers, num_units, input_size, rnn_mode, input_mode, direction, num_proj)
     named: dict[str, Any] = {}

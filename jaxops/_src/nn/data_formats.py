@@ -78,7 +78,11 @@ def space_to_depth(input: TensorLike, block_size: int, *, data_format: str = "NH
 
 @op("DepthToSpace", strings=("input",))
 def depth_to_space(input: TensorLike, block_size: int, *, data_format: str = "NHWC") -> jax.Array:
-    """Undoes `space_to_depth`: spreads the channels of each pixel over a square block."""
+    """Undoes `space_to_depth`: spreads the channels of each pixel over a square block.
+
+    >>> ops.nn.depth_to_space([[[[1, 2, 3, 4]]]], 2).tolist()
+    [[[[1], [2]], [[3], [4]]]]
+    """
     x, block, data_format = _images(input, block_size, data_format)
     depth = x.shape[3 if data_format == "NHWC" else 1]
     if depth % block**2:

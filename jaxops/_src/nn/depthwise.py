@@ -53,7 +53,12 @@ def depthwise_conv2d_native_backprop_input(
     data_format: str = "NHWC",
     dilations: SizesLike = 1,
 ) -> jax.Array:
-    """The gradient of `depthwise_conv2d_native` by its input, whose shape is `input_sizes`."""
+    """The gradient of `depthwise_conv2d_native` by its input, whose shape is `input_sizes`.
+
+    >>> w, grad = [[[[2.0], [3.0]]]], [[[[1.0, 10.0]]]]
+    >>> ops.nn.depthwise_conv2d_native_backprop_input((1, 1, 1, 2), w, grad, 1, "VALID").tolist()
+    [[[[2.0, 30.0]]]]
+    """
     weights, grad = convert.matching(dtypes.FLOAT, filter=filter, out_backprop=out_backprop)
     shape = static.shape(input_sizes, "input_sizes")
     options = (strides, padding, explicit_paddings, data_format, dilations)
@@ -73,7 +78,12 @@ def depthwise_conv2d_native_backprop_filter(
     data_format: str = "NHWC",
     dilations: SizesLike = 1,
 ) -> jax.Array:
-    """The gradient of `depthwise_conv2d_native` by its filter, whose shape is `filter_sizes`."""
+    """The gradient of `depthwise_conv2d_native` by its filter, whose shape is `filter_sizes`.
+
+    >>> x, grad = [[[[2.0, 3.0]]]], [[[[1.0, 10.0]]]]
+    >>> ops.nn.depthwise_conv2d_native_backprop_filter(x, (1, 1, 2, 1), grad, 1, "VALID").tolist()
+    [[[[2.0], [30.0]]]]
+    """
     x, grad = convert.matching(dtypes.FLOAT, input=input, out_backprop=out_backprop)
     shape = static.shape(filter_sizes, "filter_sizes")
     options = (strides, padding, explicit_paddings, data_format, dilations)

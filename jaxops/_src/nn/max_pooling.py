@@ -64,6 +64,10 @@ def max_pool3d(
 
     The arguments are like those of `max_pool`. As in TensorFlow, and unlike in `max_pool`, every
     value within 1e-5 of a window's maximum gets the whole of its gradient.
+
+    >>> frames = np.float32([1, np.nan, 3, 2]).reshape(1, 4, 1, 1, 1)
+    >>> np.ravel(ops.nn.max_pool3d(frames, 2, 2, "SAME")).tolist()
+    [1.0, 3.0]
     """
     x = convert.tensor(input, "input", dtypes.FLOAT, rank=5)
     axis = channel_axis_of(data_format, 5)

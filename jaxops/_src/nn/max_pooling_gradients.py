@@ -34,6 +34,10 @@ def max_pool_grad(
     """The gradient of `max_pool` by its input, given `grad`, the gradient by its result.
 
     As in TensorFlow, the maxima are found anew, so only the shape of `orig_output` matters.
+
+    >>> tie = [[[[5.0], [5.0]]]]
+    >>> ops.nn.max_pool_grad(tie, [[[[5.0]]]], [[[[1.0]]]], (1, 1, 2, 1), 1, "VALID").tolist()
+    [[[[1.0], [0.0]]]]
     """
     options = (ksize, strides, padding, data_format, explicit_paddings)
     x, y, grad, window = _operands(4, orig_input, orig_output, grad, *options)
@@ -76,6 +80,10 @@ def max_pool_grad_with_argmax(
     """The gradient of `max_pool_with_argmax` by its input: `grad`, added up at its `argmax`.
 
     Only the shape of `input` matters. A traced index that is out of range is dropped.
+
+    >>> x, grad, argmax = np.zeros((1, 1, 3, 1), "f"), [[[[1.0], [2.0]]]], [[[[1], [1]]]]
+    >>> ops.nn.max_pool_grad_with_argmax(x, grad, argmax, (1, 1, 2, 1), 1, "VALID").tolist()
+    [[[[0.0], [3.0], [0.0]]]]
     """
     x, grad = convert.matching(dtypes.REAL, input=input, grad=grad)
     indices, with_batch = _argmax(x, argmax, ksize, strides, padding, include_batch_in_index)

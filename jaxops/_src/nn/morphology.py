@@ -51,7 +51,12 @@ def dilation2d_backprop_input(
     rates: SizesLike,
     padding: str,
 ) -> jax.Array:
-    """The gradient of `dilation2d` by its input."""
+    """The gradient of `dilation2d` by its input.
+
+    >>> row, weights = [[[[5.0], [1.0]]]], [[[0.0], [10.0]]]  # The larger sum is 1 + 10.
+    >>> ops.nn.dilation2d_backprop_input(row, weights, [[[[1.0]]]], 1, 1, "VALID").tolist()
+    [[[[0.0], [1.0]]]]
+    """
     *operands, window = _with_gradient(input, filter, out_backprop, strides, rates, padding)
     return _by_input(*operands, window=window)
 

@@ -41,6 +41,10 @@ def batch_norm_with_global_normalization(
 
     The other arrays have a number for each channel. `gamma` counts only with
     `scale_after_normalization`.
+
+    >>> t, m, v, beta, gamma = [[[[7.0]]]], [1.0], [4.0], [0.5], [10.0]
+    >>> ops.nn.batch_norm_with_global_normalization(t, m, v, beta, gamma, 0, False).tolist()
+    [[[[3.5]]]]
     """
     arrays = convert.matching(dtypes.FLOAT, t=t, m=m, v=v, beta=beta, gamma=gamma)
     x = convert.tensor(arrays[0], "t", rank=4)

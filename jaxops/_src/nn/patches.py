@@ -32,7 +32,12 @@ def extract_image_patches(
 def extract_volume_patches(
     input: TensorLike, ksizes: SizesLike, strides: SizesLike, padding: str
 ) -> jax.Array:
-    """Each window of NDHWC volumes, flattened into the channels. See `extract_image_patches`."""
+    """Each window of NDHWC volumes, flattened into the channels. See `extract_image_patches`.
+
+    >>> frames = np.int32([1, 2, 3]).reshape(1, 3, 1, 1, 1)
+    >>> ops.nn.extract_volume_patches(frames, (1, 2, 1, 1, 1), 1, "VALID").tolist()
+    [[[[[1, 2]]], [[[2, 3]]]]]
+    """
     x = convert.tensor(input, "input", rank=5)
     size = spatial_sizes(ksizes, "ksizes", 5)
     return _patches(x, window=Window.of(x.shape, size, strides, padding))

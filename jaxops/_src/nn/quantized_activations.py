@@ -51,7 +51,11 @@ def quantized_relu6(
     *,
     dtype: DTypeLike = np.uint8,
 ) -> QuantizedActivations:
-    """`quantized_relu` that also lowers the levels above the one that stands for 6."""
+    """`quantized_relu` that also lowers the levels above the one that stands for 6.
+
+    >>> ops.nn.quantized_relu6(np.uint8([0, 13, 255]), -10, 245).activations  # -10, 3 and 245.
+    Array([10, 13, 16], dtype=uint8)
+    """
     return quantized_relu_x(features, 6.0, min_features, max_features, dtype=dtype)
 
 
@@ -64,7 +68,11 @@ def quantized_relu_x(
     *,
     dtype: DTypeLike = np.uint8,
 ) -> QuantizedActivations:
-    """`quantized_relu` that also lowers the levels above the one that stands for `max_value`."""
+    """`quantized_relu` that also lowers the levels above the one that stands for `max_value`.
+
+    >>> ops.nn.quantized_relu_x(np.uint8([0, 13, 255]), 20.0, -10, 245).activations
+    Array([10, 13, 30], dtype=uint8)
+    """
     ceiling = convert.scalar(max_value, "max_value", dtypes.FLOAT, hint=np.float32)
     require(lambda ceiling: ceiling >= 0, "max_value must be at least 0, got {}", ceiling)
     return _rectified(*_operands(features, min_features, max_features, dtype), ceiling)

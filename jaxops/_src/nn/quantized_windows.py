@@ -70,7 +70,12 @@ def quantized_avg_pool(
     strides: SizesLike,
     padding: str,
 ) -> QuantizedImages:
-    """`avg_pool` of 8-bit NHWC images, rounded towards the integer 0. The range stays."""
+    """`avg_pool` of 8-bit NHWC images, rounded towards the integer 0. The range stays.
+
+    >>> row = np.uint8([1, 2]).reshape(1, 1, 2, 1)
+    >>> ops.nn.quantized_avg_pool(row, 0, 255, (1, 1, 2, 1), 1, "VALID").output
+    Array([[[[1]]]], dtype=uint8)
+    """
     q, *ends = _operand(input, min_input, max_input)
     return _mean(q, *ends, window=Window.of_pool(q.shape, ksize, strides, padding))
 
@@ -84,7 +89,13 @@ def quantized_max_pool(
     strides: SizesLike,
     padding: str,
 ) -> QuantizedImages:
-    """`max_pool` of 8-bit NHWC images. The range stays."""
+    """`max_pool` of 8-bit NHWC images. The range stays.
+
+    >>> row = np.uint8([1, 200]).reshape(1, 1, 2, 1)
+    >>> output, low, high = ops.nn.quantized_max_pool(row, -1, 4, (1, 1, 2, 1), 1, "VALID")
+    >>> output.tolist(), float(low), float(high)
+    ([[[[200]]]], -1.0, 4.0)
+    """
     q, *ends = _operand(input, min_input, max_input)
     axis = unpooled_axis(q.shape, ksize, strides, -1)
     return _largest(q, *ends, window=Window.of_pool(q.shape, ksize, strides, padding, axis))

@@ -86,6 +86,11 @@ def lstm_block_cell(
         b: `(4 * units,)`.
         forget_bias: A further bias of the forget gate.
         cell_clip: If it is positive, the greatest magnitude of the cell.
+
+    >>> w, b, unused = np.zeros((2, 4), "f"), np.zeros(4, "f"), [[0.0]] * 3
+    >>> step = ops.nn.lstm_block_cell([[1.0]], [[100.0]], [[0.0]], w, *unused, b)
+    >>> step.cs  # The cell is clipped to 3 by default.
+    Array([[3.]], dtype=float32)
     """
     given = dict(x=x, cs_prev=cs_prev, h_prev=h_prev, w=w, wci=wci, wcf=wcf, wco=wco, b=b)
     return _cell(*_lstm_operands(given, 2, forget_bias, cell_clip, use_peephole))
@@ -154,6 +159,10 @@ def gru_block_cell(
         w_ru: `(inputs + units, 2 * units)`, from `x` and `h_prev` to the reset and update gates.
         w_c: `(inputs + units, units)`, from `x` and `r * h_prev` to the candidate.
         b_ru, b_c: Their biases.
+
+    >>> w_ru, w_c = np.zeros((2, 2), "f"), np.zeros((2, 1), "f")  # So `u` is 0.5, and `c` is 0.
+    >>> ops.nn.gru_block_cell([[1.0]], [[4.0]], w_ru, w_c, [0.0, 0.0], [0.0]).h
+    Array([[2.]], dtype=float32)
     """
     given = dict(x=x, h_prev=h_prev, w_ru=w_ru, w_c=w_c, b_ru=b_ru, b_c=b_c)
     arrays, rows, units = _operands(given, 2)

@@ -30,35 +30,55 @@ def fft(input: TensorLike) -> jax.Array:
 @version("BatchFFT2D")
 @op("FFT2D")
 def fft2d(input: TensorLike) -> jax.Array:
-    """The Fourier transform of complex signals over the last two axes."""
+    """The Fourier transform of complex signals over the last two axes.
+
+    >>> ops.signal.fft2d(np.complex64([[1, 2], [3, 4]]))
+    Array([[10.+0.j, -2.+0.j], [-4.+0.j,  0.+0.j]], dtype=complex64)
+    """
     return _complex_transform(input, None, 2)
 
 
 @version("BatchFFT3D")
 @op("FFT3D")
 def fft3d(input: TensorLike) -> jax.Array:
-    """The Fourier transform of complex signals over the last three axes."""
+    """The Fourier transform of complex signals over the last three axes.
+
+    >>> np.ravel(ops.signal.fft3d(np.ones((2, 1, 2), np.complex64)))
+    array([4.+0.j, 0.+0.j, 0.+0.j, 0.+0.j], dtype=complex64)
+    """
     return _complex_transform(input, None, 3)
 
 
 @version("BatchIFFT")
 @op("IFFT")
 def ifft(input: TensorLike) -> jax.Array:
-    """The inverse of `fft`, which divides by the length."""
+    """The inverse of `fft`, which divides by the length.
+
+    >>> ops.signal.ifft(np.complex64([3, -1]))
+    Array([1.+0.j, 2.+0.j], dtype=complex64)
+    """
     return _complex_transform(input, None, 1, inverse=True)
 
 
 @version("BatchIFFT2D")
 @op("IFFT2D")
 def ifft2d(input: TensorLike) -> jax.Array:
-    """The inverse of `fft2d`."""
+    """The inverse of `fft2d`.
+
+    >>> ops.signal.ifft2d(np.complex64([[10, -2], [-4, 0]]))
+    Array([[1.+0.j, 2.+0.j], [3.+0.j, 4.+0.j]], dtype=complex64)
+    """
     return _complex_transform(input, None, 2, inverse=True)
 
 
 @version("BatchIFFT3D")
 @op("IFFT3D")
 def ifft3d(input: TensorLike) -> jax.Array:
-    """The inverse of `fft3d`."""
+    """The inverse of `fft3d`.
+
+    >>> np.ravel(ops.signal.ifft3d(np.complex64([[[4, 0]], [[0, 0]]])))
+    array([1.+0.j, 1.+0.j, 1.+0.j, 1.+0.j], dtype=complex64)
+    """
     return _complex_transform(input, None, 3, inverse=True)
 
 
@@ -103,7 +123,11 @@ def rfft(input: TensorLike, fft_length: TensorLike | None = None) -> jax.Array:
 
 @op("RFFT2D", input=_SIGNAL)
 def rfft2d(input: TensorLike, fft_length: TensorLike | None = None) -> jax.Array:
-    """As `rfft`, over the last two axes. Only the last one is halved."""
+    """As `rfft`, over the last two axes. Only the last one is halved.
+
+    >>> ops.signal.rfft2d(np.ones((4, 4), "f")).shape
+    (4, 3)
+    """
     return _real_transform(input, fft_length, 2)
 
 
@@ -129,7 +153,11 @@ def irfft(input: TensorLike, fft_length: TensorLike | None = None) -> jax.Array:
 
 @op("IRFFT2D", input=_SPECTRUM)
 def irfft2d(input: TensorLike, fft_length: TensorLike | None = None) -> jax.Array:
-    """The inverse of `rfft2d`. The last axis is treated as in `irfft`."""
+    """The inverse of `rfft2d`. The last axis is treated as in `irfft`.
+
+    >>> ops.signal.irfft2d(np.complex64([[4, 0], [0, 0]]))
+    Array([[1., 1.], [1., 1.]], dtype=float32)
+    """
     return _inverse_real_transform(input, fft_length, 2)
 
 
@@ -159,7 +187,11 @@ def fftn(
 def ifftn(
     input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
 ) -> jax.Array:
-    """The inverse of `fftn`."""
+    """The inverse of `fftn`.
+
+    >>> ops.signal.ifftn(np.complex64([[3], [-1]]), axes=[0])
+    Array([[1.+0.j], [2.+0.j]], dtype=complex64)
+    """
     transform = functools.partial(_complex_transform, inverse=True)
     return _over_axes(transform, _argument(input, dtypes.COMPLEX, 1), fft_length, axes)
 
@@ -178,7 +210,11 @@ def _of_any_size(name: str, default: Any, build: Callable[..., Tensor]) -> raw.S
 def rfftn(
     input: TensorLike, fft_length: TensorLike | None = None, axes: TensorLike | None = None
 ) -> jax.Array:
-    """As `fftn`, for real signals. The last of `axes` is halved as in `rfft`."""
+    """As `fftn`, for real signals. The last of `axes` is halved as in `rfft`.
+
+    >>> ops.signal.rfftn(np.ones((4, 4), "f"), axes=[1, 0]).shape
+    (3, 4)
+    """
     return _over_axes(_real_transform, _argument(input, dtypes.FLOAT, 1), fft_length, axes)
 
 
