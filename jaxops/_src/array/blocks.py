@@ -42,7 +42,11 @@ def space_to_batch_nd(
 def batch_to_space_nd(
     input: TensorLike, block_shape: Sequence[int], crops: TensorLike
 ) -> jax.Array:
-    """Undoes `space_to_batch_nd`, with `crops` in place of its paddings."""
+    """Undoes `space_to_batch_nd`, with `crops` in place of its paddings.
+
+    >>> ops.batch_to_space_nd([[1, 3], [2, 0]], [2], [[0, 1]]).tolist()
+    [[1, 2, 3]]
+    """
     array, block = convert.tensor(input, "input"), static.integers(block_shape, "block_shape", 1)
     convert.require_min_rank(array, "input", 1 + len(block))
     widths = widths_of(crops, "crops", len(block))
@@ -58,14 +62,27 @@ def batch_to_space_nd(
 
 @op("SpaceToBatch", strings=("input",))
 def space_to_batch(input: TensorLike, paddings: TensorLike, block_size: int) -> jax.Array:
-    """`space_to_batch_nd` of NHWC images, with a square block."""
+    """Makes one NHWC image of the pixels at each place of a square block.
+
+    This is `space_to_batch_nd` with a block of `block_size` by `block_size`.
+
+    >>> ops.space_to_batch(np.ones((1, 4, 6, 3), np.float32), [[0, 0], [0, 0]], 2).shape
+    (4, 2, 3, 3)
+    """
     block = _square(block_size, "space_to_batch_nd(input, block_shape, paddings)")
     return space_to_batch_nd(convert.tensor(input, "input", rank=4), block, paddings)
 
 
 @op("BatchToSpace", strings=("input",))
 def batch_to_space(input: TensorLike, crops: TensorLike, block_size: int) -> jax.Array:
-    """`batch_to_space_nd` of NHWC images, with a square block."""
+    """Moves groups of NHWC images from the batch into square blocks of pixels.
+
+    This is `batch_to_space_nd` with a block of `block_size` by `block_size`.
+
+    >>> images = np.int32([1, 2, 3, 4]).reshape(4, 1, 1, 1)
+    >>> np.asarray(ops.batch_to_space(images, [[0, 0], [0, 0]], 2))[0, :, :, 0].tolist()
+    [[1, 2], [3, 4]]
+    """
     block = _square(block_size, "batch_to_space_nd(input, block_shape, crops)")
     return batch_to_space_nd(convert.tensor(input, "input", rank=4), block, crops)
 

@@ -34,7 +34,11 @@ def concat(values: Sequence[TensorLike], axis: int) -> jax.Array:
 
 @op("Pack", strings=("values",), symbolic=symbolic.moved)
 def stack(values: Sequence[TensorLike], axis: int = 0) -> jax.Array:
-    """Joins arrays of one type and shape along a new `axis`."""
+    """Joins arrays of one type and shape along a new `axis`.
+
+    >>> ops.stack([[1, 2], [3, 4]], axis=1).tolist()
+    [[1, 3], [2, 4]]
+    """
     arrays = _of_one_type(values)
     if len(shapes := {x.shape for x in arrays}) > 1:
         raise ValueError(f"values must have one shape, got {sorted(shapes)}")
@@ -43,7 +47,11 @@ def stack(values: Sequence[TensorLike], axis: int = 0) -> jax.Array:
 
 @op("ParallelConcat", strings=("values",))
 def parallel_concat(values: Sequence[TensorLike], shape: Sequence[int]) -> jax.Array:
-    """Joins arrays whose first axis has size 1 into an array of `shape`."""
+    """Joins arrays whose first axis has size 1 into an array of `shape`.
+
+    >>> ops.parallel_concat([[[1, 2]], [[3, 4]]], [2, 2]).tolist()
+    [[1, 2], [3, 4]]
+    """
     arrays, sizes = _of_one_type(values), static.shape(shape, "shape")
     if sizes[:1] != (len(arrays),) or any(x.shape != (1, *sizes[1:]) for x in arrays):
         shapes = [x.shape for x in arrays]
@@ -53,7 +61,16 @@ def parallel_concat(values: Sequence[TensorLike], shape: Sequence[int]) -> jax.A
 
 @op("Split", strings=("value",), symbolic=symbolic.moved, axis=raw.keyword("axis"))
 def split(value: TensorLike, num_split: int | Sequence[int], axis: int = 0) -> list[jax.Array]:
-    """Cuts `value` along `axis` into `num_split` equal parts. A list is as in `split_v`."""
+    """Cuts `value` along `axis` into `num_split` equal parts.
+
+    If `num_split` is a list, it holds the parts' sizes, as in `split_v`. NumPy would read such a
+    list as the places to cut.
+
+    >>> [part.tolist() for part in ops.split([1, 2, 3, 4], 2)]
+    [[1, 2], [3, 4]]
+    >>> [part.tolist() for part in ops.split([1, 2, 3, 4], [1, 3])]
+    [[1], [2, 3, 4]]
+    """
     static.require_concrete(num_split, "num_split")
     if np.ndim(num_split):
         return split_v(value, static.integers(num_split, "num_split"), axis)
@@ -95,7 +112,13 @@ def split_v(value: TensorLike, size_splits: Sequence[int], axis: int = 0) -> lis
 
 @op("Unpack", strings=("value",), symbolic=symbolic.moved, num=raw.keyword("num"))
 def unstack(value: TensorLike, num: int | None = None, axis: int = 0) -> list[jax.Array]:
-    """The slices of `value` along `axis`, each without that axis. `num` checks their number."""
+    """Returns a list of the slices of `value` along `axis`, each without that axis.
+
+    If you give `num`, any other number of slices is an error.
+
+    >>> ops.unstack([[1, 2], [3, 4]], axis=1)
+    [Array([1, 3], dtype=int32), Array([2, 4], dtype=int32)]
+    """
     array = convert.tensor(value, "value")
     axis = static.axis(axis, "axis", array.ndim)
     if num is not None and static.integer(num, "num") != array.shape[axis]:

@@ -27,7 +27,11 @@ def _marked_axes(tensor: TensorLike, dims: TensorLike) -> list[int]:
 @version("Reverse", axis=raw.keywords("tensor", "dims", build=_marked_axes))
 @op("ReverseV2", strings=("tensor",), symbolic=symbolic.moved)
 def reverse(tensor: TensorLike, axis: int | Sequence[int]) -> jax.Array:
-    """`tensor` backwards along each given axis."""
+    """`tensor` backwards along each given axis.
+
+    >>> ops.reverse([[1, 2], [3, 4]], -1).tolist()
+    [[2, 1], [4, 3]]
+    """
     array = convert.tensor(tensor, "tensor")
     axes = [static.axis(each, "axis", array.ndim) for each in static.integers(axis, "axis")]
     if len(set(axes)) < len(axes):
@@ -65,7 +69,13 @@ def reverse_sequence(
 
 @op("Roll", strings=("input",))
 def roll(input: TensorLike, shift: TensorLike, axis: int | Sequence[int]) -> jax.Array:
-    """Moves elements `shift[i]` places along `axis[i]`, around the end. `shift` may be traced."""
+    """Moves the elements `shift[i]` places along `axis[i]`, wrapping around at the ends.
+
+    `shift` may be traced. A negative shift moves them toward the start.
+
+    >>> ops.roll([1, 2, 3, 4], -1, 0)
+    Array([2, 3, 4, 1], dtype=int32)
+    """
     array, shifts = convert.tensor(input, "input"), convert.tensor(shift, "shift", dtypes.INTEGER)
     axes = tuple(static.axis(each, "axis", array.ndim) for each in static.integers(axis, "axis"))
     if shifts.ndim > 1 or shifts.size != len(axes):
@@ -75,7 +85,11 @@ def roll(input: TensorLike, shift: TensorLike, axis: int | Sequence[int]) -> jax
 
 @op("InvertPermutation")
 def invert_permutation(x: TensorLike) -> jax.Array:
-    """The vector `y` with `y[x[i]] == i`. Where a traced `x` lacks a number, `y` has -1."""
+    """The vector `y` with `y[x[i]] == i`. Where a traced `x` lacks a number, `y` has -1.
+
+    >>> ops.invert_permutation([2, 0, 1])
+    Array([1, 2, 0], dtype=int32)
+    """
     order = convert.tensor(x, "x", dtypes.INDEX, rank=1)
     require_in_range("index", order, order.size)
     inverse = evaluated_if_concrete(_invert, order)

@@ -15,14 +15,22 @@ from jaxops._src.base.declaration import kernel, op
 
 @op("Reshape", strings=("tensor",), symbolic=symbolic.moved)
 def reshape(tensor: TensorLike, shape: Sequence[int]) -> jax.Array:
-    """The elements in row-major order in a new `shape`, in which one size may be -1."""
+    """The elements in row-major order in a new `shape`, in which one size may be -1.
+
+    >>> ops.reshape([1, 2, 3, 4, 5, 6], [-1, 3]).tolist()
+    [[1, 2, 3], [4, 5, 6]]
+    """
     array = convert.tensor(tensor, "tensor")
     return _reshape(array, shape=resolved_shape(array.shape, shape))
 
 
 @op("ExpandDims", strings=("input",), symbolic=symbolic.moved)
 def expand_dims(input: TensorLike, axis: int) -> jax.Array:
-    """`input` with a new axis of size 1, which is the result's `axis`."""
+    """`input` with a new axis of size 1, which is the result's `axis`.
+
+    >>> ops.expand_dims([1, 2, 3], -1).shape
+    (3, 1)
+    """
     array, axes = convert.tensor(input, "input"), static.integers(axis, "axis")
     if len(axes) != 1:
         raise ValueError(f"axis must be one integer, got {axes}")
@@ -31,7 +39,13 @@ def expand_dims(input: TensorLike, axis: int) -> jax.Array:
 
 @op("Squeeze", strings=("input",), symbolic=symbolic.moved, axis=raw.keyword("axis", []))
 def squeeze(input: TensorLike, axis: int | Sequence[int] | None = None) -> jax.Array:
-    """`input` without the given axes of size 1, or with none given, without all such axes."""
+    """Removes the given axes, which must have size 1.
+
+    If `axis` is `None` or an empty list, it removes every axis of size 1.
+
+    >>> ops.squeeze([[[1], [2]]], 0).shape, ops.squeeze([[[1], [2]]]).shape
+    ((2, 1), (2,))
+    """
     array = convert.tensor(input, "input")
     named = () if axis is None else static.integers(axis, "axis")
     axes = {static.axis(each, "axis", array.ndim) for each in named}
@@ -42,7 +56,11 @@ def squeeze(input: TensorLike, axis: int | Sequence[int] | None = None) -> jax.A
 
 @op("BroadcastTo", strings=("input",))
 def broadcast_to(input: TensorLike, shape: Sequence[int]) -> jax.Array:
-    """`input`, repeated along new leading axes and those of size 1 until it has `shape`."""
+    """`input`, repeated along new leading axes and those of size 1 until it has `shape`.
+
+    >>> ops.broadcast_to([[1], [2]], [2, 3]).tolist()
+    [[1, 1, 1], [2, 2, 2]]
+    """
     array, sizes = convert.tensor(input, "input"), static.shape(shape, "shape")
     if convert.broadcast_shape(input=array.shape, shape=sizes) != sizes:
         raise ValueError(f"input of shape {array.shape} does not broadcast to {sizes}")
@@ -51,7 +69,13 @@ def broadcast_to(input: TensorLike, shape: Sequence[int]) -> jax.Array:
 
 @op("Tile", strings=("input",), symbolic=symbolic.moved)
 def tile(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
-    """The whole of `input`, `multiples[i]` times over along each axis `i`."""
+    """Repeats the whole of `input` `multiples[i]` times along each axis `i`.
+
+    Unlike in NumPy, `multiples` must have exactly one entry for each axis.
+
+    >>> ops.tile([[1, 2]], [2, 2]).tolist()
+    [[1, 2, 1, 2], [1, 2, 1, 2]]
+    """
     array, counts = convert.tensor(input, "input"), static.integers(multiples, "multiples", 0)
     if len(counts) != array.ndim:
         raise ValueError(

@@ -46,6 +46,9 @@ def tensor_scatter_update(
 
     At a repeated index the last update stays, on every device. As in TensorFlow, all of them get
     its gradient. Bad indices are as in `scatter_nd`.
+
+    >>> ops.tensor_scatter_update([5, 5, 5], [[2], [0], [2]], [1, 2, 3])
+    Array([2, 5, 3], dtype=int32)
     """
     return _scatter(_replace, dtypes.ANY, tensor, indices, updates, bad_indices_policy)
 
@@ -54,7 +57,11 @@ def tensor_scatter_update(
 def tensor_scatter_add(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """`tensor + scatter_nd(indices, updates, tensor.shape)`, without the array of zeros."""
+    """`tensor + scatter_nd(indices, updates, tensor.shape)`, without the array of zeros.
+
+    >>> ops.tensor_scatter_add([5, 5, 5], [[2], [0], [2]], [1, 2, 3])
+    Array([7, 5, 9], dtype=int32)
+    """
     return _scatter(indexing.add_at, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
 
 
@@ -62,7 +69,11 @@ def tensor_scatter_add(
 def tensor_scatter_sub(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """`tensor - scatter_nd(indices, updates, tensor.shape)`, without the array of zeros."""
+    """`tensor - scatter_nd(indices, updates, tensor.shape)`, without the array of zeros.
+
+    >>> ops.tensor_scatter_sub([5, 5, 5], [[2], [0], [2]], [1, 2, 3])
+    Array([3, 5, 1], dtype=int32)
+    """
     return _scatter(_subtract, dtypes.NUMBER, tensor, indices, updates, bad_indices_policy)
 
 
@@ -84,7 +95,13 @@ def tensor_scatter_max(
 def tensor_scatter_min(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """As `tensor_scatter_max`, for the least element."""
+    """Returns `tensor`, lowered to `updates` at `indices` wherever they are smaller.
+
+    NaN, ties and bad indices are treated as in `tensor_scatter_max`.
+
+    >>> ops.tensor_scatter_min([5, 5, 5], [[2], [0], [2]], [1, 9, 3])
+    Array([5, 5, 1], dtype=int32)
+    """
     return _scatter(_lower, dtypes.REAL, tensor, indices, updates, bad_indices_policy)
 
 
@@ -98,19 +115,34 @@ def scatter_nd_non_aliasing_add(
 
 @op("InplaceUpdate", strings=("x", "v"))
 def inplace_update(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
-    """`x` with the rows `v` at the row numbers `i`. It reuses the buffer only of a donated `x`."""
+    """Returns `x` with the rows `v` written at the row numbers `i`.
+
+    Despite the name, `x` does not change. Its buffer is reused only if you donate it.
+
+    >>> x = np.int32([5, 5, 5])
+    >>> ops.inplace_update(x, [2, 0, 2], [1, 2, 3]).tolist(), x.tolist()
+    ([2, 5, 3], [5, 5, 5])
+    """
     return _scatter(_replace, dtypes.ANY, x, _rows(i), v, "")
 
 
 @op("InplaceAdd", int64=("x", "v"))
 def inplace_add(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
-    """`x` with the rows `v` added at the row numbers `i`."""
+    """`x` with the rows `v` added at the row numbers `i`.
+
+    >>> ops.inplace_add([5, 5, 5], [2, 0, 2], [1, 2, 3])
+    Array([7, 5, 9], dtype=int32)
+    """
     return _scatter(indexing.add_at, dtypes.NUMBER, x, _rows(i), v, "")
 
 
 @op("InplaceSub", int64=("x", "v"))
 def inplace_sub(x: TensorLike, i: TensorLike, v: TensorLike) -> jax.Array:
-    """`x` with the rows `v` subtracted at the row numbers `i`."""
+    """`x` with the rows `v` subtracted at the row numbers `i`.
+
+    >>> ops.inplace_sub([5, 5, 5], [2, 0, 2], [1, 2, 3])
+    Array([3, 5, 1], dtype=int32)
+    """
     return _scatter(_subtract, dtypes.NUMBER, x, _rows(i), v, "")
 
 

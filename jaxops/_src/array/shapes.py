@@ -44,25 +44,41 @@ def shape(input: TensorLike, *, dtype: DTypeLike = np.int32) -> np.ndarray:
 
 @op("ShapeN", dtype="out_type")
 def shape_n(input: Sequence[TensorLike], *, dtype: DTypeLike = np.int32) -> list[np.ndarray]:
-    """`shape` of each item of a list."""
+    """`shape` of each item of a list.
+
+    >>> ops.shape_n([[1, 2, 3], [["a"], ["b"]]])
+    [array([3], dtype=int32), array([2, 1], dtype=int32)]
+    """
     return [shape(item, dtype=dtype) for item in input]
 
 
 @op("Size", dtype="out_type")
 def size(input: TensorLike, *, dtype: DTypeLike = np.int32) -> np.ndarray:
-    """The number of elements, in NumPy as for `shape`."""
+    """The number of elements, as a NumPy scalar array that stays static under `jit`.
+
+    >>> ops.size([[1, 2, 3], [4, 5, 6]])
+    array(6, dtype=int32)
+    """
     return _counts(math.prod(_shape_of(input)), dtype)
 
 
 @op("Rank")
 def rank(input: TensorLike) -> np.ndarray:
-    """The number of axes, in NumPy as for `shape`."""
+    """The number of axes, as a NumPy scalar array that stays static under `jit`.
+
+    >>> ops.rank([[1, 2, 3]])
+    array(2, dtype=int32)
+    """
     return _counts(len(_shape_of(input)), np.int32)
 
 
 @op("BroadcastArgs")
 def broadcast_dynamic_shape(s0: TensorLike, s1: TensorLike) -> Tensor:
-    """The shape that the shapes `s0` and `s1` broadcast to, in NumPy unless they are traced."""
+    """The shape that the shapes `s0` and `s1` broadcast to, in NumPy unless they are traced.
+
+    >>> ops.broadcast_dynamic_shape([4, 1, 3], [2, 1])
+    array([4, 2, 3], dtype=int32)
+    """
     if symbolic.holds([s0, s1]) and not is_traced(s0, s1):
         sizes = convert.broadcast_shape(s0=static.shape(s0, "s0"), s1=static.shape(s1, "s1"))
         return symbolic.array(sizes, np.int32)

@@ -49,6 +49,9 @@ def slice(input: TensorLike, begin: TensorLike, size: Sequence[int]) -> jax.Arra
 
     `begin` may be traced where no size is -1. A block that then sticks out is NaN, or 0 for
     integers: it is not moved back inside.
+
+    >>> ops.slice([[1, 2, 3], [4, 5, 6]], [0, 1], [1, -1]).tolist()
+    [[2, 3]]
     """
     array, sizes = convert.tensor(input, "input"), static.integers(size, "size", -1)
     starts = on_host(convert.tensor(begin, "begin", dtypes.INTEGER, rank=1))
@@ -142,7 +145,11 @@ def tensor_strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> jax.Array:
-    """`input`, with `value` broadcast into the place of its `strided_slice`."""
+    """`input`, with `value` broadcast into the place of its `strided_slice`.
+
+    >>> ops.tensor_strided_slice_update([1, 2, 3, 4], [0], [4], [2], 0)
+    Array([0, 2, 0, 4], dtype=int32)
+    """
     array, values = convert.matching(dtypes.ANY, input=input, value=value)
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     window = _Window.of(array.shape, begin, end, strides, *masks)

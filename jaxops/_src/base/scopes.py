@@ -24,12 +24,20 @@ class Scoped:
 
     @op()
     def with_name(self, name: str) -> Scoped:
-        """The same API with every op under the scope `name`, in place of any name given before."""
+        """The same API with every op under the scope `name`, in place of any name given before.
+
+        >>> ops.with_name("first").with_name("second").math
+        <jaxops.math under 'second'>
+        """
         return Scoped(self._module, self._scopes, _checked(name))
 
     @op()
     def with_sub_scope(self, name: str) -> Scoped:
-        """The same API with every op one scope deeper, under `name`."""
+        """The same API with every op one scope deeper, under `name`.
+
+        >>> ops.with_sub_scope("encoder").with_sub_scope("layer").math
+        <jaxops.math under 'encoder/layer'>
+        """
         return Scoped(self._module, (*self._path, _checked(name)))
 
     def __getattr__(self, attribute: str) -> Any:

@@ -25,6 +25,10 @@ class Wide:
 
     `ops.wide` makes one. Arithmetic wraps around at 64 bits. `>>`, `divmod` and `<` read the bits
     as unsigned.
+
+    >>> ids = ops.wide([2**32 + 5])
+    >>> ids.high.tolist(), ids.low.tolist()
+    ([1], [5])
     """
 
     high: jax.Array
@@ -46,7 +50,11 @@ class Wide:
         return np.dtype(np.int64)
 
     def to_numpy(self) -> np.ndarray:
-        """The integers as NumPy `int64`."""
+        """The integers as NumPy `int64`.
+
+        >>> ops.wide([2**40, -1]).to_numpy().tolist()
+        [1099511627776, -1]
+        """
         high, low = np.asarray(self.high, np.uint64), np.asarray(self.low, np.uint64)
         return np.asarray((high << np.uint64(32)) | low).view(np.int64)
 

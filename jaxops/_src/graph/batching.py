@@ -73,7 +73,14 @@ def batch(
 
 @op("Unbatch", inert=(*_SHARING, "timeout_micros"))
 def unbatch(batched_tensor: TensorLike, batch_index: TensorLike, id: TensorLike) -> jax.Array:
-    """The rows of request `id` in a result for a whole `batch`. Only that result may be traced."""
+    """Takes the rows of request `id` out of a result that was computed for a whole `batch`.
+
+    Each row of `batch_index` holds a request's id and the start and end of its rows. Only
+    `batched_tensor` may be traced.
+
+    >>> ops.unbatch([10, 20, 30], [[0, 0, 1], [1, 1, 3]], 1)
+    Array([20, 30], dtype=int32)
+    """
     (batched,) = _request([batched_tensor])
     return jnp.asarray(batched[_rows(batch_index, id, batched.shape[0])])
 

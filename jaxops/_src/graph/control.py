@@ -22,13 +22,22 @@ from jaxops._src.base.varying import varying_like
 @pytrees.pytree
 @dataclasses.dataclass(frozen=True)
 class Branch:
-    """One output of `switch_cond`: a `value`, which counts only if it is `live`."""
+    """One output of `switch_cond`: a `value`, which counts only if it is `live`.
+
+    >>> [bool(branch.live) for branch in ops.switch_cond(4.0, True)]
+    [False, True]
+    """
 
     value: jax.Array
     live: jax.Array
 
     def map(self, function: Callable[[jax.Array], jax.Array]) -> Branch:
-        """The branch with `function` of its value. A dead one gets zeros, and no gradient."""
+        """Applies `function` to the value of a live branch. A dead one gets zeros, and no gradient.
+
+        >>> dead = ops.switch_cond(-4.0, True).output_false
+        >>> float(dead.map(jnp.sqrt).value)
+        0.0
+        """
         result = jax.eval_shape(function, self.value)
 
         def skipped(value: jax.Array) -> jax.Array:
@@ -70,9 +79,14 @@ def switch_cond(data: TensorLike | Branch, pred: TensorLike) -> Switched:
 
 @op("Merge")
 def merge(inputs: Sequence[TensorLike | Branch]) -> Merged:
-    """The first live one of `inputs`, which have one shape and type. An array is always live.
+    """Returns the first live one of `inputs`, and its place among them.
 
-    That none is live is an error. Traced, it gives NaN, or 0 for integers, and an index of -1.
+    The inputs have one shape and type, and a plain array is always live. It is an error if none is
+    live. Under a trace the result is then NaN, or 0 for integers, with an index of -1.
+
+    >>> dead = ops.switch_cond(4.0, True).output_false
+    >>> ops.merge([dead, 7.0])
+    Merged(output=Array(7., dtype=float32), value_index=Array(1, dtype=int32))
     """
     branches = [_branch(each, "inputs") for each in inputs]
     values = _stacked([branch.value for branch in branches])
@@ -85,7 +99,11 @@ def merge(inputs: Sequence[TensorLike | Branch]) -> Merged:
 
 @op("RefSelect")
 def ref_select(index: TensorLike, inputs: Sequence[TensorLike]) -> jax.Array:
-    """`inputs[index]` for an `index` that may be traced. The inputs have one shape and type."""
+    """`inputs[index]` for an `index` that may be traced. The inputs have one shape and type.
+
+    >>> ops.ref_select(1, [[1, 2], [3, 4]])
+    Array([3, 4], dtype=int32)
+    """
     values, index = _stacked(inputs), convert.tensor(index, "index", dtypes.INTEGER, rank=0)
     require_in_range("index", index, len(values))
     return indexing.read(values, jnp.asarray(index))

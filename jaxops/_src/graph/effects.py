@@ -81,6 +81,10 @@ def abort(error_msg: str = "", *, exit_without_error: bool = False) -> None:
 
     Under a trace it acts only if it is run, as in a branch of `lax.cond` that is taken. The
     compiled call then fails with JAX's own runtime error, in both cases.
+
+    >>> ops.abort("the loss is NaN")
+    Traceback (most recent call last):
+    RuntimeError: abort: the loss is NaN
     """
     message = _decoded(host.string(error_msg, "error_msg"))
     is_success = static.flag(exit_without_error, "exit_without_error")
@@ -96,6 +100,9 @@ def timestamp() -> np.ndarray | jax.Array:
     """The seconds since 1970 as `float64`. Under a trace, the clock is read on each run.
 
     That needs 64-bit types, since `float32` would count in steps of two minutes.
+
+    >>> ops.timestamp().dtype
+    dtype('float64')
     """
     if not is_tracing():
         return np.array(time.time())

@@ -39,7 +39,13 @@ def placeholder(
 def placeholder_with_default(
     input: TensorLike, shape: Sequence[int | None] | None, *, fed: TensorLike | None = None
 ) -> jax.Array:
-    """An optional argument: `fed` if there is one, or else `input`. Both must fit `shape`."""
+    """An optional argument: `fed` if there is one, or else `input`. Both must fit `shape`.
+
+    >>> ops.placeholder_with_default([0], [None])
+    Array([0], dtype=int32)
+    >>> ops.placeholder_with_default([0], [None], fed=[1, 2])
+    Array([1, 2], dtype=int32)
+    """
     given = dict(input=input) if fed is None else dict(input=input, fed=fed)
     arrays = convert.matching(dtypes.ANY, **given)
     for name, array in zip(given, arrays, strict=True):
@@ -55,7 +61,11 @@ def get_session_handle(value: TensorLike) -> jax.Array:
 
 @op("GetSessionTensor", kind="host")
 def get_session_tensor(handle: jax.Array, dtype: DTypeLike) -> jax.Array:
-    """A copy of what `get_session_handle` keeps, which must be of `dtype`."""
+    """A copy of what `get_session_handle` keeps, which must be of `dtype`.
+
+    >>> ops.get_session_tensor(ops.get_session_handle([1, 2]), jnp.int32)
+    Array([1, 2], dtype=int32)
+    """
     if _kept(handle).dtype != dtypes.on_device(static.dtype(dtype, "dtype", dtypes.ANY)):
         raise TypeError(f"the handle holds {handle.dtype}, not {jnp.dtype(dtype)}")
     return handle.copy()

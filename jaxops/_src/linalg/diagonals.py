@@ -141,7 +141,11 @@ def matrix_diag_v2(
     num_cols: int = -1,
     padding_value: TensorLike | None = None,
 ) -> jax.Array:
-    """Matrices with the given diagonals: `linalg.diag` with every diagonal aligned left."""
+    """Matrices with the given diagonals: `linalg.diag` with every diagonal aligned left.
+
+    >>> ops.matrix_diag_v2([[2, -1], [1, 4]], k=(0, 1)).tolist()
+    [[1, 2], [0, 4]]
+    """
     return diag(
         diagonal,
         k=k,
@@ -156,13 +160,21 @@ def matrix_diag_v2(
 def matrix_diag_part_v2(
     input: TensorLike, k: TensorLike = 0, padding_value: TensorLike | None = None
 ) -> jax.Array:
-    """Diagonals of each matrix: `linalg.diag_part` with every diagonal aligned left."""
+    """Diagonals of each matrix: `linalg.diag_part` with every diagonal aligned left.
+
+    >>> ops.matrix_diag_part_v2([[1, 2], [3, 4]], k=(0, 1), padding_value=-1).tolist()
+    [[2, -1], [1, 4]]
+    """
     return diag_part(input, k=k, padding_value=padding_value, align="LEFT_LEFT")
 
 
 @op("MatrixSetDiagV2")
 def matrix_set_diag_v2(input: TensorLike, diagonal: TensorLike, k: TensorLike = 0) -> jax.Array:
-    """Matrices with diagonals replaced: `linalg.set_diag` with every diagonal aligned left."""
+    """Matrices with diagonals replaced: `linalg.set_diag` with every diagonal aligned left.
+
+    >>> ops.matrix_set_diag_v2([[1, 2], [3, 4]], [9], k=-1).tolist()
+    [[1, 2], [9, 4]]
+    """
     return set_diag(input, diagonal, k=k, align="LEFT_LEFT")
 
 
@@ -186,7 +198,11 @@ def band_part(input: TensorLike, num_lower: TensorLike, num_upper: TensorLike) -
 
 @op("Diag")
 def tensor_diag(diagonal: TensorLike) -> jax.Array:
-    """An array of twice the rank, with `diagonal[i, j, ...]` at `[i, j, ..., i, j, ...]`."""
+    """An array of twice the rank, with `diagonal[i, j, ...]` at `[i, j, ..., i, j, ...]`.
+
+    >>> ops.linalg.tensor_diag([1, 2]).tolist()
+    [[1, 0], [0, 2]]
+    """
     diagonal = convert.tensor(diagonal, "diagonal")
     convert.require_min_rank(diagonal, "diagonal", 1)
     return diag(diagonal.ravel()).reshape(diagonal.shape * 2)
@@ -194,7 +210,11 @@ def tensor_diag(diagonal: TensorLike) -> jax.Array:
 
 @op("DiagPart")
 def tensor_diag_part(input: TensorLike) -> jax.Array:
-    """The elements `[i, j, ..., i, j, ...]` of an array whose shape has two equal halves."""
+    """The elements `[i, j, ..., i, j, ...]` of an array whose shape has two equal halves.
+
+    >>> ops.linalg.tensor_diag_part(np.arange(16).reshape(2, 2, 2, 2)).tolist()
+    [[0, 5], [10, 15]]
+    """
     input = convert.tensor(input, "input")
     half = input.shape[: input.ndim // 2]
     if input.shape != half * 2:

@@ -87,6 +87,10 @@ def qr(input: TensorLike, *, full_matrices: bool = False) -> Qr:
 
     For `(..., m, n)` and `k = min(m, n)`, `q` is `(..., m, k)` and `r` is `(..., k, n)`. With
     `full_matrices`, `k` is `m`. The gradient needs the first `min(m, n)` columns to be independent.
+
+    >>> q, r = ops.linalg.qr([[3.0], [4.0]])
+    >>> q.shape, round(abs(r.item()), 3)
+    ((2, 1), 5.0)
     """
     input = matrices.argument(input, "input")
     return _qr(input, full_matrices=static.flag(full_matrices, "full_matrices"))

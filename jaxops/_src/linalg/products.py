@@ -75,6 +75,9 @@ def batch_matmul_v2(
     """The products of two batches of matrices that broadcast, or of their adjoints.
 
     See `linalg.matmul` for `dtype` and the precision.
+
+    >>> ops.batch_matmul_v2([[[1, 2]], [[3, 4]]], [[10], [1]]).tolist()
+    [[[12]], [[34]]]
     """
     x, y = _factors(dtype, x=x, y=y)
     adj_x, adj_y = static.flag(adj_x, "adj_x"), static.flag(adj_y, "adj_y")
@@ -85,7 +88,11 @@ def batch_matmul_v2(
 def batch_matmul(
     x: TensorLike, y: TensorLike, *, adj_x: bool = False, adj_y: bool = False
 ) -> jax.Array:
-    """The products of two equally shaped batches of matrices, or of their adjoints."""
+    """The products of two equally shaped batches of matrices, or of their adjoints.
+
+    >>> ops.linalg.batch_matmul([[[1, 2]], [[3, 4]]], [[[1, 1]], [[0, 2]]], adj_y=True).tolist()
+    [[[3]], [[8]]]
+    """
     x, y = _factors(None, x=x, y=y)
     if x.shape[:-2] != y.shape[:-2]:
         raise ValueError(

@@ -61,10 +61,13 @@ def solve(matrix: TensorLike, rhs: TensorLike, *, adjoint: bool = False) -> jax.
 def triangular_solve(
     matrix: TensorLike, rhs: TensorLike, *, lower: bool = True, adjoint: bool = False
 ) -> jax.Array:
-    """As `solve`, for the lower or the upper triangle of `matrix`.
+    """Solves `matrix @ x == rhs` as `solve` does, for the lower or upper triangle of `matrix`.
 
     The other triangle is not read, and has no gradient. A zero on the diagonal gives infinities or
     NaN, and no error.
+
+    >>> ops.linalg.triangular_solve([[2.0, 99.0], [1.0, 1.0]], [[4.0], [5.0]]).tolist()
+    [[2.0], [3.0]]
     """
     matrix, rhs = _system(matrix, rhs)
     return _triangular_solve(

@@ -62,7 +62,11 @@ def self_adjoint_eig(input: TensorLike, *, compute_v: bool = True) -> Eig:
 
 @op()
 def eigvalsh(tensor: TensorLike) -> jax.Array:
-    """The eigenvalues of Hermitian matrices, as `self_adjoint_eig` gives them."""
+    """The eigenvalues of Hermitian matrices, as `self_adjoint_eig` gives them.
+
+    >>> np.asarray(ops.linalg.eigvalsh([[2.0, 1.0], [1.0, 2.0]])).round(3)
+    array([1., 3.], dtype=float32)
+    """
     return _eig(matrices.square_argument(tensor, "tensor"), compute_v=False).e
 
 

@@ -31,7 +31,11 @@ def transpose(
 
 @op("ConjugateTranspose", strings=("x",))
 def conjugate_transpose(x: TensorLike, perm: TensorLike | None = None) -> jax.Array:
-    """Permutes the axes as `transpose` does, and conjugates complex elements."""
+    """Permutes the axes as `transpose` does, and conjugates complex elements.
+
+    >>> ops.linalg.conjugate_transpose([[1 + 2j, 3 - 4j]]).tolist()
+    [[(1-2j)], [(3+4j)]]
+    """
     return transpose(x, perm, conjugate=True)
 
 

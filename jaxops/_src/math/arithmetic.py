@@ -68,7 +68,11 @@ def _sum_of(*terms: jax.Array) -> jax.Array:
 def accumulate_n(
     inputs: Sequence[TensorLike], shape: Sequence[int | None] | None = None
 ) -> jax.Array:
-    """`add_n`, with a check that the sum has `shape`, in which `None` or -1 is any size."""
+    """`add_n`, with a check that the sum has `shape`, in which `None` or -1 is any size.
+
+    >>> ops.math.accumulate_n([[1, 2], [10, 20]], shape=[None])
+    Array([11, 22], dtype=int32)
+    """
     total = add_n(inputs)
     convert.require_shape(total, "inputs", shape)
     return total
@@ -79,19 +83,30 @@ def sub(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x - y`, broadcast. Integers wrap around.
 
     Concrete `float64` operands, such as two timestamps, are subtracted before they are rounded.
+
+    >>> ops.math.sub(np.float64(1_700_000_000.5), np.float64(1_700_000_000.0)).item()
+    0.5
     """
     return apply(lax.sub, dtypes.NUMBER, x=x, y=y)
 
 
 @op("Neg", int64=("x",), symbolic=symbolic.computed(np.negative))
 def neg(x: TensorLike) -> jax.Array:
-    """`-x`, for a signed type."""
+    """`-x`, for a signed type. The least integer has no opposite, and stays as it is.
+
+    >>> ops.math.neg(np.int8([5, -128]))
+    Array([  -5, -128], dtype=int8)
+    """
     return apply(lax.neg, _SIGNED, x=x)
 
 
 @op("Mul", int64=("x", "y"), symbolic=symbolic.computed(np.multiply))
 def mul(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x * y`, broadcast. Integers wrap around."""
+    """`x * y`, broadcast. Integers wrap around.
+
+    >>> ops.math.mul(np.uint8([3, 200]), 2)
+    Array([  6, 144], dtype=uint8)
+    """
     return apply(lax.mul, dtypes.NUMBER, x=x, y=y)
 
 
@@ -117,13 +132,21 @@ def _mul_no_nan(x: jax.Array, y: jax.Array) -> jax.Array:
 
 @op("Square", int64=("x",), symbolic=symbolic.computed(np.square))
 def square(x: TensorLike) -> jax.Array:
-    """`x * x`."""
+    """The square `x * x` of each element. Integers wrap around.
+
+    >>> ops.square(np.int8([-3, 16]))
+    Array([9, 0], dtype=int8)
+    """
     return apply(lax.square, dtypes.NUMBER, x=x)
 
 
 @op("SquaredDifference", int64=("x", "y"))
 def squared_difference(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`(x - y) * conj(x - y)`, broadcast. Complex operands give a complex result."""
+    """`(x - y) * conj(x - y)`, broadcast. Complex operands give a complex result.
+
+    >>> ops.math.squared_difference([1, 5], 3)
+    Array([4, 4], dtype=int32)
+    """
     return apply(_squared_difference, dtypes.NUMBER, x=x, y=y)
 
 

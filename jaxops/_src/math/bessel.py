@@ -43,7 +43,11 @@ def bessel_i1(x: TensorLike) -> jax.Array:
 
 @op("BesselI0e")
 def bessel_i0e(x: TensorLike) -> jax.Array:
-    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0."""
+    """`exp(-abs(x))` times the modified Bessel function of the first kind and order 0.
+
+    >>> round(ops.math.bessel_i0e(1000.0).item(), 4)  # bessel_i0 would overflow.
+    0.0126
+    """
     return apply(lax.bessel_i0e, dtypes.FLOAT, x=x)
 
 

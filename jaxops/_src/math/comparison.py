@@ -35,6 +35,9 @@ def not_equal(x: TensorLike, y: TensorLike, *, incompatible_shape_error: bool = 
     """`x != y`, broadcast, for numbers, bools or strings. NaN differs from itself.
 
     With `incompatible_shape_error=False`, shapes that do not broadcast give a single `True`.
+
+    >>> ops.not_equal(["cat", "dog"], "cat").tolist()
+    [False, True]
     """
     if static.flag(incompatible_shape_error, "incompatible_shape_error") or _broadcasts(x, y):
         return apply(lax.ne, dtypes.ANY, x=x, y=y)
@@ -48,7 +51,11 @@ def _broadcasts(x: Any, y: Any) -> bool:
 
 @op("ApproximateEqual", int64=("x", "y"))
 def approximate_equal(x: TensorLike, y: TensorLike, *, tolerance: TensorLike = 1e-5) -> jax.Array:
-    """`abs(x - y) <= tolerance`, for operands of one shape."""
+    """`abs(x - y) <= tolerance`, for operands of one shape.
+
+    >>> ops.math.approximate_equal([1.0, 1.0], [1.25, 2.0], tolerance=0.5).tolist()
+    [True, False]
+    """
     x, y = convert.matching(dtypes.NUMBER, x=x, y=y)
     convert.require_same_shape(x=x, y=y)
     return _within(x, y, convert.tensor(tolerance, "tolerance", dtypes.FLOAT, rank=0))
@@ -66,43 +73,71 @@ def _within(x: jax.Array, y: jax.Array, tolerance: jax.Array) -> jax.Array:
 
 @op("Less", int64=("x", "y"))
 def less(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x < y`, broadcast. False where either is NaN."""
+    """`x < y`, broadcast. False where either is NaN.
+
+    >>> ops.less([1.0, 2.0, 3.0, np.nan], 2.0).tolist()
+    [True, False, False, False]
+    """
     return apply(lax.lt, dtypes.REAL, x=x, y=y)
 
 
 @op("LessEqual", int64=("x", "y"))
 def less_equal(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x <= y`, broadcast. False where either is NaN."""
+    """`x <= y`, broadcast. False where either is NaN.
+
+    >>> ops.less_equal([1.0, 2.0, 3.0, np.nan], 2.0).tolist()
+    [True, True, False, False]
+    """
     return apply(lax.le, dtypes.REAL, x=x, y=y)
 
 
 @op("Greater", int64=("x", "y"))
 def greater(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x > y`, broadcast. False where either is NaN."""
+    """`x > y`, broadcast. False where either is NaN.
+
+    >>> ops.greater([1.0, 2.0, 3.0, np.nan], 2.0).tolist()
+    [False, False, True, False]
+    """
     return apply(lax.gt, dtypes.REAL, x=x, y=y)
 
 
 @op("GreaterEqual", int64=("x", "y"))
 def greater_equal(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x >= y`, broadcast. False where either is NaN."""
+    """`x >= y`, broadcast. False where either is NaN.
+
+    >>> ops.greater_equal([1.0, 2.0, 3.0, np.nan], 2.0).tolist()
+    [False, True, True, False]
+    """
     return apply(lax.ge, dtypes.REAL, x=x, y=y)
 
 
 @op("LogicalAnd")
 def logical_and(x: TensorLike, y: TensorLike) -> jax.Array:
-    """Where both of two bool tensors are true, broadcast."""
+    """Where both of two bool tensors are true, broadcast.
+
+    >>> ops.logical_and([True, True, False], [True, False, False]).tolist()
+    [True, False, False]
+    """
     return apply(lax.bitwise_and, dtypes.BOOL, x=x, y=y)
 
 
 @op("LogicalOr")
 def logical_or(x: TensorLike, y: TensorLike) -> jax.Array:
-    """Where either of two bool tensors is true, broadcast."""
+    """Where either of two bool tensors is true, broadcast.
+
+    >>> ops.logical_or([True, True, False], [True, False, False]).tolist()
+    [True, True, False]
+    """
     return apply(lax.bitwise_or, dtypes.BOOL, x=x, y=y)
 
 
 @op("LogicalNot")
 def logical_not(x: TensorLike) -> jax.Array:
-    """Where a bool tensor is false."""
+    """Where a bool tensor is false.
+
+    >>> ops.logical_not([True, False]).tolist()
+    [False, True]
+    """
     return apply(lax.bitwise_not, dtypes.BOOL, x=x)
 
 

@@ -30,7 +30,11 @@ def div(x: TensorLike, y: TensorLike) -> jax.Array:
 
 @op("RealDiv")
 def real_div(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x / y` for floating-point or complex operands, broadcast."""
+    """`x / y` for floating-point or complex operands, broadcast.
+
+    >>> ops.math.real_div([1.0, 1.0, 0.0], [2.0, 0.0, 0.0]).tolist()
+    [0.5, inf, nan]
+    """
     return apply(_quotient, dtypes.INEXACT, x=x, y=y)
 
 
@@ -58,20 +62,34 @@ def div_no_nan(x: TensorLike, y: TensorLike) -> jax.Array:
 
 @op(int64=("x", "y"))
 def divide_no_nan(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`div_no_nan` that also takes integers, and gives floats for them as `truediv` does."""
+    """`x / y`, but 0 where `y` is 0.
+
+    Unlike `div_no_nan`, it also takes integers, and gives floats for them as `truediv` does.
+
+    >>> ops.math.divide_no_nan([1, 1], [2, 0]).tolist()
+    [0.5, 0.0]
+    """
     return apply(_quotient_unless_by_zero, dtypes.NUMBER, x=x, y=y)
 
 
 @op("Xdivy")
 def xdivy(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`x / y`, but 0 where `x` is 0. As in TensorFlow, both gradients are 0 there too."""
+    """`x / y`, but 0 where `x` is 0. As in TensorFlow, both gradients are 0 there too.
+
+    >>> ops.math.xdivy([0.0, 1.0, 1.0], [0.0, 0.0, 2.0]).tolist()
+    [0.0, inf, 0.5]
+    """
     return apply(quotient_unless_of_zero, dtypes.INEXACT, x=x, y=y)
 
 
 @version("Inv")
 @op("Reciprocal")
 def reciprocal(x: TensorLike) -> jax.Array:
-    """`1 / x`, for a floating-point or complex `x`."""
+    """`1 / x`, for a floating-point or complex `x`.
+
+    >>> ops.math.reciprocal([4.0, 0.0, -0.0]).tolist()
+    [0.25, inf, -inf]
+    """
     return apply(_reciprocal, dtypes.INEXACT, x=x)
 
 
@@ -93,6 +111,9 @@ def truncate_div(x: TensorLike, y: TensorLike) -> jax.Array:
     """`x / y` rounded toward zero, broadcast.
 
     An integer divisor of 0 is an error, or gives 0 where it is traced.
+
+    >>> ops.math.truncate_div([7, -7], 2).tolist()  # Python's -7 // 2 is -4.
+    [3, -3]
     """
     return _apply_division(_truncated_quotient, dtypes.REAL, x, y)
 

@@ -15,19 +15,31 @@ from jaxops._src.math.elementwise import Elementwise, apply, widened, with_deriv
 
 @op("Sqrt")
 def sqrt(x: TensorLike) -> jax.Array:
-    """The square root, which is NaN for a negative real `x`. The gradient at 0 is infinite."""
+    """The square root, which is NaN for a negative real `x`. The gradient at 0 is infinite.
+
+    >>> np.asarray(ops.sqrt([4.0, 0.0, -1.0])).round(3).tolist()
+    [2.0, 0.0, nan]
+    """
     return apply(ieee.sqrt, dtypes.INEXACT, x=x)
 
 
 @op("Rsqrt")
 def rsqrt(x: TensorLike) -> jax.Array:
-    """`1 / sqrt(x)`."""
+    """`1 / sqrt(x)`.
+
+    >>> np.asarray(ops.math.rsqrt([4.0, 0.0, -1.0])).round(3).tolist()
+    [0.5, inf, nan]
+    """
     return apply(lax.rsqrt, dtypes.INEXACT, x=x)
 
 
 @op("Exp")
 def exp(x: TensorLike) -> jax.Array:
-    """`e` to the power `x`."""
+    """`e` to the power `x`.
+
+    >>> np.asarray(ops.exp([-np.inf, 0.0, 1.0])).round(3)
+    array([0.   , 1.   , 2.718], dtype=float32)
+    """
     return apply(_exp, dtypes.INEXACT, x=x)
 
 
@@ -39,7 +51,11 @@ def _exp(x: jax.Array) -> jax.Array:
 
 @op("Expm1")
 def expm1(x: TensorLike) -> jax.Array:
-    """`exp(x) - 1`, accurate near 0."""
+    """`exp(x) - 1`, accurate near 0.
+
+    >>> print(f"{ops.math.expm1(1e-10):.3g}")  # In float32, exp(1e-10) - 1 is 0.
+    1e-10
+    """
     return apply(_expm1, dtypes.INEXACT, x=x)
 
 
@@ -51,13 +67,21 @@ def _expm1(x: jax.Array) -> jax.Array:
 
 @op("Log")
 def log(x: TensorLike) -> jax.Array:
-    """The natural logarithm, which is `-inf` at 0 and NaN for a negative real `x`."""
+    """The natural logarithm, which is `-inf` at 0 and NaN for a negative real `x`.
+
+    >>> ops.math.log([1.0, 0.0, -1.0]).tolist()
+    [0.0, -inf, nan]
+    """
     return apply(lax.log, dtypes.INEXACT, x=x)
 
 
 @op("Log1p")
 def log1p(x: TensorLike) -> jax.Array:
-    """`log(1 + x)`, accurate near 0."""
+    """`log(1 + x)`, accurate near 0.
+
+    >>> print(f"{ops.math.log1p(1e-10):.3g}")  # In float32, log(1 + 1e-10) is 0.
+    1e-10
+    """
     return apply(lax.log1p, dtypes.INEXACT, x=x)
 
 
@@ -75,7 +99,11 @@ def xlogy(x: TensorLike, y: TensorLike) -> jax.Array:
 
 @op("Xlog1py")
 def xlog1py(x: TensorLike, y: TensorLike) -> jax.Array:
-    """`xlogy(x, 1 + y)`, accurate for a `y` near 0."""
+    """`x * log(1 + y)`, but 0 where `x` is 0, as in `xlogy`. It is accurate for a `y` near 0.
+
+    >>> ops.math.xlog1py([0.0, 1.0], -1.0).tolist()
+    [0.0, -inf]
+    """
     return apply(_xlog1py, dtypes.INEXACT, x=x, y=y)
 
 
@@ -100,7 +128,11 @@ _xlog1py = _times(jnp.log1p, lambda y: 1 + y)
 
 @op("Sigmoid")
 def sigmoid(x: TensorLike) -> jax.Array:
-    """`1 / (1 + exp(-x))`."""
+    """The logistic function `1 / (1 + exp(-x))`.
+
+    >>> np.asarray(ops.sigmoid([-1000.0, 0.0, 1000.0])).round(3).tolist()
+    [0.0, 0.5, 1.0]
+    """
     return apply(_sigmoid, dtypes.INEXACT, x=x)
 
 

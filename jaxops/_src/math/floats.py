@@ -16,19 +16,31 @@ from jaxops._src.math.elementwise import apply, with_derivatives
 
 @op("Floor")
 def floor(x: TensorLike) -> jax.Array:
-    """The largest whole number that is not above `x`, as a float."""
+    """The largest whole number that is not above `x`, as a float.
+
+    >>> ops.floor([-1.5, 1.5]).tolist()
+    [-2.0, 1.0]
+    """
     return apply(lax.floor, dtypes.FLOAT, x=x)
 
 
 @op("Ceil")
 def ceil(x: TensorLike) -> jax.Array:
-    """The smallest whole number that is not below `x`, as a float."""
+    """The smallest whole number that is not below `x`, as a float.
+
+    >>> ops.math.ceil([-1.5, 1.5]).tolist()
+    [-1.0, 2.0]
+    """
     return apply(lax.ceil, dtypes.FLOAT, x=x)
 
 
 @op("Rint")
 def rint(x: TensorLike) -> jax.Array:
-    """The nearest whole number, as a float. Ties go to the even one."""
+    """The nearest whole number, as a float. Ties go to the even one.
+
+    >>> ops.math.rint([0.5, 1.5, 2.5]).tolist()
+    [0.0, 2.0, 2.0]
+    """
     return apply(jnp.round, dtypes.FLOAT, x=x)
 
 
@@ -44,7 +56,11 @@ def round(x: TensorLike) -> jax.Array:
 
 @op("NextAfter")
 def next_after(x1: TensorLike, x2: TensorLike) -> jax.Array:
-    """The float next to `x1` in the direction of `x2`. The gradient is that of `x1` itself."""
+    """The float next to `x1` in the direction of `x2`. The gradient is that of `x1` itself.
+
+    >>> ops.next_after(np.float32(2**24), [0.0, np.inf]).tolist()
+    [16777215.0, 16777218.0]
+    """
     return apply(_next_after, dtypes.FLOAT, x1=x1, x2=x2)
 
 
@@ -55,19 +71,31 @@ def _next_after(x1: jax.Array, x2: jax.Array) -> jax.Array:
 
 @op("IsFinite")
 def is_finite(x: TensorLike) -> jax.Array:
-    """Which elements are neither infinite nor NaN."""
+    """Which elements are neither infinite nor NaN.
+
+    >>> ops.math.is_finite([1.0, -np.inf, np.nan]).tolist()
+    [True, False, False]
+    """
     return apply(lax.is_finite, dtypes.FLOAT, x=x)
 
 
 @op("IsInf")
 def is_inf(x: TensorLike) -> jax.Array:
-    """Which elements are infinite, of either sign."""
+    """Which elements are infinite, of either sign.
+
+    >>> ops.math.is_inf([1.0, -np.inf, np.nan]).tolist()
+    [False, True, False]
+    """
     return apply(jnp.isinf, dtypes.FLOAT, x=x)
 
 
 @op("IsNan")
 def is_nan(x: TensorLike) -> jax.Array:
-    """Which elements are NaN."""
+    """Which elements are NaN.
+
+    >>> ops.math.is_nan([1.0, -np.inf, np.nan]).tolist()
+    [False, False, True]
+    """
     return apply(jnp.isnan, dtypes.FLOAT, x=x)
 
 

@@ -34,19 +34,31 @@ def _complex(real: jax.Array, imag: jax.Array) -> jax.Array:
 
 @op("Real", dtype=_REAL_RESULT)
 def real(input: TensorLike, *, dtype: DTypeLike | None = None) -> jax.Array:
-    """The real part, by default in the precision of `input`. A real `input` is its own."""
+    """The real part, by default in the precision of `input`. A real `input` is its own.
+
+    >>> ops.math.real([1 + 2j, 3 - 4j])
+    Array([1., 3.], dtype=float32)
+    """
     return _in_dtype(apply(jnp.real, dtypes.NUMBER, input=input), dtype, dtypes.FLOAT)
 
 
 @op("Imag", dtype=_REAL_RESULT)
 def imag(input: TensorLike, *, dtype: DTypeLike | None = None) -> jax.Array:
-    """The imaginary part, by default in the precision of `input`. A real `input` gives zeros."""
+    """The imaginary part, by default in the precision of `input`. A real `input` gives zeros.
+
+    >>> ops.math.imag([1 + 2j, 3 - 4j])
+    Array([ 2., -4.], dtype=float32)
+    """
     return _in_dtype(apply(jnp.imag, dtypes.NUMBER, input=input), dtype, dtypes.FLOAT)
 
 
 @op("Conj")
 def conj(input: TensorLike) -> jax.Array:
-    """The complex conjugate. A real `input` is its own."""
+    """The complex conjugate. A real `input` is its own.
+
+    >>> ops.math.conj([1 + 2j, 3 - 4j]).tolist()
+    [(1-2j), (3+4j)]
+    """
     return apply(jnp.conj, dtypes.NUMBER, input=input)
 
 
@@ -55,6 +67,9 @@ def angle(input: TensorLike, *, dtype: DTypeLike | None = None) -> jax.Array:
     """The argument of a complex number, from `-pi` to `pi`. The gradient at 0 is 0.
 
     A real `input` gives `pi` where it is negative, and 0 elsewhere.
+
+    >>> np.degrees(np.asarray(ops.math.angle([1j, -1, 1 - 1j]))).round().tolist()
+    [90.0, 180.0, -45.0]
     """
     return _in_dtype(apply(_angle, dtypes.INEXACT, input=input), dtype, dtypes.FLOAT)
 
@@ -77,7 +92,11 @@ def abs(x: TensorLike) -> jax.Array:
 
 @op("ComplexAbs", dtype=_REAL_RESULT)
 def complex_abs(x: TensorLike, *, dtype: DTypeLike | None = None) -> jax.Array:
-    """`abs` of complex numbers, by default in their precision."""
+    """`abs` of complex numbers, by default in their precision.
+
+    >>> round(ops.math.complex_abs(3 + 4j).item(), 3)
+    5.0
+    """
     return _in_dtype(apply(_magnitude, dtypes.COMPLEX, x=x), dtype, dtypes.FLOAT)
 
 
@@ -95,7 +114,13 @@ def _magnitude(x: jax.Array) -> jax.Array:
 
 @op("Sign", int64=("x",))
 def sign(x: TensorLike) -> jax.Array:
-    """-1, 0, 1 or NaN; for a complex `x`, `x / abs(x)` or 0. The gradient is always 0."""
+    """The sign of each element: -1, 0 or 1, and NaN for NaN.
+
+    For a complex `x` it is `x / abs(x)`, or 0 where `x` is 0. The gradient is always 0.
+
+    >>> ops.sign([-3.0, 0.0, 0.5, np.nan]).tolist()
+    [-1.0, 0.0, 1.0, nan]
+    """
     return apply(_sign, dtypes.NUMBER, x=x)
 
 

@@ -48,7 +48,11 @@ def sum(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
 
 @op("Prod", int64=("input",), symbolic=_of_sizes(np.multiply))
 def prod(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
-    """The product over some axes, with the arguments of `sum`. The gradient is exact at zeros."""
+    """The product over some axes, with the arguments of `sum`. The gradient is exact at zeros.
+
+    >>> ops.prod([[1, 2], [3, 4]], axis=1, keep_dims=True).tolist()
+    [[2], [12]]
+    """
     return _reduce(_prod, dtypes.NUMBER, input, axis, keep_dims)
 
 
@@ -58,6 +62,9 @@ def max(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
 
     Any NaN gives NaN. No elements give `-inf`, or the least integer. Ties share the gradient
     evenly.
+
+    >>> ops.max([[1.0, 3.0], [2.0, np.nan]], axis=1).tolist()
+    [3.0, nan]
     """
     return _reduce(_max, dtypes.REAL, input, axis, keep_dims)
 
@@ -68,19 +75,30 @@ def min(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax
 
     Any NaN gives NaN. No elements give `inf`, or the greatest integer. Ties share the gradient
     evenly.
+
+    >>> ops.min(np.zeros((2, 0), np.float32), axis=1).tolist()
+    [inf, inf]
     """
     return _reduce(_min, dtypes.REAL, input, axis, keep_dims)
 
 
 @op("All")
 def all(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
-    """Whether every bool along some axes is true, with the arguments of `sum`."""
+    """Whether every bool along some axes is true, with the arguments of `sum`.
+
+    >>> ops.all([[True, True], [True, False]], axis=1).tolist()
+    [True, False]
+    """
     return _reduce(jnp.all, dtypes.BOOL, input, axis, keep_dims)
 
 
 @op("Any")
 def any(input: TensorLike, axis: Axes = None, *, keep_dims: bool = False) -> jax.Array:
-    """Whether some bool along some axes is true, with the arguments of `sum`."""
+    """Whether some bool along some axes is true, with the arguments of `sum`.
+
+    >>> ops.any([[True, False], [False, False]], axis=1).tolist()
+    [True, False]
+    """
     return _reduce(jnp.any, dtypes.BOOL, input, axis, keep_dims)
 
 
@@ -131,6 +149,9 @@ def arg_min(
     """The index of the first least element along an axis.
 
     Unlike in NumPy, NaN counts as the greatest value, and a `dimension` of `None` stands for 0.
+
+    >>> int(ops.math.arg_min([np.nan, 1.0, 1.0]))
+    1
     """
     return _find(input, dimension, dtype, greatest=False)
 

@@ -64,6 +64,9 @@ def segment_mean(
     """The mean of each segment's rows, with the arguments of `segment_sum`.
 
     An empty segment gives zeros. A mean of integers is exact, and rounded toward zero.
+
+    >>> ops.math.segment_mean([1.0, 2.0, 5.0], [0, 0, 2]).tolist()
+    [1.5, 0.0, 5.0]
     """
     return _sorted("mean", data, segment_ids, num_segments)
 
@@ -76,6 +79,9 @@ def segment_prod(
     """The product of each segment's rows, with the arguments of `segment_sum`.
 
     An empty segment gives ones. First and second derivatives are exact at zeros.
+
+    >>> ops.math.segment_prod([3, 2, 5], [0, 0, 2]).tolist()
+    [6, 1, 5]
     """
     return _sorted("prod", data, segment_ids, num_segments)
 
@@ -113,6 +119,9 @@ def segment_min(
 
     An empty segment gives zeros; in `raw_ops.SegmentMinV2` it gives the greatest finite value. Any
     NaN gives NaN. Ties share the gradient evenly.
+
+    >>> ops.math.segment_min([3, 2, 5], [0, 0, 2]).tolist()
+    [2, 0, 5]
     """
     return _sorted("min", data, segment_ids, num_segments, zero_if_empty=True)
 
@@ -157,6 +166,9 @@ def unsorted_segment_prod(
     """The product of each segment's slices, with the arguments of `unsorted_segment_sum`.
 
     An empty segment gives ones. First and second derivatives are exact at zeros.
+
+    >>> ops.math.unsorted_segment_prod([3, 5, 2], [2, 0, 2], 3).tolist()
+    [5, 1, 6]
     """
     return _unsorted("prod", data, segment_ids, num_segments)
 
@@ -167,6 +179,9 @@ def unsorted_segment_max(data: TensorLike, segment_ids: TensorLike, num_segments
 
     No result is below the dtype's least finite value, which an empty segment gives. Any NaN gives
     NaN. Ties share the gradient evenly.
+
+    >>> ops.math.unsorted_segment_max(np.int8([3, 5, 2]), [2, 0, 2], 3).tolist()
+    [5, -128, 3]
     """
     return _unsorted("max", data, segment_ids, num_segments)
 
@@ -177,6 +192,9 @@ def unsorted_segment_min(data: TensorLike, segment_ids: TensorLike, num_segments
 
     No result is above the dtype's greatest finite value, which an empty segment gives. Any NaN
     gives NaN. Ties share the gradient evenly.
+
+    >>> ops.math.unsorted_segment_min(np.int8([3, 5, 2]), [2, 0, 2], 3).tolist()
+    [5, 127, 2]
     """
     return _unsorted("min", data, segment_ids, num_segments)
 

@@ -31,7 +31,11 @@ def maximum(x: TensorLike, y: TensorLike) -> jax.Array:
 
 @op("Minimum", int64=("x", "y"), symbolic=symbolic.computed(symbolic.minimum))
 def minimum(x: TensorLike, y: TensorLike) -> jax.Array:
-    """The smaller of `x` and `y`, broadcast, or NaN if either is. Ties give `x` the gradient."""
+    """The smaller of `x` and `y`, broadcast, or NaN if either is. Ties give `x` the gradient.
+
+    >>> ops.minimum([1.0, 3.0, np.nan], 2.0).tolist()
+    [1.0, 2.0, nan]
+    """
     return apply(_smaller, dtypes.REAL, x=x, y=y)
 
 

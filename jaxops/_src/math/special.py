@@ -22,19 +22,31 @@ _TERMS_SUMMED = len(EVEN_BERNOULLI_NUMBERS) + 1
 
 @op("Erf")
 def erf(x: TensorLike) -> jax.Array:
-    """The error function, from -1 to 1."""
+    """The error function, from -1 to 1.
+
+    >>> round(ops.math.erf(1 / 2**0.5).item(), 3)  # A normal's mass within one deviation.
+    0.683
+    """
     return apply(lax.erf, dtypes.FLOAT, x=x)
 
 
 @op("Erfc")
 def erfc(x: TensorLike) -> jax.Array:
-    """`1 - erf(x)`, accurate for a large `x`."""
+    """`1 - erf(x)`, accurate for a large `x`.
+
+    >>> print(f"{ops.math.erfc(5.0):.3g}")  # In float32, 1 - erf(5) is 0.
+    1.54e-12
+    """
     return apply(lax.erfc, dtypes.FLOAT, x=x)
 
 
 @op("Erfinv")
 def erfinv(x: TensorLike) -> jax.Array:
-    """The inverse of `erf`, which is infinite at -1 and 1, and NaN beyond them."""
+    """The inverse of `erf`, which is infinite at -1 and 1, and NaN beyond them.
+
+    >>> ops.math.erfinv([0.0, 1.0, 2.0]).tolist()
+    [0.0, inf, nan]
+    """
     return apply(_erfinv, dtypes.FLOAT, x=x)
 
 
@@ -50,7 +62,11 @@ def ndtri(x: TensorLike) -> jax.Array:
 
 @op("Lgamma")
 def lgamma(x: TensorLike) -> jax.Array:
-    """`log(abs(gamma(x)))`, which is infinite at 0 and at the negative integers."""
+    """`log(abs(gamma(x)))`, which is infinite at 0 and at the negative integers.
+
+    >>> np.exp(np.asarray(ops.math.lgamma([4.0, 5.0, 0.0]))).round().tolist()  # 3! and 4!
+    [6.0, 24.0, inf]
+    """
     return apply(_lgamma, dtypes.FLOAT, x=x)
 
 

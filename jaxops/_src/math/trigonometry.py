@@ -14,43 +14,71 @@ from jaxops._src.math.elementwise import apply, widened, with_derivatives
 
 @op("Sin")
 def sin(x: TensorLike) -> jax.Array:
-    """The sine of an angle in radians."""
+    """The sine of an angle in radians.
+
+    >>> np.asarray(ops.sin([0.0, np.pi / 6, np.pi / 2])).round(3).tolist()
+    [0.0, 0.5, 1.0]
+    """
     return apply(lax.sin, dtypes.INEXACT, x=x)
 
 
 @op("Cos")
 def cos(x: TensorLike) -> jax.Array:
-    """The cosine of an angle in radians."""
+    """The cosine of an angle in radians.
+
+    >>> np.asarray(ops.cos([0.0, np.pi / 3, np.pi])).round(3).tolist()
+    [1.0, 0.5, -1.0]
+    """
     return apply(lax.cos, dtypes.INEXACT, x=x)
 
 
 @op("Tan")
 def tan(x: TensorLike) -> jax.Array:
-    """The tangent of an angle in radians."""
+    """The tangent of an angle in radians.
+
+    >>> round(ops.tan(np.pi / 4).item(), 3)
+    1.0
+    """
     return apply(lax.tan, dtypes.INEXACT, x=x)
 
 
 @op("Asin")
 def asin(x: TensorLike) -> jax.Array:
-    """The inverse sine, from `-pi / 2` to `pi / 2`. A real `x` outside [-1, 1] gives NaN."""
+    """The inverse sine, from `-pi / 2` to `pi / 2`. A real `x` outside [-1, 1] gives NaN.
+
+    >>> np.degrees(np.asarray(ops.math.asin([0.5, -1.0, 2.0]))).round().tolist()
+    [30.0, -90.0, nan]
+    """
     return apply(lax.asin, dtypes.INEXACT, x=x)
 
 
 @op("Acos")
 def acos(x: TensorLike) -> jax.Array:
-    """The inverse cosine, from 0 to `pi`. A real `x` outside [-1, 1] gives NaN."""
+    """The inverse cosine, from 0 to `pi`. A real `x` outside [-1, 1] gives NaN.
+
+    >>> np.degrees(np.asarray(ops.math.acos([0.5, -1.0, 2.0]))).round().tolist()
+    [60.0, 180.0, nan]
+    """
     return apply(lax.acos, dtypes.INEXACT, x=x)
 
 
 @op("Atan")
 def atan(x: TensorLike) -> jax.Array:
-    """The inverse tangent, from `-pi / 2` to `pi / 2`."""
+    """The inverse tangent, from `-pi / 2` to `pi / 2`.
+
+    >>> np.degrees(np.asarray(ops.math.atan([1.0, -np.inf]))).round().tolist()
+    [45.0, -90.0]
+    """
     return apply(lax.atan, dtypes.INEXACT, x=x)
 
 
 @op("Atan2")
 def atan2(y: TensorLike, x: TensorLike) -> jax.Array:
-    """The angle of the point `(x, y)`, from `-pi` to `pi`. The gradients at the origin are 0."""
+    """The angle of the point `(x, y)`, from `-pi` to `pi`. The gradients at the origin are 0.
+
+    >>> np.degrees(np.asarray(ops.math.atan2([1.0, -1.0], -1.0))).round().tolist()
+    [135.0, -135.0]
+    """
     return apply(angle_of_point, dtypes.FLOAT, y=y, x=x)
 
 
@@ -90,7 +118,11 @@ def cosh(x: TensorLike) -> jax.Array:
 
 @op("Tanh")
 def tanh(x: TensorLike) -> jax.Array:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent.
+
+    >>> np.asarray(ops.tanh([-np.inf, 0.0, 1.0])).round(3)
+    array([-1.   ,  0.   ,  0.762], dtype=float32)
+    """
     return apply(lax.tanh, dtypes.INEXACT, x=x)
 
 
@@ -114,5 +146,9 @@ def _acosh(x: jax.Array) -> jax.Array:
 
 @op("Atanh")
 def atanh(x: TensorLike) -> jax.Array:
-    """The inverse hyperbolic tangent. A real `x` outside [-1, 1] gives NaN."""
+    """The inverse hyperbolic tangent. A real `x` outside [-1, 1] gives NaN.
+
+    >>> ops.math.atanh([0.0, 1.0, 2.0]).tolist()
+    [0.0, inf, nan]
+    """
     return apply(lax.atanh, dtypes.INEXACT, x=x)

@@ -127,6 +127,9 @@ def all_candidate_sampler(
 
     It stands in for another sampler, to make a sampled loss exact. The result is the same for any
     `key`, and has no repeats whether or not `unique` asks for that.
+
+    >>> ops.random.all_candidate_sampler(jax.random.key(0), [[2]], 1, 4, True)[0].tolist()
+    [0, 1, 2, 3]
     """
     arguments.single_key(key)
     static.flag(unique, "unique")

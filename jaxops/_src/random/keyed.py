@@ -29,6 +29,11 @@ def random_uniform(key: jax.Array, shape: TensorLike, dtype: DTypeLike = np.floa
     """Uniform floats in [0, 1).
 
     `key` comes from `jax.random.key` or `jax.random.PRNGKey`, here and in every keyed sampler.
+
+    >>> key = jax.random.key(0)
+    >>> first, second = (ops.random.random_uniform(key, [2]).tolist() for _ in range(2))
+    >>> first == second  # Split the key to get other numbers.
+    True
     """
     return draws.uniform(_stream(key), **arguments.floats(shape, dtype))
 
@@ -40,6 +45,10 @@ def random_uniform_int(
     """Uniform integers in [minval, maxval).
 
     The bounds are scalars of `int32` or `int64`; Python integers count as `int32`.
+
+    >>> dice = ops.random.random_uniform_int(jax.random.key(0), [100], 1, 7)
+    >>> np.unique(dice.tolist())
+    array([1, 2, 3, 4, 5, 6])
     """
     return arguments.integers(_stream(key), shape, minval, maxval, fair=True)
 
@@ -50,7 +59,12 @@ def random_uniform_int(
 def random_standard_normal(
     key: jax.Array, shape: TensorLike, dtype: DTypeLike = np.float32
 ) -> jax.Array:
-    """Normal numbers with mean 0 and standard deviation 1."""
+    """Normal numbers with mean 0 and standard deviation 1.
+
+    >>> x = np.asarray(ops.random.random_standard_normal(jax.random.key(0), [1000]))
+    >>> round(x.mean()), round(x.std())
+    (0, 1)
+    """
     return draws.normal(_stream(key), **arguments.floats(shape, dtype))
 
 
@@ -81,7 +95,12 @@ def normal(
     stddev: TensorLike = 1.0,
     dtype: DTypeLike = np.float32,
 ) -> jax.Array:
-    """Normal numbers. `mean` and `stddev` broadcast with `shape`, and have gradients."""
+    """Normal numbers. `mean` and `stddev` broadcast with `shape`, and have gradients.
+
+    >>> x = ops.random.normal(jax.random.key(0), [2], mean=[0.0, 100.0], stddev=0.01)
+    >>> [round(each) for each in x.tolist()]
+    [0, 100]
+    """
     return arguments.with_moments(random_standard_normal(key, shape, dtype), mean, stddev)
 
 
@@ -97,6 +116,10 @@ def truncated_normal(
     """Normal numbers within two `stddev` of `mean`.
 
     `mean` and `stddev` broadcast with `shape`, and have gradients.
+
+    >>> x = ops.random.truncated_normal(jax.random.key(0), [100], stddev=0.5)
+    >>> all(-1 <= each <= 1 for each in x.tolist())
+    True
     """
     stream = _stream(key)
     if isinstance(dtype, int | float | np.ndarray | np.generic | jax.Array):
@@ -121,7 +144,12 @@ def multinomial(
 
 @op("RandomShuffle", strings=("value",))
 def random_shuffle(key: jax.Array, value: TensorLike) -> jax.Array:
-    """`value` in a random order along its first axis. The gradient follows each element."""
+    """`value` in a random order along its first axis. The gradient follows each element.
+
+    >>> rows = ops.random.random_shuffle(jax.random.key(0), [[1, 2], [3, 4], [5, 6]])
+    >>> sorted(rows.tolist())  # Each row stays whole.
+    [[1, 2], [3, 4], [5, 6]]
+    """
     return _shuffled(arguments.single_key(key), convert.tensor(value, "value"))
 
 

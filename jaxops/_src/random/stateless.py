@@ -45,7 +45,11 @@ _RAW_STREAM = raw.keywords("key", "counter", "alg", build=_stream_from_raw)
 
 @op("StatelessRandomGetAlg")
 def stateless_random_get_alg() -> np.ndarray:
-    """TensorFlow's number for Philox, in NumPy, so that it stays static under `jit`."""
+    """TensorFlow's number for Philox, in NumPy, so that it stays static under `jit`.
+
+    >>> ops.random.stateless_random_get_alg()
+    array(1, dtype=int32)
+    """
     return np.array(arguments.PHILOX, np.int32)
 
 
@@ -58,6 +62,10 @@ def stateless_random_get_key_counter(seed: Seed) -> KeyCounter:
     """The key and counter of Philox for a seed, which every stateless sampler takes as its seed.
 
     Both are `Wide`. In `raw_ops` they are `uint64` where 64-bit types are on.
+
+    >>> stream = ops.random.stateless_random_get_key_counter([1, 2])
+    >>> ops.random.stateless_random_uniform([2], stream)  # The same as for the seed [1, 2].
+    Array([0.8440604 , 0.19204533], dtype=float32)
     """
     if isinstance(seed, KeyCounter):
         return seed
@@ -95,6 +103,9 @@ def stateless_random_uniform_int(
     The bounds are scalars of `int32` or `int64`, and the two types give different numbers. Python
     integers count as `int32`. TensorFlow's numbers favour the start of a range near the type's
     own; those of `random_uniform_int` do not.
+
+    >>> ops.random.stateless_random_uniform_int([2], [1, 2], 0, 100)
+    Array([40, 49], dtype=int32)
     """
     return arguments.integers(stateless_random_get_key_counter(seed), shape, minval, maxval)
 
@@ -152,6 +163,9 @@ def stateless_normal(
     """The normal numbers that `tf.random.stateless_normal` gives.
 
     `mean` and `stddev` broadcast with `shape`, and have gradients.
+
+    >>> np.asarray(ops.random.stateless_normal([2], [1, 2], mean=10.0)).round(2)
+    array([10.54, 10.21], dtype=float32)
     """
     return arguments.with_moments(stateless_random_normal(shape, seed, dtype=dtype), mean, stddev)
 
@@ -168,6 +182,9 @@ def stateless_truncated_normal(
     """TensorFlow's normal numbers within two `stddev` of `mean` for a seed.
 
     `mean` and `stddev` broadcast with `shape`, and have gradients.
+
+    >>> np.asarray(ops.random.stateless_truncated_normal([2], [1, 2])).round(3)
+    array([0.544, 0.207], dtype=float32)
     """
     stream = stateless_random_get_key_counter(seed)
     x = draws.truncated_normal(stream, **arguments.floats(shape, dtype))

@@ -58,7 +58,11 @@ def substr(input: Any, pos: TensorLike, len: TensorLike, *, unit: str = "BYTE") 
 
 @op("StringStrip", kind="host")
 def strip(input: Any) -> np.ndarray:
-    """Each string without the ASCII white space at its ends."""
+    """Each string without the ASCII white space at its ends.
+
+    >>> ops.strings.strip(["  two words ", "line\\n"]).tolist()
+    [b'two words', b'line']
+    """
     return mapped(bytes.strip, host.text(input, "input"))
 
 
@@ -79,6 +83,11 @@ def string_upper(input: Any, *, encoding: str = "") -> np.ndarray:
     """Each string in upper case: its ASCII letters, or all of them with `encoding="utf-8"`.
 
     With that encoding, bytes that are not UTF-8 become U+FFFD.
+
+    >>> ops.string_upper("café").item().decode()
+    'CAFé'
+    >>> ops.string_upper("café", encoding="utf-8").item().decode()
+    'CAFÉ'
     """
     return _recased(input, encoding, bytes.upper, str.upper)
 
