@@ -35,21 +35,42 @@ class CheckpointReader:
         return load_checkpoint, (self._prefix,)
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
-        """The shape of each tensor, by its name."""
+        """The shape of each tensor, by its name.
+
+        >>> ops.train.save(logdir / "model", ["w", "step"], None, [np.ones((2, 3)), 7])
+        >>> ops.train.load_checkpoint(logdir / "model").get_variable_to_shape_map()
+        {'step': [], 'w': [2, 3]}
+        """
         return {shown(name): list(tensor.shape) for name, tensor in self._tensors.items()}
 
     def get_variable_to_dtype_map(self) -> dict[str, np.dtype | None]:
-        """The dtype of each tensor: `object` for strings, and `None` if it cannot be read."""
+        """The dtype of each tensor: `object` for strings, and `None` if it cannot be read.
+
+        >>> ops.train.save(logdir / "model", ["w", "words"], None, [np.float32([1]), ["cat"]])
+        >>> ops.train.load_checkpoint(logdir / "model").get_variable_to_dtype_map()
+        {'w': dtype('float32'), 'words': dtype('O')}
+        """
         return {shown(name): tensor.dtype for name, tensor in self._tensors.items()}
 
     @op(kind="host")
     def has_tensor(self, name: str | bytes) -> bool:
-        """Whether there is a tensor of this name."""
+        """Whether there is a tensor of this name.
+
+        >>> ops.train.save(logdir / "model", ["dense/bias"], None, [np.zeros(2)])
+        >>> reader = ops.train.load_checkpoint(logdir / "model")
+        >>> reader.has_tensor("dense/bias"), reader.has_tensor("dense")
+        (True, False)
+        """
         return _encoded(name) in self._tensors
 
     @op(kind="host")
     def get_tensor(self, name: str | bytes) -> np.ndarray:
-        """Reads a tensor. One that was saved in slices is put together."""
+        """Reads a tensor. One that was saved in slices is put together.
+
+        >>> ops.train.save(logdir / "model", ["ids"], None, [np.int64([2**40])])
+        >>> ops.train.load_checkpoint(logdir / "model").get_tensor("ids")  # It keeps all 64 bits.
+        array([1099511627776])
+        """
         tensor = named(self._tensors, _encoded(name), self._prefix)
         return tensor.read(whole(tensor.shape))
 

@@ -75,6 +75,10 @@ def restore(
         tensor_names: The tensors to read.
         shape_and_slices: As for `save`. They need not be the slices that were saved.
         dtypes: If given, the types that the tensors must have. Nothing is converted.
+
+    >>> ops.train.save(logdir / "model", ["w", "step"], None, [np.float32([1, 2]), 7])
+    >>> ops.train.restore(logdir / "model", ["step", "w"])
+    [array(7), array([1., 2.], dtype=float32)]
     """
     path = host.path(prefix, "prefix")
     names, specs = _requests(tensor_names, shape_and_slices)
@@ -104,6 +108,12 @@ def merge_v2_checkpoints(
         destination_prefix: The prefix of the result.
         delete_old_dirs: Whether to remove the folders that this leaves empty.
         allow_missing_files: Whether to pass over prefixes without a checkpoint. One must have one.
+
+    >>> ops.train.save(logdir / "a", ["w"], None, [1])
+    >>> ops.train.save(logdir / "b", ["bias"], None, [2])
+    >>> ops.train.merge_v2_checkpoints([logdir / "a", logdir / "b"], logdir / "model")
+    >>> ops.train.restore(logdir / "model", ["w", "bias"])
+    [array(1), array(2)]
     """
     given = np.asarray(checkpoint_prefixes, object)
     if given.ndim != 1 or not given.size:
@@ -132,6 +142,10 @@ def save_slices(
 
     The arguments are those of `save`, which is faster and has no limit of 2 GiB on a slice.
     TensorFlow has no `bfloat16`, `uint32` or `uint64` in this format, and reads only the rest.
+
+    >>> ops.train.save_slices(logdir / "old", ["w"], None, [np.float32([1, 2])])
+    >>> [path.name for path in logdir.iterdir()], ops.train.restore(logdir / "old", ["w"])
+    (['old'], [array([1., 2.], dtype=float32)])
     """
     write_slice_file(host.path(filename, "filename"), _parts(tensor_names, shapes_and_slices, data))
 

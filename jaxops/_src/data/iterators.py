@@ -32,7 +32,12 @@ _BY_HANDLE: weakref.WeakValueDictionary[bytes, Iterator] = weakref.WeakValueDict
 
 
 class Iterator:
-    """A Python iterator that checks its elements and can be resumed: see `anonymous_iterator`."""
+    """A Python iterator that checks its elements and can be resumed: see `anonymous_iterator`.
+
+    >>> numbers = ops.data.make_iterator([5, 6, 7])
+    >>> next(numbers), list(numbers)
+    (5, [6, 7])
+    """
 
     def __init__(self, output_types: Types, output_shapes: Shapes) -> None:
         self._types, self._shapes = copied(output_types), copied(output_shapes)
@@ -81,6 +86,10 @@ def anonymous_iterator(output_types: Types = None, output_shapes: Shapes = None)
     """An iterator without data, which `make_iterator` gives it.
 
     Each element is checked against any types and shapes that are given, one for each of its leaves.
+
+    >>> pairs = ops.data.anonymous_iterator([np.int32], [(2,)])
+    >>> next(ops.data.make_iterator([np.int32([1, 2])], pairs))
+    array([1, 2], dtype=int32)
     """
     counts = {len(given) for given in (output_types, output_shapes) if given is not None}
     if len(counts) > 1:
@@ -122,7 +131,15 @@ _RAW_COMPONENTS = raw.Returns(("components",), _as_components)
 def iterator_get_next(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Any:
-    """The next element as its source gives it. After the last one it raises `EOFError`."""
+    """The next element as its source gives it. After the last one it raises `EOFError`.
+
+    >>> numbers = ops.data.make_iterator([5])
+    >>> ops.data.iterator_get_next(numbers)
+    5
+    >>> ops.data.iterator_get_next(numbers)
+    Traceback (most recent call last):
+    EOFError: iterator_get_next: the iterator has no more elements
+    """
     if (element := _next(iterator, output_types, output_shapes)) is _END:
         raise EOFError(f"{current_op().label}: the iterator has no more elements")
     return element
@@ -135,7 +152,12 @@ iterator_get_next_sync = alias(iterator_get_next, "iterator_get_next_sync")
 def iterator_get_next_as_optional(
     iterator: Iterator, output_types: Types = None, output_shapes: Shapes = None
 ) -> Optional:
-    """An optional with the leaves of the next element, or after the last one, with nothing."""
+    """An optional with the leaves of the next element, or after the last one, with nothing.
+
+    >>> numbers = ops.data.make_iterator([5])
+    >>> [bool(ops.data.iterator_get_next_as_optional(numbers).has_value) for _ in range(2)]
+    [True, False]
+    """
     element = _next(iterator, output_types, output_shapes)
     return optional_none() if element is _END else optional_from_value(_components(element))
 
@@ -145,6 +167,14 @@ def serialize_iterator(resource_handle: Iterator) -> np.ndarray:
     """An iterator's position as a string, which can go into a checkpoint.
 
     Its source must be a sequence, a reader, or have Grain's `get_state` and `set_state`.
+
+    >>> numbers = ops.data.make_iterator([5, 6])
+    >>> start = ops.data.serialize_iterator(numbers)
+    >>> list(numbers)
+    [5, 6]
+    >>> ops.data.deserialize_iterator(numbers, start)
+    >>> next(numbers)
+    5
     """
     source = _resumable(resource_handle)
     state = source.serialize_state() if isinstance(source, Reader) else source.get_state()
@@ -155,7 +185,15 @@ def serialize_iterator(resource_handle: Iterator) -> np.ndarray:
 
 @op("DeserializeIterator", kind="host", effect=True)
 def deserialize_iterator(resource_handle: Iterator, serialized: Any) -> None:
-    """Moves an iterator to a saved position. `make_iterator` must have given it the same data."""
+    """Moves an iterator to a saved position. `make_iterator` must have given it the same data.
+
+    >>> old, new = ops.data.make_iterator([5, 6, 7]), ops.data.make_iterator([5, 6, 7])
+    >>> next(old)
+    5
+    >>> ops.data.deserialize_iterator(new, ops.data.serialize_iterator(old))
+    >>> list(new)
+    [6, 7]
+    """
     source, text = _resumable(resource_handle), host.string(serialized, "serialized")
     try:
         saved = json.loads(text)
@@ -170,7 +208,12 @@ def deserialize_iterator(resource_handle: Iterator, serialized: Any) -> None:
 
 @op("IteratorToStringHandle", kind="host")
 def iterator_to_string_handle(resource_handle: Iterator) -> np.ndarray:
-    """A string that stands for an iterator in this process, for as long as the iterator lives."""
+    """A string that stands for an iterator in this process, for as long as the iterator lives.
+
+    >>> numbers = ops.data.make_iterator([5, 6])
+    >>> ops.data.iterator_from_string_handle(ops.data.iterator_to_string_handle(numbers)) is numbers
+    True
+    """
     handle = _iterator(resource_handle, "resource_handle")._handle
     _BY_HANDLE[handle] = resource_handle
     return np.array(handle, object)
@@ -178,7 +221,13 @@ def iterator_to_string_handle(resource_handle: Iterator) -> np.ndarray:
 
 @op(kind="host")
 def iterator_from_string_handle(string_handle: Any) -> Iterator:
-    """The iterator for which `iterator_to_string_handle` gave this string."""
+    """The iterator for which `iterator_to_string_handle` gave this string.
+
+    >>> numbers = ops.data.make_iterator([5, 6])
+    >>> handle = ops.data.iterator_to_string_handle(numbers)
+    >>> next(ops.data.iterator_from_string_handle(handle)), next(numbers)
+    (5, 6)
+    """
     if (iterator := _BY_HANDLE.get(host.string(string_handle, "string_handle"))) is None:
         raise ValueError(f"no iterator of this process has the handle {string_handle!r}")
     return iterator

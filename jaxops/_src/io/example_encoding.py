@@ -39,6 +39,11 @@ def serialize_sequence_example(context: Mapping[str, Any], sequences: Mapping[st
 
     The context is as in `serialize_example`. Each sequence is an array whose first axis counts the
     steps, or a list of steps, which may differ in length.
+
+    >>> record = ops.io.serialize_sequence_example({"user": 7}, {"clicks": [[1, 2], [3]]})
+    >>> spec = {"clicks": ops.io.VarLenFeature(np.int64)}
+    >>> ops.io.parse_single_sequence_example(record, None, spec)[1]["clicks"].indices.tolist()
+    [[0, 0], [0, 1], [1, 0]]
     """
     lists = {
         key: {"feature": _steps(steps, f"sequences[{key!r}]")}

@@ -150,5 +150,10 @@ def parse_example(
     returns=raw.Returns(OUTPUTS, raw_outputs),
 )
 def parse_single_example(serialized: Any, features: Mapping[str, Feature]) -> dict[str, Any]:
-    """`parse_example` for one record: the results have no axis for the batch."""
+    """`parse_example` for one record: the results have no axis for the batch.
+
+    >>> record = ops.io.serialize_example({"point": [0.5, 2.0]})
+    >>> ops.io.parse_single_example(record, {"point": ops.io.FixedLenFeature([2], np.float32)})
+    {'point': array([0.5, 2. ], dtype=float32)}
+    """
     return parse_example(single(serialized), features)

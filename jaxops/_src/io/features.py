@@ -24,6 +24,10 @@ class FixedLenFeature:
         dtype: `np.float32`, `np.int64`, or `bytes` for strings.
         default_value: What an example without the feature gets: a scalar, or as many values as
             `shape` holds. With none, such an example is an error.
+
+    >>> records = [ops.io.serialize_example(row) for row in ({"age": 31}, {})]
+    >>> ops.io.parse_example(records, {"age": ops.io.FixedLenFeature([], np.int64, -1)})
+    {'age': array([31, -1])}
     """
 
     shape: tuple[int, ...]
@@ -47,6 +51,11 @@ class FixedLenSequenceFeature:
         dtype: `np.float32`, `np.int64`, or `bytes` for strings.
         allow_missing: An example without the feature has no steps, and is not an error.
         default_value: The scalar that pads: by default 0, or the empty string.
+
+    >>> records = [ops.io.serialize_example({"ids": ids}) for ids in ([5, 6], [7])]
+    >>> ids = ops.io.FixedLenSequenceFeature([], np.int64, allow_missing=True, default_value=-1)
+    >>> ops.io.parse_example(records, {"ids": ids})["ids"].tolist()
+    [[5, 6], [7, -1]]
     """
 
     shape: tuple[int, ...]
@@ -82,6 +91,11 @@ class VarLenFeature:
         size: The tensor's capacity, by default its number of entries.
         wide: Gives integers as `ops.wide` ids. Otherwise one that does not fit the device's type
             is an error.
+
+    >>> records = [ops.io.serialize_example(row) for row in ({"tags": [4, 7]}, {})]
+    >>> tags = ops.io.parse_example(records, {"tags": ops.io.VarLenFeature(np.int64, width=5)})
+    >>> tags["tags"].shape, tags["tags"].values.tolist()
+    ((2, 5), [4, 7])
     """
 
     dtype: np.dtype

@@ -63,7 +63,11 @@ def encode_base64(input: Any, *, pad: bool = False) -> np.ndarray:
 
 @op("DecodeBase64", kind="host")
 def decode_base64(input: Any) -> np.ndarray:
-    """The bytes that each string spells in web-safe base64, with its padding or without."""
+    """The bytes that each string spells in web-safe base64, with its padding or without.
+
+    >>> ops.io.decode_base64(["aGk=", "aGk"]).tolist()
+    [b'hi', b'hi']
+    """
     return mapped(_from_base64, host.text(input, "input"))
 
 

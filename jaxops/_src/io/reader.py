@@ -45,9 +45,13 @@ class Reader:
 
     @op(kind="host")
     def batches(self, size: int, *, drop_remainder: bool = False) -> Iterator[np.ndarray]:
-        """String arrays of `size` records, across files. The position follows each batch.
+        """Iterates over string arrays of `size` records. A batch may span several files.
 
-        The last batch, or the one before an error, is shorter, unless `drop_remainder`.
+        The reader's position advances with each batch. The last batch, or the one before an error,
+        may be shorter; `drop_remainder` leaves such a batch out.
+
+        >>> [batch.tolist() for batch in ops.io.identity_reader(["a", "b", "c"]).batches(2)]
+        [[b'a', b'b'], [b'c']]
         """
         size, drops = static.integer(size, "size", 1), static.flag(drop_remainder, "drop_remainder")
 
@@ -77,7 +81,15 @@ class Reader:
         return at.files + (isinstance(self._format, WholeFiles) and at.number)
 
     def serialize_state(self) -> bytes:
-        """Its position, for `restore_state` of a reader with the same files and options."""
+        """Its position, for `restore_state` of a reader with the same files and options.
+
+        >>> old, new = ops.io.identity_reader(["a", "b"]), ops.io.identity_reader(["a", "b"])
+        >>> next(old)
+        b'a'
+        >>> new.restore_state(old.serialize_state())
+        >>> next(new)
+        b'b'
+        """
         return position.serialized(self._position(), self._options())
 
     @op(kind="host", effect=True)
@@ -94,7 +106,15 @@ class Reader:
 
     @op(kind="host", effect=True)
     def reset(self) -> None:
-        """Goes back to the start of the first file."""
+        """Goes back to the start of the first file.
+
+        >>> reader = ops.io.identity_reader(["a", "b"])
+        >>> list(reader)
+        [b'a', b'b']
+        >>> reader.reset()
+        >>> next(reader)
+        b'a'
+        """
         with self._lock:
             self._move_to(Position())
 
@@ -106,7 +126,13 @@ class Reader:
                 self._move_to(at.after_file())
 
     def close(self) -> None:
-        """Closes the open file. Another read opens it again, at the same position."""
+        """Closes the open file. Another read opens it again, at the same position.
+
+        >>> ops.io.write_file(logdir / "lines", "a\\nb\\n")
+        >>> reader = ops.io.text_line_reader(logdir / "lines")
+        >>> next(reader), reader.close(), list(reader)
+        (b'a', None, [b'b'])
+        """
         with self._lock:
             self._move_to(self._position())
 

@@ -56,6 +56,10 @@ def text_line_reader(filenames: Any = (), *, skip_header_lines: int = 0) -> Read
 
     It drops UTF-8's byte-order mark, and `skip_header_lines` of each file. The mark of UTF-16 or
     UTF-32 is an error. A key is the file's name and the line's number, from 1.
+
+    >>> ops.io.write_file(logdir / "pets.csv", "name,age\\r\\nRex,3\\r\\nTom,5")
+    >>> list(ops.io.text_line_reader(logdir / "pets.csv", skip_header_lines=1))
+    [b'Rex,3', b'Tom,5']
     """
     return Reader(Lines(static.integer(skip_header_lines, "skip_header_lines", 0)), filenames)
 
@@ -70,11 +74,15 @@ def fixed_length_record_reader(
     hop_bytes: int = 0,
     encoding: str = "",
 ) -> Reader:
-    """A reader of records of `record_bytes`, between each file's header and footer.
+    """A reader of records of `record_bytes` bytes, between each file's header and footer.
 
-    With `hop_bytes` they start so far apart. Otherwise they must fill the file, and a part of one
-    at its end is an error. `encoding` is `""`, `GZIP` or `ZLIB`. A key is the file's name and the
-    record's number, from 0.
+    With `hop_bytes`, each record starts that many bytes after the start of the one before.
+    Otherwise the records must fill the file, and a partial record at its end is an error.
+    `encoding` is `""`, `GZIP` or `ZLIB`. A key is the file's name and the record's number, from 0.
+
+    >>> ops.io.write_file(logdir / "data", "#aabbcc")
+    >>> list(ops.io.fixed_length_record_reader(2, logdir / "data", header_bytes=1))
+    [b'aa', b'bb', b'cc']
     """
     size = static.integer(record_bytes, "record_bytes", 1)
     layout = FixedLengths(
@@ -89,13 +97,22 @@ def fixed_length_record_reader(
 
 @op("WholeFileReaderV2", kind="host", **_WITHOUT_FILES)
 def whole_file_reader(filenames: Any = ()) -> Reader:
-    """A reader for which each file is one record, with the file's name as its key."""
+    """A reader for which each file is one record, with the file's name as its key.
+
+    >>> ops.io.write_file(logdir / "lines", "a\\nb\\n")
+    >>> list(ops.io.whole_file_reader(logdir / "lines"))
+    [b'a\\nb\\n']
+    """
     return Reader(WholeFiles(are_read=True), filenames)
 
 
 @op("IdentityReaderV2", kind="host", **_WITHOUT_FILES)
 def identity_reader(filenames: Any = ()) -> Reader:
-    """A reader that opens nothing: each name is a record, and its own key."""
+    """A reader that opens nothing: each name is a record, and its own key.
+
+    >>> list(ops.io.identity_reader(["cat.png", "dog.png"]))
+    [b'cat.png', b'dog.png']
+    """
     return Reader(WholeFiles(are_read=False), filenames)
 
 
@@ -117,19 +134,37 @@ def reader_read(reader_handle: Reader, queue_handle: Any = None) -> Record:
 
 @op("ReaderReadUpToV2", kind="host", effect=True)
 def reader_read_up_to(reader_handle: Reader, queue_handle: Any, num_records: int) -> Records:
-    """`reader_read` of up to `num_records`, all from one file. `queue_handle` may be `None`."""
+    """`reader_read` of up to `num_records`, all from one file. `queue_handle` may be `None`.
+
+    >>> ops.io.write_file(logdir / "lines", "a\\nb\\n")
+    >>> reader = ops.io.text_line_reader(logdir / "lines")
+    >>> ops.io.reader_read_up_to(reader, None, 5).values.tolist()
+    [b'a', b'b']
+    >>> reader.close()
+    """
     return _read(reader_handle, queue_handle, static.integer(num_records, "num_records", 1))
 
 
 @op("ReaderNumRecordsProducedV2", kind="host")
 def reader_num_records_produced(reader_handle: Reader) -> np.ndarray:
-    """How many records a reader has given."""
+    """How many records a reader has given.
+
+    >>> reader = ops.io.identity_reader(["a", "b", "c"])
+    >>> next(reader), int(ops.io.reader_num_records_produced(reader))
+    (b'a', 1)
+    """
     return np.array(_reader(reader_handle).num_records_produced, np.int64)
 
 
 @op("ReaderNumWorkUnitsCompletedV2", kind="host")
 def reader_num_work_units_completed(reader_handle: Reader) -> np.ndarray:
-    """How many files a reader has read to their end."""
+    """How many files a reader has read to their end.
+
+    >>> ops.io.write_file(logdir / "lines", "a\\nb\\n")
+    >>> reader = ops.io.text_line_reader(logdir / "lines")
+    >>> list(reader), int(ops.io.reader_num_work_units_completed(reader))
+    ([b'a', b'b'], 1)
+    """
     return np.array(_reader(reader_handle).num_work_units_completed, np.int64)
 
 
@@ -141,7 +176,14 @@ def reader_serialize_state(reader_handle: Reader) -> np.ndarray:
 
 @op("ReaderRestoreStateV2", kind="host", effect=True)
 def reader_restore_state(reader_handle: Reader, state: Any) -> None:
-    """Moves a reader to a saved position. It must have the same files and options."""
+    """Moves a reader to a saved position. It must have the same files and options.
+
+    >>> reader = ops.io.identity_reader(["a", "b"])
+    >>> first, state, second = next(reader), ops.io.reader_serialize_state(reader), next(reader)
+    >>> ops.io.reader_restore_state(reader, state)
+    >>> next(reader)
+    b'b'
+    """
     _reader(reader_handle).restore_state(state)
 
 

@@ -54,6 +54,12 @@ def record_input(
         file_parallelism: How many files are read in turn.
         batch_size: The length of each batch, which is an object array of `bytes`.
         compression_type: `""`, `"ZLIB"` or `"GZIP"`.
+
+    >>> with ops.io.TFRecordWriter(logdir / "words") as writer:
+    ...     writer.write("a")
+    ...     writer.write("b")
+    >>> sorted(next(ops.io.record_input(logdir / "words", batch_size=4)))  # Two whole passes.
+    [b'a', b'a', b'b', b'b']
     """
     pattern = host.path(file_pattern, "file_pattern")
     seed = static.integer(file_random_seed, "file_random_seed") % 2**64

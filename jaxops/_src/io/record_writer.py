@@ -24,6 +24,11 @@ class TFRecordWriter:
 
     A URL gets the whole file with each `flush` and with `close`. If one of them fails, the records
     are kept, and it can be called again.
+
+    >>> with ops.io.TFRecordWriter(logdir / "words", compression_type="GZIP") as writer:
+    ...     writer.write("first")
+    >>> list(ops.io.tfrecord_reader(logdir / "words", compression_type="GZIP"))
+    [b'first']
     """
 
     @op(kind="host", effect=True)
@@ -38,7 +43,13 @@ class TFRecordWriter:
 
     @op(kind="host", effect=True)
     def write(self, record: Any) -> None:
-        """Adds one string."""
+        """Adds one string as a record. A `str` is written as UTF-8.
+
+        >>> with ops.io.TFRecordWriter(logdir / "words") as writer:
+        ...     writer.write("é")
+        >>> list(ops.io.tfrecord_reader(logdir / "words"))
+        [b'\\xc3\\xa9']
+        """
         data = record if type(record) is bytes else host.string(record, "record")
         if self._is_compressed and len(data) > record_format.MOST_INFLATED_BYTES:
             raise ValueError(f"a record of {len(data):,} bytes is too long for a compressed file")
@@ -46,7 +57,14 @@ class TFRecordWriter:
 
     @op(kind="host", effect=True)
     def flush(self) -> None:
-        """Makes all the records so far readable."""
+        """Makes all the records so far readable.
+
+        >>> with ops.io.TFRecordWriter(logdir / "words") as writer:
+        ...     writer.write("first")
+        ...     writer.flush()
+        ...     list(ops.io.tfrecord_reader(logdir / "words"))
+        [b'first']
+        """
         self._output.flush()
 
     @op(kind="host", effect=True)

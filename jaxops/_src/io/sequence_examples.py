@@ -301,7 +301,14 @@ def parse_single_sequence_example(
     *,
     example_name: Any = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The context and the sequences of one `SequenceExample`, with no axis for the batch."""
+    """The context and the sequences of one `SequenceExample`, with no axis for the batch.
+
+    >>> record = ops.io.serialize_sequence_example({"user": 7}, {"ids": [5, 6]})
+    >>> context = {"user": ops.io.FixedLenFeature([], np.int64)}
+    >>> sequences = {"ids": ops.io.FixedLenSequenceFeature([], np.int64)}
+    >>> ops.io.parse_single_sequence_example(record, context, sequences)
+    ({'user': array(7)}, {'ids': array([5, 6])})
+    """
     context, sequences, _ = parse_sequence_example(
         single(serialized), context_features, sequence_features, example_names=example_name
     )

@@ -32,7 +32,11 @@ def serialize_tensor(tensor: Any) -> np.ndarray:
 
 @op("ParseTensor", kind="host", dtype="out_type")
 def parse_tensor(serialized: Any, dtype: DTypeLike) -> np.ndarray:
-    """The array in a serialized `TensorProto`, which must be of `dtype`: `bytes` for strings."""
+    """The array in a serialized `TensorProto`, which must be of `dtype`: `bytes` for strings.
+
+    >>> ops.io.parse_tensor(ops.io.serialize_tensor(["cat", "dog"]), bytes)
+    array([b'cat', b'dog'], dtype=object)
+    """
     data = host.string(serialized, "serialized")
     message = messages.parsed(tensor_proto.message_type("io"), data, "serialized")
     try:

@@ -32,7 +32,12 @@ def read_file(filename: Any) -> np.ndarray:
 
 @op("WriteFile", kind="host", effect=True)
 def write_file(filename: Any, contents: Any) -> None:
-    """Writes a string to a file, and makes its folders. A failure leaves the old file whole."""
+    """Writes a string to a file, and makes its folders. A failure leaves the old file whole.
+
+    >>> ops.io.write_file(logdir / "new" / "folder" / "a.txt", "hello")
+    >>> (logdir / "new" / "folder" / "a.txt").read_text()
+    'hello'
+    """
     path, data = host.path(filename, "filename"), host.string(contents, "contents")
     files.make_folder_of(path)
     if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device is not replaced.
@@ -47,6 +52,11 @@ def matching_files(pattern: Any) -> np.ndarray:
 
     `*`, `?`, `[a-z]` and `[^a-z]` match within one name, hidden ones included, and a backslash
     makes the next character plain.
+
+    >>> for name in ("b.txt", "a.txt", "c.csv"):
+    ...     ops.io.write_file(logdir / name, "")
+    >>> ops.io.matching_files(logdir / "*.txt").tolist()
+    [b'.../a.txt', b'.../b.txt']
     """
     host.require_untraced(pattern, "pattern")
     patterns = np.asarray(pattern, object)
@@ -68,7 +78,11 @@ def sharded_filename(basename: Any, shard: int, num_shards: int) -> np.ndarray:
 
 @op("ShardedFilespec", kind="host")
 def sharded_filespec(basename: Any, num_shards: int) -> np.ndarray:
-    """The pattern that matches each `sharded_filename`, such as `train-?????-of-00128`."""
+    """The pattern that matches each `sharded_filename`, such as `train-?????-of-00128`.
+
+    >>> ops.io.sharded_filespec("train", 128).item()
+    b'train-?????-of-00128'
+    """
     return _sharded(basename, b"?????", num_shards)
 
 
@@ -78,6 +92,10 @@ def immutable_const(dtype: DTypeLike, shape: Sequence[int], memory_region_name: 
 
     The file, which `memory_region_name` names, must not change while the array is in use. From a
     URL, the bytes are downloaded.
+
+    >>> np.int32([1, 2, 3, 4, 5]).tofile(logdir / "weights")
+    >>> ops.immutable_const(np.int32, [2, 2], logdir / "weights").tolist()
+    [[1, 2], [3, 4]]
     """
     element, sizes = static.dtype(dtype, "dtype", dtypes.ANY), static.integers(shape, "shape", 0)
     path = host.path(memory_region_name, "memory_region_name")

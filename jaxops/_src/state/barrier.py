@@ -118,6 +118,12 @@ def barrier_insert_many(handle: Barrier, keys: Any, values: Any, component_index
     """Gives one component to the element of each key: to all of them, or to none.
 
     A key that has no incomplete element starts a new one, unless the barrier is closed.
+
+    >>> handle = ops.barrier([jnp.int32, jnp.float32], [(), ()], capacity=8)
+    >>> handle = ops.barrier_insert_many(handle, ["a", "b"], [1, 2], 0)
+    >>> handle = ops.barrier_insert_many(handle, ["b"], [0.5], 1)
+    >>> int(handle.ready_size), int(handle.incomplete_size)
+    (1, 1)
     """
     bare = _bare(handle)
     index = static.integer(component_index, "component_index", 0, len(handle.buffers) - 1)
@@ -202,7 +208,12 @@ def barrier_ready_size(handle: Barrier) -> jax.Array:
 
 @op("BarrierIncompleteSize", kind="container")
 def barrier_incomplete_size(handle: Barrier) -> jax.Array:
-    """How many elements of a barrier still wait for a component."""
+    """How many elements of a barrier still wait for a component.
+
+    >>> handle = ops.barrier([jnp.int32, jnp.float32], [(), ()], capacity=8)
+    >>> int(ops.barrier_incomplete_size(ops.barrier_insert_many(handle, ["a", "b"], [1, 2], 0)))
+    2
+    """
     return container.operand(handle, "handle", Barrier).incomplete_size
 
 

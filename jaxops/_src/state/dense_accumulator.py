@@ -88,7 +88,12 @@ def conditional_accumulator(
 def accumulator_apply_gradient(
     handle: Accumulator, local_step: TensorLike, gradient: TensorLike
 ) -> Accumulator:
-    """Adds a gradient, unless its `local_step` is before the accumulator's `global_step`."""
+    """Adds a gradient, unless its `local_step` is before the accumulator's `global_step`.
+
+    >>> handle = ops.train.conditional_accumulator(jnp.float32, [2])
+    >>> ops.train.accumulator_apply_gradient(handle, 0, [1.0, 2.0])
+    Accumulator(float32[2], num_accumulated=1, failed=False)
+    """
     container.operand(handle, "handle", Accumulator)
     step = convert.tensor(local_step, "local_step", dtypes.INTEGER, rank=0)
     _, values = convert.matching(dtypes.INEXACT, handle=handle.sums, gradient=gradient)
@@ -107,6 +112,12 @@ def accumulator_take_gradient(handle: Accumulator, num_required: TensorLike) -> 
     """Empties an accumulator that has `num_required` gradients or more, and advances its step.
 
     If a traced call finds too few gradients, the average is NaN, and `failed` is set.
+
+    >>> handle = ops.train.conditional_accumulator(jnp.float32, [2])
+    >>> handle = ops.train.accumulator_apply_gradient(handle, 0, [1.0, 2.0])
+    >>> handle, average = ops.train.accumulator_take_gradient(handle, 1)
+    >>> average.tolist(), int(handle.num_accumulated), int(handle.global_step)
+    ([1.0, 2.0], 0, 1)
     """
     container.operand(handle, "handle", Accumulator)
     return evaluated_if_concrete(_taken, handle, accumulation.required_count(handle, num_required))
@@ -123,7 +134,13 @@ def accumulator_num_accumulated(handle: Accumulator | SparseAccumulator) -> jax.
 def accumulator_set_global_step(
     handle: AnyAccumulator, new_global_step: TensorLike
 ) -> AnyAccumulator:
-    """A dense or sparse accumulator at another step, with the gradients that it held."""
+    """A dense or sparse accumulator at another step, with the gradients that it held.
+
+    >>> handle = ops.train.conditional_accumulator(jnp.float32, [2])
+    >>> handle = ops.train.accumulator_set_global_step(handle, 5)
+    >>> ops.train.accumulator_apply_gradient(handle, 4, [1.0, 2.0])  # Step 4 is stale now.
+    Accumulator(float32[2], num_accumulated=0, failed=False)
+    """
     _require_accumulator(handle)
     step = convert.tensor(new_global_step, "new_global_step", dtypes.INTEGER, rank=0)
     return dataclasses.replace(handle, global_step=as_jax(step.astype(dtypes.index_dtype())))

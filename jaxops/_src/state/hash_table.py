@@ -135,6 +135,10 @@ class HashTable(container.Fallible):
         """The value of each key, or the default: a scalar, one value, or a value for each key.
 
         It is differentiable in the table's values and in the default.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4).insert(["cat"], [1])
+        >>> table.find(["cat", "dog", "eel"], [-1, -2, -3]).tolist()
+        [1, -2, -3]
         """
         flat, _, shape = self._checked(keys)
         default = arguments.values(default_value, "default_value", self.dtype, self.is_on_host)
@@ -147,7 +151,12 @@ class HashTable(container.Fallible):
 
     @op(kind="container")
     def contains(self, keys: Any) -> Any:
-        """Whether it holds each key."""
+        """Whether it holds each key.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4).insert(["cat"], [1])
+        >>> table.contains(["cat", "dog"]).tolist()
+        [True, False]
+        """
         flat, _, shape = self._checked(keys)
         return self._in_shape(self._rows_of(flat) >= 0, shape)
 
@@ -156,6 +165,10 @@ class HashTable(container.Fallible):
         """The table with these entries too. Of a repeated key, the last value stays.
 
         Either all of them fit or none is written. Keys at which `where` is false are skipped.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4)
+        >>> table.insert(["cat", "cat"], [1, 2]).find(["cat"], -1).tolist()
+        [2]
         """
         flat, wanted, shape = self._checked(keys, where)
         new = arguments.values(values, "values", self.dtype, self.is_on_host)
@@ -189,7 +202,12 @@ class HashTable(container.Fallible):
 
     @op(kind="container")
     def remove(self, keys: Any, *, where: Any = None) -> HashTable:
-        """The table without these keys, which it need not hold. Their room can be used again."""
+        """The table without these keys, which it need not hold. Their room can be used again.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4).insert(["cat", "dog"], [1, 2])
+        >>> table.remove(["cat", "eel"]).find(["cat", "dog"], -1).tolist()
+        [-1, 2]
+        """
         self._require_mutable()
         flat, wanted, _ = self._checked(keys, where)
         method = type(self.keys).without_keys
@@ -201,6 +219,10 @@ class HashTable(container.Fallible):
 
         Keys of `int64` on the device come as `ops.wide` while 64-bit types are off. Under a trace
         it needs `size=`, and gives `Padded(TableEntries, count)`.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4).insert(["dog", "cat"], [1, 2])
+        >>> [part.tolist() for part in table.export()]
+        [[b'dog', b'cat'], [1, 2]]
         """
         self._require_usable()
         size = sizes.optional_size(size)
@@ -218,14 +240,24 @@ class HashTable(container.Fallible):
 
     @op(kind="container")
     def clear(self) -> HashTable:
-        """The table without any key. Row numbers start at 0 again."""
+        """The table without any key. Row numbers start at 0 again.
+
+        >>> table = ops.state.HashTable(bytes, np.int32, capacity=4).insert(["cat"], [1])
+        >>> int(table.clear().size), int(table.size)  # The old table does not change.
+        (0, 1)
+        """
         container.require_sound(self)
         self._require_mutable()
         return self._emptied(self.capacity)
 
     @op(kind="container")
     def with_capacity(self, capacity: int) -> HashTable:
-        """The same entries in a table of another, fixed capacity. Only growth can be traced."""
+        """The same entries in a table of another, fixed capacity. Only growth can be traced.
+
+        >>> full = ops.state.HashTable(bytes, np.int32, capacity=1).insert(["cat"], [1])
+        >>> full.with_capacity(4).insert(["dog"], [2]).find(["cat", "dog"], -1).tolist()
+        [1, 2]
+        """
         container.require_sound(self)
         empty = replaced(self._emptied(capacity), grows=False, stage="mutable")
         if empty.capacity < self.capacity:

@@ -65,6 +65,9 @@ def tensor_list_reserve(
 
     Here and in the other ops that make a list, `capacity` is by default just what it needs, and
     must be given where that is traced.
+
+    >>> ops.tensor_list_reserve([], 4, jnp.int32).stack().tolist()
+    [0, 0, 0, 0]
     """
     count = tensor_list.as_indices(num_elements, "num_elements", 0)
     require(lambda count: count >= 0, "num_elements must be at least 0, got {}", count)
@@ -75,7 +78,11 @@ def tensor_list_reserve(
 def tensor_list_from_tensor(
     tensor: TensorLike, element_shape: ElementShape = None, *, capacity: int | None = None
 ) -> TensorList:
-    """A list of the rows of `tensor`."""
+    """A list of the rows of `tensor`.
+
+    >>> ops.tensor_list_from_tensor([5, 6, 7], [], capacity=4)
+    TensorList(int32[], size=3, capacity=4, failed=False)
+    """
     rows = _rows(tensor, "tensor")
     return tensor_list_scatter(
         rows, symbolic.arange(rows.shape[0]), element_shape, capacity=capacity
@@ -90,7 +97,11 @@ def tensor_list_scatter(
     *,
     capacity: int | None = None,
 ) -> TensorList:
-    """A list with the rows of `tensor` at `indices`, just long enough to hold them."""
+    """A list with the rows of `tensor` at `indices`, just long enough to hold them.
+
+    >>> ops.tensor_list_scatter([5, 6, 7], [3, 0, 1]).stack().tolist()
+    [6, 7, 0, 5]
+    """
     return tensor_list_scatter_v2(tensor, indices, element_shape, capacity=capacity)
 
 
@@ -133,7 +144,12 @@ def tensor_list_split(
 
 @op("TensorListPushBack", kind="container")
 def tensor_list_push_back(input_handle: TensorList, tensor: TensorLike) -> TensorList:
-    """The list with one more element at its end."""
+    """The list with one more element at its end.
+
+    >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+    >>> ops.tensor_list_push_back(items, 8).stack().tolist()
+    [5, 6, 7, 8]
+    """
     return _input(input_handle).push(tensor)
 
 
@@ -157,6 +173,10 @@ def tensor_list_pop_back(
 
     Here and in the other reads, `element_shape` is checked, and gives an element that was never
     set its shape.
+
+    >>> rest, last = ops.tensor_list_pop_back(ops.tensor_list_from_tensor([5, 6, 7], capacity=4))
+    >>> int(rest.size), int(last)
+    (2, 7)
     """
     return _input(input_handle).pop(element_shape)
 
@@ -165,7 +185,11 @@ def tensor_list_pop_back(
 def tensor_list_get_item(
     input_handle: TensorList, index: TensorLike, element_shape: ElementShape = None
 ) -> jax.Array:
-    """One element of a list."""
+    """One element of a list.
+
+    >>> int(ops.tensor_list_get_item(ops.tensor_list_from_tensor([5, 6, 7], capacity=4), 1))
+    6
+    """
     return _input(input_handle).get(index, element_shape)
 
 
@@ -177,7 +201,12 @@ def tensor_list_set_item(
     *,
     resize_if_index_out_of_bounds: bool = False,
 ) -> TensorList:
-    """The list with one element replaced."""
+    """The list with one element replaced.
+
+    >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+    >>> ops.tensor_list_set_item(items, 1, 9).stack().tolist()
+    [5, 9, 7]
+    """
     resize = static.flag(resize_if_index_out_of_bounds, "resize_if_index_out_of_bounds")
     return _input(input_handle).set(index, item, resize=resize)
 
@@ -186,7 +215,12 @@ def tensor_list_set_item(
 def tensor_list_gather(
     input_handle: TensorList, indices: TensorLike, element_shape: ElementShape = None
 ) -> jax.Array:
-    """Some elements of a list, stacked."""
+    """Some elements of a list, stacked.
+
+    >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+    >>> ops.tensor_list_gather(items, [2, 0, 2]).tolist()
+    [7, 5, 7]
+    """
     return _input(input_handle).gather(indices, element_shape)
 
 
@@ -210,6 +244,10 @@ def tensor_list_stack(
 
     Where their number is traced, give either `num_elements`, which it must equal or the result is
     NaN, or `size` for a `Padded` result.
+
+    >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+    >>> ops.tensor_list_stack(items, size=4)
+    Padded(value=Array([5, 6, 7, 0], dtype=int32), count=Array(3, dtype=int32))
     """
     items, count = _input(input_handle), static.integer(num_elements, "num_elements", -1)
     if count != -1:
@@ -224,7 +262,12 @@ def tensor_list_stack(
 def tensor_list_concat(
     input_handle: TensorList, *, element_shape: ElementShape = None, size: int | None = None
 ) -> Any:
-    """The elements joined along their first axis, as `tensor`, and their `lengths`."""
+    """The elements joined along their first axis, as `tensor`, and their `lengths`.
+
+    >>> joined = ops.tensor_list_concat(ops.tensor_list_split(np.arange(5), None, [2, 3]))
+    >>> joined.tensor.tolist(), joined.lengths.tolist()
+    ([0, 1, 2, 3, 4], [2, 3])
+    """
     return _input(input_handle).concat(element_shape, size=size)
 
 
@@ -256,13 +299,22 @@ def tensor_list_concat_lists(
 
 @op("TensorListResize", kind="container")
 def tensor_list_resize(input_handle: TensorList, size: TensorLike) -> TensorList:
-    """The list cut to `size` elements, or filled up with ones that are not set."""
+    """The list cut to `size` elements, or filled up with ones that are not set.
+
+    >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+    >>> ops.tensor_list_resize(items, 4).stack().tolist()
+    [5, 6, 7, 0]
+    """
     return _input(input_handle).resize(size)
 
 
 @op("TensorListLength", kind="container")
 def tensor_list_length(input_handle: TensorList) -> jax.Array:
-    """How many elements a list holds, as `int32`."""
+    """How many elements a list holds, as `int32`.
+
+    >>> int(ops.tensor_list_length(ops.tensor_list_from_tensor([5, 6, 7], capacity=4)))
+    3
+    """
     return as_jax(on_host(_input(input_handle).size).astype(np.int32))
 
 
@@ -270,7 +322,11 @@ def tensor_list_length(input_handle: TensorList) -> jax.Array:
 def tensor_list_element_shape(
     input_handle: TensorList, *, dtype: DTypeLike = np.int32
 ) -> np.ndarray:
-    """The `element_shape` that a list was made with, in NumPy: -1 for an open size or rank."""
+    """The `element_shape` that a list was made with, in NumPy: -1 for an open size or rank.
+
+    >>> ops.tensor_list_element_shape(ops.state.TensorList([None, 3], jnp.int32, capacity=4))
+    array([-1,  3], dtype=int32)
+    """
     shape, dtype = _input(input_handle).element_shape, static.dtype(dtype, "dtype", dtypes.INDEX)
     return np.array(-1 if shape is None else shape, dtypes.on_device(dtype))
 

@@ -58,8 +58,12 @@ def optional_from_value(components: Sequence[Any]) -> Optional:
 def optional_none(*, like: Sequence[Any] = ()) -> Optional:
     """An optional that holds nothing.
 
-    To stand for one with a value in a `cond` or a loop, it must be `like` that one's components:
-    give them, or a `jax.ShapeDtypeStruct` for each.
+    Both branches of a `cond`, and all steps of a loop, must give the same shapes and types. To
+    match an optional that has a value there, pass its components as `like`, or a
+    `jax.ShapeDtypeStruct` for each.
+
+    >>> ops.data.optional_none(like=[jax.ShapeDtypeStruct((2,), jnp.float32)])
+    Optional([float32[2]], has_value=False)
     """
     parts = (
         part if isinstance(part, jax.ShapeDtypeStruct) else _component(part)
@@ -70,7 +74,11 @@ def optional_none(*, like: Sequence[Any] = ()) -> Optional:
 
 @op("OptionalHasValue", kind="container")
 def optional_has_value(optional: Optional) -> jax.Array:
-    """Whether an optional holds a value."""
+    """Whether an optional holds a value.
+
+    >>> bool(ops.data.optional_has_value(ops.data.optional_none()))
+    False
+    """
     return container.operand(optional, "optional", Optional).has_value
 
 
@@ -83,7 +91,10 @@ def optional_get_value(
 ) -> list[Any]:
     """The tensors of an optional, checked against any types and shapes that are given.
 
-    If it holds none, that is an error; traced, floats are NaN and the rest 0.
+    An empty optional is an error. Under a trace it gives NaN for floats, and 0 for other types.
+
+    >>> ops.data.optional_get_value(ops.data.optional_from_value([[1, 2]]), output_shapes=[[None]])
+    [Array([1, 2], dtype=int32)]
     """
     has_value, parts = optional_has_value(optional), optional.components
     if not parts:

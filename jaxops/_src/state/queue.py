@@ -85,22 +85,41 @@ class Queue(container.Fallible):
 
     @op(kind="container")
     def enqueue(self, element: Any, *, evict: bool = False) -> Queue:
-        """Adds an element. With `evict`, a full FIFO queue drops its oldest one to make room."""
+        """Adds an element. With `evict`, a full FIFO queue drops its oldest one to make room.
+
+        >>> queue = ops.state.Queue(0, capacity=3).enqueue_many([5, 6, 7])
+        >>> int(queue.enqueue(8, evict=True).peek())
+        6
+        """
         return put(self, element, "element", evict=evict)
 
     @op(kind="container")
     def enqueue_many(self, elements: Any, *, evict: bool = False) -> Queue:
-        """Adds the elements that are stacked along the first axis: all of them, or none."""
+        """Adds the elements that are stacked along the first axis: all of them, or none.
+
+        >>> ops.state.Queue(0, capacity=3).enqueue_many([5, 6, 7])
+        Queue(order=fifo, size=3, capacity=3, failed=False)
+        """
         return put(self, elements, "elements", is_batch=True, evict=evict)
 
     @op(kind="container")
     def dequeue(self) -> Dequeued:
-        """Removes the next element."""
+        """Returns the queue without its next element, and that element.
+
+        >>> queue, first = ops.state.Queue(0, capacity=3).enqueue_many([5, 6, 7]).dequeue()
+        >>> int(first), int(queue.size)
+        (5, 2)
+        """
         return _taken(self, ())
 
     @op(kind="container")
     def dequeue_many(self, n: int) -> Dequeued:
-        """Removes the next `n` elements, and stacks them."""
+        """Removes the next `n` elements, and stacks them.
+
+        >>> queue = ops.state.Queue(0, capacity=3).enqueue_many([5, 6, 7])
+        >>> queue.dequeue_many(2).components.tolist()
+        [5, 6]
+        """
         return _taken(self, (static.integer(n, "n", 0),))
 
     @op(kind="container")
@@ -108,6 +127,10 @@ class Queue(container.Fallible):
         """`dequeue_many`, but a closed queue gives its last elements even if they are fewer.
 
         With `padded`, which a trace needs, they come as `Padded(value, count)`, of length `n`.
+
+        >>> queue = ops.state.Queue(0, capacity=3).enqueue(5).close()
+        >>> queue.dequeue_up_to(2, padded=True).components
+        Padded(value=Array([5, 0], dtype=int32), count=Array(1, dtype=int32))
         """
         shape, padded = (static.integer(n, "n", 0),), static.flag(padded, "padded")
         rest, rows, succeeds = _removed(self, shape, up_to=True)
@@ -116,7 +139,13 @@ class Queue(container.Fallible):
 
     @op(kind="container")
     def peek(self, index: TensorLike = 0) -> Any:
-        """The element of a FIFO queue that has `index` others before it. Traced, NaN if none."""
+        """Reads the element of a FIFO queue that has `index` others before it, and leaves it there.
+
+        If there is no such element, that is an error; under a trace the result is NaN.
+
+        >>> int(ops.state.Queue(0, capacity=3).enqueue_many([5, 6, 7]).peek(1))
+        6
+        """
         bare = _bare(self)
         _require_fifo(self, "peek")
         index = convert.scalar(index, "index", dtypes.INDEX)
@@ -126,9 +155,13 @@ class Queue(container.Fallible):
 
     @op(kind="container")
     def sample(self, key: jax.Array, n: int) -> Any:
-        """`n` of its elements, each drawn uniformly and left in the queue. Traced, NaN if empty.
+        """Draws `n` elements uniformly, with replacement, and leaves them in the queue.
 
-        In a step that also enqueues, sample afterwards: otherwise JAX 0.10 copies the buffer.
+        Under a trace, an empty queue gives NaN. In a step that also enqueues, sample afterwards:
+        otherwise JAX 0.10 copies the buffer.
+
+        >>> ops.state.Queue(0, capacity=3).enqueue(5).sample(jax.random.key(0), 2).tolist()
+        [5, 5]
         """
         bare, key, n = _bare(self), single_key(key), static.integer(n, "n", 0)
         require(lambda size: size > 0, "it is empty", self.size)
@@ -136,13 +169,22 @@ class Queue(container.Fallible):
 
     @op(kind="container")
     def close(self) -> Queue:
-        """Refuses new elements from now on, and lets the last ones out."""
+        """Refuses new elements from now on, and lets the last ones out.
+
+        >>> ops.state.Queue(0, capacity=3).close().enqueue(5)
+        Traceback (most recent call last):
+        ValueError: Queue.enqueue: the queue is closed
+        """
         container.require_sound(self)
         return container.replaced(self, is_closed=evaluated_if_concrete(jnp.ones_like, self.failed))
 
     @op(kind="container")
     def clear(self) -> Queue:
-        """Drops all elements."""
+        """Drops all elements.
+
+        >>> ops.state.Queue(0, capacity=3).enqueue(5).clear()
+        Queue(order=fifo, size=0, capacity=3, failed=False)
+        """
         container.require_sound(self)
         return container.replaced(self, size=evaluated_if_concrete(jnp.zeros_like, self.size))
 

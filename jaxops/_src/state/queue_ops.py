@@ -128,25 +128,44 @@ def random_shuffle_queue(
 
 @op("QueueEnqueueV2", kind="container", inert=("timeout_ms",))
 def queue_enqueue(handle: Queue, components: Any) -> Queue:
-    """Adds an element to a queue that is open and has room."""
+    """Adds an element to a queue that is open and has room.
+
+    >>> ops.io.queue_enqueue(ops.io.fifo_queue([jnp.int32], [()], capacity=3), [5])
+    Queue(order=fifo, size=1, capacity=3, failed=False)
+    """
     return put(_queue(handle), components, "components")
 
 
 @op("QueueEnqueueManyV2", kind="container", inert=("timeout_ms",))
 def queue_enqueue_many(handle: Queue, components: Any) -> Queue:
-    """Adds the elements that are stacked along the first axis: all of them, or none."""
+    """Adds the elements that are stacked along the first axis: all of them, or none.
+
+    >>> ops.io.queue_enqueue_many(ops.io.fifo_queue([jnp.int32], [()], capacity=3), [[5, 6, 7]])
+    Queue(order=fifo, size=3, capacity=3, failed=False)
+    """
     return put(_queue(handle), components, "components", is_batch=True)
 
 
 @op("QueueDequeueV2", kind="container", **_DEQUEUE)
 def queue_dequeue(handle: Queue) -> Dequeued:
-    """Removes the next element of a queue."""
+    """Removes the next element of a queue.
+
+    >>> queue = ops.io.fifo_queue([jnp.int32], [()], capacity=3).enqueue_many([[5, 6, 7]])
+    >>> queue, (first,) = ops.io.queue_dequeue(queue)
+    >>> int(first), int(queue.size)
+    (5, 2)
+    """
     return _queue(handle).dequeue()
 
 
 @op("QueueDequeueManyV2", kind="container", **_DEQUEUE)
 def queue_dequeue_many(handle: Queue, n: int) -> Dequeued:
-    """Removes the next `n` elements of a queue, and stacks them."""
+    """Removes the next `n` elements of a queue, and stacks them.
+
+    >>> queue = ops.io.fifo_queue([jnp.int32], [()], capacity=3).enqueue_many([[5, 6, 7]])
+    >>> ops.io.queue_dequeue_many(queue, 2).components
+    [Array([5, 6], dtype=int32)]
+    """
     return _queue(handle).dequeue_many(n)
 
 
@@ -155,13 +174,22 @@ def queue_dequeue_up_to(handle: Queue, n: int, *, padded: bool = False) -> Deque
     """`queue_dequeue_many`, but a closed queue gives its last elements even if they are fewer.
 
     With `padded`, which a trace needs, they come as `Padded(value, count)`, of length `n`.
+
+    >>> queue = ops.io.fifo_queue([jnp.int32], [()], capacity=3).enqueue([5]).close()
+    >>> ops.io.queue_dequeue_up_to(queue, 2).components
+    [Array([5], dtype=int32)]
     """
     return _queue(handle).dequeue_up_to(n, padded=padded)
 
 
 @op("QueueCloseV2", kind="container", inert=("cancel_pending_enqueues",))
 def queue_close(handle: Queue) -> Queue:
-    """Makes a queue refuse new elements, and let its last ones out."""
+    """Makes a queue refuse new elements, and let its last ones out.
+
+    >>> queue = ops.io.fifo_queue([jnp.int32], [()], capacity=3)
+    >>> bool(ops.io.queue_close(queue).is_closed), bool(queue.is_closed)
+    (True, False)
+    """
     return _queue(handle).close()
 
 
@@ -173,7 +201,11 @@ def queue_is_closed(handle: Queue) -> jax.Array:
 
 @op("QueueSizeV2", kind="container")
 def queue_size(handle: Queue) -> jax.Array:
-    """How many elements a queue holds."""
+    """How many elements a queue holds.
+
+    >>> int(ops.io.queue_size(ops.io.fifo_queue([jnp.int32], [()], capacity=3).enqueue([5])))
+    1
+    """
     return as_jax(on_host(_queue(handle).size).astype(np.int32))
 
 

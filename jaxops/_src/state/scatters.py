@@ -41,28 +41,46 @@ def scatter_update(ref: TensorLike, indices: TensorLike, updates: TensorLike) ->
 @version("ResourceScatterAdd", ref="resource")
 @op("ScatterAdd", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_add(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with every one of `updates` added to its row: see `scatter_update`."""
+    """`ref` with every one of `updates` added to its row: see `scatter_update`.
+
+    >>> ops.scatter_add([5, 5, 5], [2, 0, 2], [1, 2, 3])
+    Array([7, 5, 9], dtype=int32)
+    """
     return scattering.inplace_add(*_rows(dtypes.NUMBER, ref, indices, updates, idle=-0.0))
 
 
 @version("ResourceScatterSub", ref="resource")
 @op("ScatterSub", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_sub(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with every one of `updates` subtracted from its row: see `scatter_update`."""
+    """`ref` with every one of `updates` subtracted from its row: see `scatter_update`.
+
+    >>> ops.scatter_sub([5, 5, 5], [2, 0, 2], [1, 2, 3])
+    Array([3, 5, 1], dtype=int32)
+    """
     return scattering.inplace_sub(*_rows(dtypes.NUMBER, ref, indices, updates, idle=0))
 
 
 @version("ResourceScatterMul", ref="resource")
 @op("ScatterMul", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_mul(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with rows multiplied by each of their `updates` in turn: see `scatter_update`."""
+    """`ref` with rows multiplied by each of their `updates` in turn: see `scatter_update`.
+
+    >>> ops.scatter_mul([5, 5, 5], [2, 0, 2], [2, 3, 4])
+    Array([15,  5, 40], dtype=int32)
+    """
     return _in_turn(*_rows(dtypes.NUMBER, ref, indices, updates, skips=True), combine=jnp.multiply)
 
 
 @version("ResourceScatterDiv", ref="resource")
 @op("ScatterDiv", int64=("ref", "updates"), inert=("use_locking",))
 def scatter_div(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with rows put through `math.div` by their `updates` in turn: see `scatter_update`."""
+    """Divides the rows `indices` of `ref` by each of their `updates` in turn, as `math.div` does.
+
+    The arguments are those of `scatter_update`.
+
+    >>> ops.scatter_div([8.0, 8.0, 8.0], [2, 0, 2], [2.0, 2.0, 4.0]).tolist()
+    [4.0, 8.0, 1.0]
+    """
     array, ids, divisors = _rows(dtypes.NUMBER, ref, indices, updates, skips=True)
     if array.dtype in dtypes.INTEGER.dtypes:
         require(lambda divisors: divisors != 0, "integer division by zero", divisors)
@@ -72,14 +90,22 @@ def scatter_div(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> ja
 @version("ResourceScatterMin", ref="resource")
 @op("ScatterMin", inert=("use_locking",))
 def scatter_min(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with the least of each row and its `updates`: see `scatter_update`."""
+    """`ref` with the least of each row and its `updates`: see `scatter_update`.
+
+    >>> ops.scatter_min([5, 5, 5], [2, 0, 2], [1, 9, 3])
+    Array([5, 5, 1], dtype=int32)
+    """
     return _extreme(*_rows(dtypes.REAL, ref, indices, updates), write=indexing.min_at)
 
 
 @version("ResourceScatterMax", ref="resource")
 @op("ScatterMax", inert=("use_locking",))
 def scatter_max(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> jax.Array:
-    """`ref` with the greatest of each row and its `updates`: see `scatter_update`."""
+    """`ref` with the greatest of each row and its `updates`: see `scatter_update`.
+
+    >>> ops.scatter_max([5, 5, 5], [2, 0, 2], [9, 2, 7])
+    Array([5, 5, 9], dtype=int32)
+    """
     return _extreme(*_rows(dtypes.REAL, ref, indices, updates), write=indexing.max_at)
 
 
@@ -88,7 +114,11 @@ def scatter_max(ref: TensorLike, indices: TensorLike, updates: TensorLike) -> ja
 def scatter_nd_update(
     ref: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """`ref` with `updates` in place of its parts at `indices`: see `tensor_scatter_update`."""
+    """`ref` with `updates` in place of its parts at `indices`: see `tensor_scatter_update`.
+
+    >>> ops.scatter_nd_update([[1, 2], [3, 4]], [[1, 0]], [9]).tolist()
+    [[1, 2], [9, 4]]
+    """
     return scattering.tensor_scatter_update(
         ref, indices, updates, bad_indices_policy=bad_indices_policy
     )
@@ -99,7 +129,11 @@ def scatter_nd_update(
 def scatter_nd_add(
     ref: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """`ref` with `updates` added to its parts at `indices`: see `tensor_scatter_add`."""
+    """`ref` with `updates` added to its parts at `indices`: see `tensor_scatter_add`.
+
+    >>> ops.scatter_nd_add([5, 5, 5], [[2], [0], [2]], [1, 2, 3])
+    Array([7, 5, 9], dtype=int32)
+    """
     return scattering.tensor_scatter_add(
         ref, indices, updates, bad_indices_policy=bad_indices_policy
     )
@@ -110,7 +144,11 @@ def scatter_nd_add(
 def scatter_nd_sub(
     ref: TensorLike, indices: TensorLike, updates: TensorLike, *, bad_indices_policy: str = ""
 ) -> jax.Array:
-    """`ref` with `updates` subtracted from its parts at `indices`: see `tensor_scatter_sub`."""
+    """`ref` with `updates` subtracted from its parts at `indices`: see `tensor_scatter_sub`.
+
+    >>> ops.scatter_nd_sub([5, 5, 5], [[2], [0], [2]], [1, 2, 3])
+    Array([3, 5, 1], dtype=int32)
+    """
     return scattering.tensor_scatter_sub(
         ref, indices, updates, bad_indices_policy=bad_indices_policy
     )

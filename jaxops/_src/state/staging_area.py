@@ -52,18 +52,33 @@ class StagingArea(container.Fallible):
 
     @op(kind="container")
     def stage(self, values: Any) -> StagingArea:
-        """Adds an element."""
+        """Adds an element.
+
+        >>> ops.state.StagingArea(0, capacity=3).stage(5).stage(6)
+        StagingArea(size=2, capacity=3, failed=False)
+        """
         return container.replaced(self, queue=put(self.queue, values, "values"))
 
     @op(kind="container")
     def unstage(self) -> Unstaged:
-        """Removes the oldest element."""
+        """Removes the oldest element.
+
+        >>> area, oldest = ops.state.StagingArea(0, capacity=3).stage(5).stage(6).unstage()
+        >>> int(oldest), int(area.size)
+        (5, 1)
+        """
         queue, values = self.queue.dequeue()
         return Unstaged(container.replaced(self, queue=queue), values)
 
     @op(kind="container")
     def peek(self, index: TensorLike = 0) -> Any:
-        """The element that has `index` older ones before it. Traced, NaN if there is none."""
+        """Reads the element that has `index` older ones before it, and leaves it there.
+
+        If there is no such element, that is an error; under a trace the result is NaN.
+
+        >>> int(ops.state.StagingArea(0, capacity=3).stage(5).stage(6).peek(1))
+        6
+        """
         return self.queue.peek(index)
 
     @op(kind="container")
@@ -117,19 +132,34 @@ def _twin(*keywords: str) -> dict[str, Any]:
 
 @op("Stage", kind="container", **_twin())
 def stage(staging_area: StagingArea, values: Any) -> StagingArea:
-    """Adds an element to a staging area that has room."""
+    """Adds an element to a staging area that has room.
+
+    >>> ops.stage(ops.state.StagingArea(0, capacity=3), 5)
+    StagingArea(size=1, capacity=3, failed=False)
+    """
     return _area(staging_area).stage(values)
 
 
 @op("Unstage", kind="container", **_twin("dtypes"))
 def unstage(staging_area: StagingArea) -> Unstaged:
-    """Removes the oldest element of a staging area."""
+    """Removes the oldest element of a staging area.
+
+    >>> area, oldest = ops.unstage(ops.state.StagingArea(0, capacity=3).stage(5).stage(6))
+    >>> int(oldest), int(area.size)
+    (5, 1)
+    """
     return _area(staging_area).unstage()
 
 
 @op("StagePeek", kind="container", **_twin("dtypes"))
 def stage_peek(staging_area: StagingArea, index: TensorLike) -> Any:
-    """The element that has `index` older ones before it. Traced, NaN if there is none."""
+    """Reads the element that has `index` older ones before it, and leaves it there.
+
+    If there is no such element, that is an error; under a trace the result is NaN.
+
+    >>> int(ops.stage_peek(ops.state.StagingArea(0, capacity=3).stage(5).stage(6), 1))
+    6
+    """
     return _area(staging_area).peek(index)
 
 

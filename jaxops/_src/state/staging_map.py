@@ -81,7 +81,11 @@ class StagingMap(container.Fallible):
 
     @op(kind="container")
     def stage(self, key: Any, values: Any, indices: Indices = None) -> StagingMap:
-        """Adds an element, or some of its components. None of them may be there already."""
+        """Adds an element, or some of its components. None of them may be there already.
+
+        >>> ops.state.StagingMap([0.0, 0], capacity=4).stage(7, [1.5, 3])
+        StagingMap(size=1, incomplete_size=0, capacity=4, failed=False)
+        """
         bare, (chosen, buffers) = _bare(self), _selected(self, indices)
         key, matches = _compared(self, key)
         values, _ = components.element(buffers, values, "values")
@@ -94,7 +98,12 @@ class StagingMap(container.Fallible):
 
     @op(kind="container")
     def unstage(self, key: Any, indices: Indices = None) -> UnstagedFromMap:
-        """Removes a complete element, or some of its components."""
+        """Removes a complete element, or some of its components.
+
+        >>> rest, values = ops.state.StagingMap([0.0, 0], capacity=4).stage(7, [1.5, 3]).unstage(7)
+        >>> int(rest.size), values
+        (0, [Array(1.5, dtype=float32), Array(3, dtype=int32)])
+        """
         rest, _, values = _unstaged(self, _row_of(self, key), indices)
         return UnstagedFromMap(rest, values)
 
@@ -114,7 +123,12 @@ class StagingMap(container.Fallible):
 
     @op(kind="container")
     def contains(self, key: Any) -> jax.Array:
-        """Whether `key` has a complete element."""
+        """Whether `key` has a complete element.
+
+        >>> parts = ops.state.StagingMap([0.0, 0], capacity=4).stage(7, [1.5], indices=[0])
+        >>> bool(parts.contains(7)), bool(parts.stage(7, [3], indices=[1]).contains(7))
+        (False, True)
+        """
         return evaluated_if_concrete(_complete_row, _bare(self), _compared(self, key)[1]) >= 0
 
     @op(kind="container")
@@ -157,14 +171,23 @@ _WHOLE, _PARTS = _twin("dtypes"), _twin("dtypes", "indices")
 @version("OrderedMapStage", **_WHOLE)
 @op("MapStage", kind="container", **_WHOLE)
 def map_stage(staging_map: StagingMap, key: Any, indices: Indices, values: Any) -> StagingMap:
-    """Adds the components at `indices` of the element `key`; with `None`, the whole element."""
+    """Adds the components at `indices` of the element `key`; with `None`, the whole element.
+
+    >>> ops.map_stage(ops.state.StagingMap([0.0, 0], capacity=4), 7, [0], [1.5])
+    StagingMap(size=0, incomplete_size=1, capacity=4, failed=False)
+    """
     return _map(staging_map).stage(key, values, indices)
 
 
 @version("OrderedMapUnstage", **_PARTS)
 @op("MapUnstage", kind="container", **_PARTS)
 def map_unstage(staging_map: StagingMap, key: Any, indices: Indices = None) -> UnstagedFromMap:
-    """Removes a complete element from a staging map, or its components at `indices`."""
+    """Removes a complete element from a staging map, or its components at `indices`.
+
+    >>> parts = ops.state.StagingMap([0.0, 0], capacity=4).stage(7, [1.5, 3])
+    >>> ops.map_unstage(parts, 7).values
+    [Array(1.5, dtype=float32), Array(3, dtype=int32)]
+    """
     return _map(staging_map).unstage(key, indices)
 
 
@@ -192,7 +215,12 @@ def map_size(staging_map: StagingMap) -> jax.Array:
 @version("OrderedMapIncompleteSize", **_WHOLE)
 @op("MapIncompleteSize", kind="container", **_WHOLE)
 def map_incomplete_size(staging_map: StagingMap) -> jax.Array:
-    """How many elements of a staging map still wait for a component."""
+    """How many elements of a staging map still wait for a component.
+
+    >>> parts = ops.state.StagingMap([0.0, 0], capacity=4).stage(7, [1.5], indices=[0])
+    >>> int(ops.map_incomplete_size(parts)), int(ops.map_size(parts))
+    (1, 0)
+    """
     return _map(staging_map).incomplete_size
 
 

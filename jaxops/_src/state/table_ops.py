@@ -41,7 +41,12 @@ def hash_table(
 def mutable_hash_table(
     key_dtype: DTypeLike, value_dtype: DTypeLike, *, capacity: int | None = None
 ) -> HashTable:
-    """An empty `HashTable` of scalar values. Without a `capacity` it grows, outside `jit`."""
+    """An empty `HashTable` of scalar values. Without a `capacity` it grows, outside `jit`.
+
+    >>> table = ops.mutable_hash_table(bytes, bytes).insert(["cat"], ["chat"])
+    >>> table.find(["cat", "dog"], "?").tolist()
+    [b'chat', b'?']
+    """
     return HashTable(key_dtype, value_dtype, capacity=capacity)
 
 
@@ -58,7 +63,12 @@ def mutable_hash_table_of_tensors(
     value_shape: Sequence[int] = (),
     capacity: int | None = None,
 ) -> HashTable:
-    """`mutable_hash_table`, for values of `value_shape`."""
+    """`mutable_hash_table`, for values of `value_shape`.
+
+    >>> table = ops.mutable_hash_table_of_tensors(bytes, np.float32, value_shape=[2])
+    >>> table.insert(["cat"], [[1.0, 2.0]]).find(["cat", "dog"], 0.0).tolist()
+    [[1.0, 2.0], [0.0, 0.0]]
+    """
     return HashTable(key_dtype, value_dtype, capacity=capacity, value_shape=value_shape)
 
 
@@ -103,7 +113,12 @@ def mutable_dense_hash_table(
 
 @op("InitializeTableV2", kind="container")
 def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
-    """Fills a new `hash_table`, or any empty table. A repeated key must have one value."""
+    """Fills a new `hash_table`, or any empty table. A repeated key must have one value.
+
+    >>> table = ops.initialize_table(ops.hash_table(bytes, np.int64), ["cat", "dog"], [0, 1])
+    >>> table.find(["dog"], -1).tolist()
+    [1]
+    """
     table = container.operand(table_handle, "table_handle", HashTable)
     if table.stage == "initialized":
         raise ValueError("the table is already initialized")
@@ -123,7 +138,12 @@ def initialize_table(table_handle: HashTable, keys: Any, values: TensorLike) -> 
 
 @op("LookupTableFindV2", kind="container")
 def lookup_table_find(table_handle: HashTable, keys: Any, default_value: TensorLike) -> Any:
-    """The value of each key, or the default: `HashTable.find`."""
+    """The value of each key, or the default: `HashTable.find`.
+
+    >>> table = ops.initialize_table(ops.hash_table(bytes, np.int64), ["cat", "dog"], [0, 1])
+    >>> ops.lookup_table_find(table, [["dog", "eel"], ["cat", "dog"]], -1).tolist()
+    [[1, -1], [0, 1]]
+    """
     return container.operand(table_handle, "table_handle", HashTable).find(keys, default_value)
 
 
@@ -141,13 +161,23 @@ def lookup_table_insert(table_handle: HashTable, keys: Any, values: TensorLike) 
 
 @op("LookupTableRemoveV2", kind="container")
 def lookup_table_remove(table_handle: HashTable, keys: Any) -> HashTable:
-    """The table without these keys: `HashTable.remove`."""
+    """The table without these keys: `HashTable.remove`.
+
+    >>> table = ops.mutable_hash_table(bytes, np.int64).insert(["cat", "dog"], [1, 2])
+    >>> ops.lookup_table_remove(table, ["cat"]).find(["cat", "dog"], -1).tolist()
+    [-1, 2]
+    """
     return container.operand(table_handle, "table_handle", HashTable).remove(keys)
 
 
 @op("LookupTableImportV2", kind="container")
 def lookup_table_import(table_handle: HashTable, keys: Any, values: TensorLike) -> HashTable:
-    """The table with these entries in place of its own. A `hash_table` is initialized by them."""
+    """The table with these entries in place of its own. A `hash_table` is initialized by them.
+
+    >>> table = ops.mutable_hash_table(bytes, np.int64).insert(["cat"], [1])
+    >>> ops.lookup_table_import(table, ["dog"], [2]).find(["cat", "dog"], -1).tolist()
+    [-1, 2]
+    """
     table = container.operand(table_handle, "table_handle", HashTable)
     if table.stage != "mutable":
         return initialize_table(table, keys, values)
@@ -179,13 +209,23 @@ def _with_types(table: Any, key_dtype: Any, value_dtype: Any) -> Any:
 def lookup_table_export(
     table_handle: HashTable, *, size: int | None = None
 ) -> TableEntries | Padded:
-    """All the keys and their values: `HashTable.export`."""
+    """All the keys and their values: `HashTable.export`.
+
+    >>> table = ops.initialize_table(ops.hash_table(bytes, np.int64), ["cat", "dog"], [0, 1])
+    >>> ops.lookup_table_export(table)
+    TableEntries(keys=array([b'cat', b'dog'], dtype=object), values=array([0, 1]))
+    """
     return container.operand(table_handle, "table_handle", HashTable).export(size=size)
 
 
 @op("LookupTableSizeV2", kind="container")
 def lookup_table_size(table_handle: HashTable) -> Any:
-    """How many keys the table holds."""
+    """How many keys the table holds.
+
+    >>> table = ops.mutable_hash_table(bytes, np.int64).insert(["cat", "dog", "cat"], [1, 2, 3])
+    >>> int(ops.lookup_table_size(table))
+    2
+    """
     return container.operand(table_handle, "table_handle", HashTable).size
 
 

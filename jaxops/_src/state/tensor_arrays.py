@@ -92,14 +92,25 @@ def tensor_array(
 
 @op("TensorArrayWriteV3", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_write(handle: TensorList, index: TensorLike, value: TensorLike) -> TensorList:
-    """The array with one element written. To write it again is an error."""
+    """The array with one element written. To write it again is an error.
+
+    >>> array = ops.tensor_array_write(ops.tensor_array(4, jnp.int32), 1, 9)
+    >>> ops.tensor_array_write(array, 1, 8)
+    Traceback (most recent call last):
+    ValueError: tensor_array_write: element 1 is written twice
+    """
     element = tensor_list.as_elements(_array(handle), value, "value")
     return handle.set(index, element, resize=True)
 
 
 @op("TensorArrayReadV3", kind="container", handle=_TYPED_HANDLE)
 def tensor_array_read(handle: TensorList, index: TensorLike) -> jax.Array:
-    """One element of an array, or zeros if it was not written."""
+    """One element of an array, or zeros if it was not written.
+
+    >>> array = ops.tensor_array_write(ops.tensor_array(4, jnp.int32), 1, 9)
+    >>> int(ops.tensor_array_read(array, 1)), int(ops.tensor_array_read(array, 2))
+    (9, 0)
+    """
     return _array(handle).get(index)
 
 
@@ -107,13 +118,23 @@ def tensor_array_read(handle: TensorList, index: TensorLike) -> jax.Array:
 def tensor_array_gather(
     handle: TensorList, indices: TensorLike, *, element_shape: ElementShape = None
 ) -> jax.Array:
-    """Some elements of an array, stacked."""
+    """Some elements of an array, stacked.
+
+    >>> array = ops.tensor_array_unpack(ops.tensor_array(4, jnp.int32), [5, 6, 7])
+    >>> ops.tensor_array_gather(array, [2, 0, 2]).tolist()
+    [7, 5, 7]
+    """
     return _array(handle).gather(indices, element_shape)
 
 
 @op("TensorArrayScatterV3", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_scatter(handle: TensorList, indices: TensorLike, value: TensorLike) -> TensorList:
-    """The array with the rows of `value` written at `indices`."""
+    """The array with the rows of `value` written at `indices`.
+
+    >>> array = ops.tensor_array_scatter(ops.tensor_array(4, jnp.int32), [3, 0, 1], [5, 6, 7])
+    >>> ops.tensor_array_pack(array).tolist()
+    [6, 7, 0, 5]
+    """
     return handle.scatter(indices, _rows(handle, value))
 
 
@@ -121,13 +142,23 @@ def tensor_array_scatter(handle: TensorList, indices: TensorLike, value: TensorL
 def tensor_array_pack(
     handle: TensorList, *, element_shape: ElementShape = None, size: int | None = None
 ) -> Any:
-    """All elements of an array, stacked. Only a traced array of dynamic size needs `size`."""
+    """All elements of an array, stacked. Only a traced array of dynamic size needs `size`.
+
+    >>> array = ops.tensor_array_write(ops.tensor_array(4, jnp.int32), 1, 9)
+    >>> ops.tensor_array_pack(array).tolist()
+    [0, 9, 0, 0]
+    """
     return _array(handle).stack(element_shape, size=size)
 
 
 @op("TensorArrayUnpack", kind="container", handle=_HANDLE, strings=("handle", "value"))
 def tensor_array_unpack(handle: TensorList, value: TensorLike) -> TensorList:
-    """The array with the rows of `value` as its first elements."""
+    """The array with the rows of `value` as its first elements.
+
+    >>> array = ops.tensor_array_unpack(ops.tensor_array(4, jnp.int32), [5, 6, 7])
+    >>> ops.tensor_array_pack(array).tolist()
+    [5, 6, 7, 0]
+    """
     rows = _rows(handle, value)
     return handle.scatter(symbolic.arange(rows.shape[0]), rows)
 
@@ -152,7 +183,11 @@ def tensor_array_split(handle: TensorList, value: TensorLike, lengths: Sequence[
 
 @op("TensorArraySizeV3", kind="container", handle=_HANDLE)
 def tensor_array_size(handle: TensorList) -> jax.Array:
-    """How many elements an array has, written or not, as `int32`."""
+    """How many elements an array has, written or not, as `int32`.
+
+    >>> int(ops.tensor_array_size(ops.tensor_array(4, jnp.int32)))
+    4
+    """
     return list_ops.tensor_list_length(_array(handle))
 
 

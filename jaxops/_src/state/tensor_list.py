@@ -123,7 +123,11 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self", "tensor"))
     def push(self, tensor: TensorLike) -> TensorList:
-        """The list with one more element at its end."""
+        """The list with one more element at its end.
+
+        >>> ops.state.TensorList([], jnp.int32, capacity=4).push(5).push(6)
+        TensorList(int32[], size=2, capacity=4, failed=False)
+        """
         container.require_sound(self)
         message = f"the list is full, at its capacity of {self.capacity}"
         require(lambda size: size < self.capacity, message, self.size)
@@ -132,7 +136,12 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self",))
     def pop(self, element_shape: ElementShape = None) -> PoppedElement:
-        """The list without its last element, and that element: NaN where a traced call fails."""
+        """The list without its last element, and that element: NaN where a traced call fails.
+
+        >>> rest, last = ops.tensor_list_from_tensor([5, 6, 7], capacity=4).pop()
+        >>> int(rest.size), int(last)
+        (2, 7)
+        """
         container.require_sound(self)
         _require_resizable(self)
         size = on_host(self.size)
@@ -148,19 +157,32 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self",))
     def get(self, index: TensorLike, element_shape: ElementShape = None) -> jax.Array:
-        """One element. `element_shape` serves for one that was never set."""
+        """One element. If it was never set, it reads as zeros, and `element_shape` gives its shape.
+
+        >>> int(ops.tensor_list_from_tensor([5, 6, 7], capacity=4).get(1))
+        6
+        """
         return self.gather(as_indices(index, "index", 0)[None], element_shape)[0]
 
     @op(kind="container", strings=("self", "item"))
     def set(self, index: TensorLike, item: TensorLike, *, resize: bool = False) -> TensorList:
-        """The list with one element replaced. With `resize`, it grows to reach `index`."""
+        """The list with one element replaced. With `resize`, it grows to reach `index`.
+
+        >>> items = ops.state.TensorList([], jnp.int32, capacity=4)
+        >>> items.set(2, 9, resize=True).stack().tolist()
+        [0, 0, 9]
+        """
         container.require_sound(self)
         indices, values = as_indices(index, "index", 0)[None], as_elements(self, item, "item")[None]
         return written(self, indices, values, grows=static.flag(resize, "resize"))
 
     @op(kind="container", strings=("self",))
     def gather(self, indices: TensorLike, element_shape: ElementShape = None) -> jax.Array:
-        """Some elements, stacked. They must have one shape."""
+        """Some elements, stacked. They must have one shape.
+
+        >>> ops.tensor_list_from_tensor([5, 6, 7], capacity=4).gather([2, 0, 2]).tolist()
+        [7, 5, 7]
+        """
         container.require_sound(self)
         indices = as_indices(indices, "indices", 1)
         require_in_range("index", indices, self.size)
@@ -174,6 +196,10 @@ class TensorList(container.Fallible):
         """The list with the rows of `tensor` at `indices`, grown to reach them.
 
         Of the rows for a repeated index, the last stays.
+
+        >>> items = ops.state.TensorList([], jnp.int32, capacity=4)
+        >>> items.scatter([2, 0, 2], [5, 6, 7]).stack().tolist()
+        [6, 0, 7]
         """
         container.require_sound(self)
         indices, values = as_indices(indices, "indices", 1), as_elements(self, tensor, "tensor")
@@ -181,7 +207,12 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self",))
     def stack(self, element_shape: ElementShape = None, *, size: int | None = None) -> Any:
-        """All elements along a new first axis; with `size`, a `Padded` of that many."""
+        """All elements along a new first axis; with `size`, a `Padded` of that many.
+
+        >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+        >>> items.stack().tolist(), items.stack(size=4).value.tolist()
+        ([5, 6, 7], [5, 6, 7, 0])
+        """
         container.require_sound(self)
         size = sizes.optional_size(size)
         if size is None:
@@ -206,6 +237,10 @@ class TensorList(container.Fallible):
             element_shape: What is known of the elements' shape.
             leading_dims: The lengths of the elements, used for those that were never set.
             size: Pads the result to this many rows and the lengths to `capacity`, in a `Padded`.
+
+        >>> joined = ops.tensor_list_split(np.arange(5), None, [2, 3]).concat()
+        >>> joined.tensor.tolist(), joined.lengths.tolist()
+        ([0, 1, 2, 3, 4], [2, 3])
         """
         container.require_sound(self)
         size, given = sizes.optional_size(size), as_indices(leading_dims, "leading_dims", 1)
@@ -243,7 +278,12 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self",))
     def resize(self, size: TensorLike) -> TensorList:
-        """The list cut to `size` elements, or filled up with ones that are not set."""
+        """The list cut to `size` elements, or filled up with ones that are not set.
+
+        >>> items = ops.tensor_list_from_tensor([5, 6, 7], capacity=4)
+        >>> items.resize(1).resize(3).stack().tolist()  # What was cut off does not come back.
+        [5, 0, 0]
+        """
         container.require_sound(self)
         _require_resizable(self)
         size = as_indices(size, "size", 0)
@@ -257,7 +297,11 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self",))
     def with_capacity(self, capacity: int) -> TensorList:
-        """The same elements, with room for `capacity`."""
+        """The same elements, with room for `capacity`.
+
+        >>> ops.state.TensorList([], jnp.int32, capacity=4).push(5).with_capacity(8)
+        TensorList(int32[], size=1, capacity=8, failed=False)
+        """
         container.require_sound(self)
         _require_resizable(self)
         capacity = static.integer(capacity, "capacity", 0)
@@ -271,7 +315,12 @@ class TensorList(container.Fallible):
 
     @op(kind="container", strings=("self", "other"))
     def extend(self, other: TensorList) -> TensorList:
-        """The elements of both lists, in one with the sum of their capacities."""
+        """The elements of both lists, in one with the sum of their capacities.
+
+        >>> items = ops.tensor_list_from_tensor([5, 6, 7], [], capacity=4)
+        >>> items.extend(items)
+        TensorList(int32[], size=6, capacity=8, failed=False)
+        """
         container.require_sound(self)
         _require_resizable(self)
         convert.require_same_dtype(list=self, other=container.operand(other, "other", TensorList))

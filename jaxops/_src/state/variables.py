@@ -76,13 +76,22 @@ def var_handle_op(dtype: DTypeLike, shape: Sequence[int | None]) -> Uninitialize
 @version("VarIsInitializedOp", ref="resource")
 @op("IsVariableInitialized")
 def is_variable_initialized(ref: Variable) -> np.ndarray:
-    """Whether a variable has a value. That is known under `jit` too, so the answer is in NumPy."""
+    """Whether a variable has a value. That is known under `jit` too, so the answer is in NumPy.
+
+    >>> v = ops.variable([2], jnp.float32)
+    >>> ops.is_variable_initialized(v), ops.is_variable_initialized(ops.assign(v, [1, 2]))
+    (array(False), array(True))
+    """
     return np.array(not isinstance(_declared(ref, "ref"), Uninitialized))
 
 
 @op("VariableShape", dtype="out_type")
 def variable_shape(input: Variable, *, dtype: DTypeLike = np.int32) -> np.ndarray:
-    """The shape of a variable, with -1 for a size that is not decided yet."""
+    """The shape of a variable, with -1 for a size that is not decided yet.
+
+    >>> ops.variable_shape(ops.variable([None, 3], jnp.float32))
+    array([-1,  3], dtype=int32)
+    """
     if isinstance(input, Uninitialized):
         return np.array(input.shape, dtypes.on_device(static.dtype(dtype, "dtype", dtypes.INDEX)))
     return shapes.shape(input, dtype=dtype)
@@ -91,7 +100,11 @@ def variable_shape(input: Variable, *, dtype: DTypeLike = np.int32) -> np.ndarra
 @version("DestroyTemporaryVariable", resource="ref", inert=("var_name",))
 @op("ReadVariableOp", resource=container.with_dtype("resource"))
 def read_variable_op(resource: Variable) -> jax.Array:
-    """The value of a variable, or an error if it has none."""
+    """The value of a variable, or an error if it has none.
+
+    >>> ops.read_variable_op(ops.assign(ops.variable([2], jnp.float32), [1, 2]))
+    Array([1., 2.], dtype=float32)
+    """
     if isinstance(resource, Uninitialized):
         raise TypeError(_NO_VALUE)
     return identity(resource)
@@ -111,7 +124,11 @@ def destroy_resource_op(resource: Variable, *, ignore_lookup_error: bool = True)
 
 @op("ResourceGather", resource=container.with_dtype("resource"), inert=("validate_indices",))
 def resource_gather(resource: TensorLike, indices: TensorLike, *, batch_dims: int = 0) -> jax.Array:
-    """Rows of a variable: `gather` along the first axis after `batch_dims`."""
+    """Rows of a variable: `gather` along the first axis after `batch_dims`.
+
+    >>> ops.resource_gather([[1, 2], [3, 4]], [1, 0], batch_dims=1).tolist()
+    [2, 3]
+    """
     return gathering.gather(resource, indices, batch_dims=batch_dims)
 
 
@@ -123,7 +140,13 @@ def resource_gather_nd(resource: TensorLike, indices: TensorLike) -> jax.Array:
 
 @op("Assign", inert=("use_locking",), use_locking=True)
 def assign(ref: Variable, value: TensorLike, *, validate_shape: bool = True) -> jax.Array:
-    """`value` as the new value of `ref`, whose dtype it must have, and by default its shape."""
+    """Returns `value` as the new value of the variable `ref`, which itself does not change.
+
+    `value` must have the dtype of `ref`, and with `validate_shape` its shape too.
+
+    >>> ops.assign(np.float32([0, 0]), [1, 2])
+    Array([1., 2.], dtype=float32)
+    """
     old = _declared(ref, "ref")
     new = _declared(value, "value", old.dtype)
     convert.require_same_dtype(ref=old, value=new)
@@ -136,21 +159,33 @@ def assign(ref: Variable, value: TensorLike, *, validate_shape: bool = True) -> 
 def assign_variable_op(
     resource: Variable, value: TensorLike, *, validate_shape: bool = False
 ) -> jax.Array:
-    """`assign`, which here by default lets the shape change."""
+    """`assign`, which here by default lets the shape change.
+
+    >>> ops.assign_variable_op(np.float32([0, 0]), [1, 2, 3])
+    Array([1., 2., 3.], dtype=float32)
+    """
     return assign(resource, value, validate_shape=validate_shape)
 
 
 @version("AssignAddVariableOp", ref="resource")
 @op("AssignAdd", int64=("ref", "value"), inert=("use_locking",))
 def assign_add(ref: TensorLike, value: TensorLike) -> jax.Array:
-    """`ref + value`, which must have the same shape."""
+    """Returns `ref + value`. The two must have the same shape: they do not broadcast.
+
+    >>> ops.assign_add([1, 2], [10, 20])
+    Array([11, 22], dtype=int32)
+    """
     return jnp.add(*_same_shaped(ref, value))
 
 
 @version("AssignSubVariableOp", ref="resource")
 @op("AssignSub", int64=("ref", "value"), inert=("use_locking",))
 def assign_sub(ref: TensorLike, value: TensorLike) -> jax.Array:
-    """`ref - value`, which must have the same shape."""
+    """Returns `ref - value`. The two must have the same shape: they do not broadcast.
+
+    >>> ops.assign_sub([10, 20], [1, 2])
+    Array([ 9, 18], dtype=int32)
+    """
     return jnp.subtract(*_same_shaped(ref, value))
 
 
@@ -160,6 +195,10 @@ def count_up_to(ref: TensorLike, limit: TensorLike) -> Counted:
     """Adds 1 to an integer scalar that is below `limit`.
 
     At the limit it is an error. Traced, the counter then stays, so that `output >= limit` shows it.
+
+    >>> counter, before = ops.count_up_to(2, limit=3)
+    >>> int(counter), int(before)
+    (3, 2)
     """
     count = convert.tensor(ref, "ref", dtypes.INDEX, rank=0)
     end = convert.scalar(limit, "limit", dtypes.INTEGER, hint=count.dtype).astype(count.dtype)
@@ -182,7 +221,11 @@ def strided_slice_assign(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> jax.Array:
-    """`ref`, with `value` broadcast into the place of its `strided_slice`."""
+    """`ref`, with `value` broadcast into the place of its `strided_slice`.
+
+    >>> ops.strided_slice_assign([1, 2, 3, 4], [0], [4], [2], 0)
+    Array([0, 2, 0, 4], dtype=int32)
+    """
     return tensor_strided_slice_update(
         ref,
         begin,

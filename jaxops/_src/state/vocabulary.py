@@ -55,6 +55,12 @@ def initialize_table_from_text_file(
         vocab_size: How many lines to read, or -1 for all.
         delimiter: The byte between columns. There is no quoting.
         offset: The number of the first line, as a key or value.
+
+    >>> ops.io.write_file(logdir / "vocabulary", "cat\\ndog\\n")
+    >>> table = ops.hash_table(bytes, np.int64)
+    >>> table = ops.initialize_table_from_text_file(table, logdir / "vocabulary", -2, -1)
+    >>> table.find(["dog", "eel"], -1).tolist()
+    [1, -1]
     """
     table = container.operand(table_handle, "table_handle", HashTable)
     if table.value_shape:

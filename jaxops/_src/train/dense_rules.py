@@ -25,7 +25,11 @@ from jaxops._src.train.steps import step
 @version("ResourceApplyGradientDescent", inert=("use_locking",))
 @op("ApplyGradientDescent", inert=("use_locking",))
 def apply_gradient_descent(var: TensorLike, alpha: TensorLike, delta: TensorLike) -> jax.Array:
-    """`var - alpha * delta`."""
+    """One step of gradient descent, `var - alpha * delta`, for the gradient `delta`.
+
+    >>> ops.train.apply_gradient_descent([1.0, 2.0], 0.5, [4.0, -2.0]).tolist()
+    [-1.0, 3.0]
+    """
     return step(formulas.gradient_descent, var, delta, alpha=alpha)
 
 
@@ -43,6 +47,9 @@ def apply_momentum(
     """Gradient descent with momentum: `accum` becomes `accum * momentum + grad`.
 
     `var` moves by `-lr * accum`, or with `use_nesterov` by `-lr * (grad + momentum * accum)`.
+
+    >>> ops.train.apply_momentum([1.0], [2.0], lr=0.25, grad=[1.0], momentum=0.5)
+    Accumulated(var=Array([0.5], dtype=float32), accum=Array([2.], dtype=float32))
     """
     return step(
         formulas.momentum,
@@ -67,6 +74,9 @@ def resource_apply_keras_momentum(
     """Momentum that holds the learning rate: `accum` becomes `accum * momentum - lr * grad`.
 
     `var` moves by `accum`, or with `use_nesterov` by `momentum * accum - lr * grad`.
+
+    >>> ops.resource_apply_keras_momentum([1.0], [2.0], lr=0.25, grad=[1.0], momentum=0.5)
+    Accumulated(var=Array([1.75], dtype=float32), accum=Array([0.75], dtype=float32))
     """
     return step(
         formulas.keras_momentum,
@@ -121,6 +131,10 @@ def apply_adadelta(
     """Adadelta. `accum` and `accum_update` are running means of the squared gradients and steps.
 
     A step is `grad * sqrt((accum_update + epsilon) / (accum + epsilon))`, times `lr`.
+
+    >>> new = ops.train.apply_adadelta([1.0], [14.0], [3.0], 0.5, rho=0.5, epsilon=1.0, grad=[4.0])
+    >>> [round(each.item(), 3) for each in new]  # The step is 4 * sqrt(4 / 16).
+    [0.0, 15.0, 3.5]
     """
     return step(
         formulas.adadelta,
@@ -152,6 +166,13 @@ def apply_adam(
 
     `var` moves by `-lr * sqrt(1 - beta2_power) / (1 - beta1_power) * m / (sqrt(v) + epsilon)`.
     Optax adds `epsilon` after it corrects the bias of `v`, so its steps differ.
+
+    The first step moves each element by about `lr`, whatever the size of its gradient:
+
+    >>> var, m, v, grad = [1.0, 1.0], [0.0, 0.0], [0.0, 0.0], [100.0, -0.1]
+    >>> new = ops.train.apply_adam(var, m, v, 0.9, 0.999, 0.25, 0.9, 0.999, 1e-8, grad)
+    >>> np.asarray(new.var).round(3).tolist()
+    [0.75, 1.25]
     """
     return step(
         formulas.adam,
@@ -210,6 +231,12 @@ def apply_rmsprop(
     """RMSProp. `ms` is the running mean of `grad**2`, with decay `rho`.
 
     `mom` becomes `momentum * mom + lr * grad / sqrt(ms + epsilon)`, and `var` moves by `-mom`.
+
+    >>> new = ops.train.apply_rmsprop(
+    ...     [1.0], [0.0], [0.0], lr=0.25, rho=0.75, momentum=0.0, epsilon=0.0, grad=[4.0]
+    ... )
+    >>> [round(each.item(), 3) for each in new]
+    [0.5, 4.0, 0.5]
     """
     return step(
         formulas.rmsprop,
@@ -235,7 +262,17 @@ def apply_centered_rmsprop(
     epsilon: TensorLike,
     grad: TensorLike,
 ) -> CenteredRMSPropVariables:
-    """`apply_rmsprop` with the variance `ms - mg**2` for `ms`, where `mg` is the mean gradient."""
+    """RMSProp that divides by the gradient's standard deviation.
+
+    `mg` is the running mean of the gradient. The step is that of `apply_rmsprop`, with the variance
+    `ms - mg**2` in place of `ms`.
+
+    >>> new = ops.train.apply_centered_rmsprop(
+    ...     [1.0], [0.0], [0.0], [0.0], lr=0.25, rho=0.5, momentum=0.0, epsilon=0.0, grad=[4.0]
+    ... )
+    >>> [round(each.item(), 3) for each in new]
+    [0.5, 2.0, 8.0, 0.5]
+    """
     return step(
         formulas.centered_rmsprop,
         CenteredRMSPropVariables._make((var, mg, ms, mom)),
@@ -261,6 +298,13 @@ def apply_add_sign(
     """AddSign: `var` moves by `-lr * grad * (alpha + sign_decay * sign(grad) * sign(m))`.
 
     `m` is the running mean of the gradients, with decay `beta`.
+
+    Here the step doubles where the gradient agrees with `m`, and vanishes where it does not:
+
+    >>> ops.train.apply_add_sign(
+    ...     [0.0, 0.0], [4.0, -4.0], lr=0.5, alpha=1.0, sign_decay=1.0, beta=0.5, grad=[1.0, 1.0]
+    ... ).var.tolist()
+    [-1.0, 0.0]
     """
     return step(
         formulas.add_sign,
@@ -287,6 +331,14 @@ def apply_power_sign(
     """PowerSign: `var` moves by `-lr * grad * exp(logbase * sign_decay * sign(grad) * sign(m))`.
 
     `m` is the running mean of the gradients, with decay `beta`.
+
+    Here the step doubles where the gradient agrees with `m`, and halves where it does not:
+
+    >>> new = ops.train.apply_power_sign(
+    ...     [0.0, 0.0], [4.0, -4.0], 1.0, np.float32(np.log(2)), 1.0, beta=0.5, grad=[1.0, 1.0]
+    ... )
+    >>> np.asarray(new.var).round(3).tolist()
+    [-2.0, -0.5]
     """
     return step(
         formulas.power_sign,
@@ -304,7 +356,13 @@ def apply_power_sign(
 def apply_proximal_gradient_descent(
     var: TensorLike, alpha: TensorLike, l1: TensorLike, l2: TensorLike, delta: TensorLike
 ) -> jax.Array:
-    """A gradient step, shrunk toward 0 by `alpha * l1` and divided by `1 + alpha * l2`."""
+    """A gradient step, shrunk toward 0 by `alpha * l1` and divided by `1 + alpha * l2`.
+
+    >>> ops.train.apply_proximal_gradient_descent(
+    ...     [3.0, 0.75], alpha=0.5, l1=1.0, l2=0.0, delta=[1.0, 1.0]
+    ... ).tolist()
+    [2.0, 0.0]
+    """
     return step(formulas.proximal_gradient_descent, var, delta, alpha=alpha, l1=l1, l2=l2)
 
 
@@ -318,7 +376,12 @@ def apply_proximal_adagrad(
     l2: TensorLike,
     grad: TensorLike,
 ) -> Accumulated:
-    """`apply_proximal_gradient_descent` at Adagrad's rate, `lr / sqrt(accum)`."""
+    """`apply_proximal_gradient_descent` at Adagrad's rate, `lr / sqrt(accum)`.
+
+    >>> new = ops.train.apply_proximal_adagrad([3.0], [9.0], lr=2.5, l1=1.0, l2=0.0, grad=[4.0])
+    >>> [round(each.item(), 3) for each in new]  # The rate is 2.5 / sqrt(25).
+    [0.5, 25.0]
+    """
     return step(
         formulas.proximal_adagrad, Accumulated._make((var, accum)), grad, lr=lr, l1=l1, l2=l2
     )
@@ -340,6 +403,12 @@ def apply_adagrad_da(
 
     `var` is `-lr` times the first sum, shrunk toward 0 by `l1 * global_step`, over the root of the
     second plus `l2 * global_step * lr`.
+
+    >>> new = ops.train.apply_adagrad_da(
+    ...     [99.0], [0.0], [0.0], grad=[4.0], lr=1.0, l1=1.0, l2=0.0, global_step=1
+    ... )
+    >>> [round(each.item(), 3) for each in new]  # The old var plays no part.
+    [-0.75, 4.0, 16.0]
     """
     return step(
         formulas.adagrad_da,
@@ -371,6 +440,13 @@ def apply_ftrl(
 
     The rate is `lr * accum**lr_power`. `l2` steadies the steps, while `l2_shrinkage` is a penalty
     on `var` itself. With `multiply_linear_by_lr`, `linear` is kept times `lr`, which may then be 0.
+
+    >>> zeros, grad = [0.0, 0.0], [0.5, 4.0]
+    >>> new = ops.train.apply_ftrl(
+    ...     zeros, zeros, zeros, grad, lr=1.0, l1=1.0, l2=0.0, l2_shrinkage=0.0, lr_power=-0.5
+    ... )
+    >>> np.asarray(new.var).round(3).tolist()
+    [0.0, -0.75]
     """
     return step(
         formulas.ftrl,

@@ -58,7 +58,12 @@ def tile_grad(input: TensorLike, multiples: Sequence[int]) -> jax.Array:
 
 @op("PreventGradient", strings=("input",))
 def prevent_gradient(input: TensorLike, *, message: str = "") -> jax.Array:
-    """`input`, through which any derivative is a `TypeError` that gives `message`."""
+    """Returns `input`, and makes any derivative through it a `TypeError` that gives `message`.
+
+    >>> jax.grad(lambda x: ops.train.prevent_gradient(x, message="It is a label."))(1.0)
+    Traceback (most recent call last):
+    TypeError: prevent_gradient: ... must not be differentiated. It is a label...
+    """
     reason = message.decode() if isinstance(message, bytes) else message
 
     def refuse(*_: Any) -> NoReturn:

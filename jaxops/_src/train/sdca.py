@@ -18,7 +18,11 @@ from jaxops._src.train.formulas import shrunk
 def sdca_shrink_l1(
     weights: Sequence[TensorLike], l1: TensorLike, l2: TensorLike
 ) -> list[jax.Array]:
-    """Each array of a list, moved toward 0 by `l1 / l2` and no further."""
+    """Each array of a list, moved toward 0 by `l1 / l2` and no further.
+
+    >>> ops.train.sdca_shrink_l1([[2.0, 0.25, -2.0]], l1=1.0, l2=2.0)[0].tolist()
+    [1.5, 0.0, -1.5]
+    """
     if not isinstance(weights, list | tuple):
         raise TypeError(f"weights must be a list of arrays, got {type(weights).__name__}")
     l1, l2 = convert.scalar(l1, "l1", dtypes.FLOAT), convert.scalar(l2, "l2", dtypes.FLOAT)

@@ -31,7 +31,14 @@ def sparse_apply_momentum(
     *,
     use_nesterov: bool = False,
 ) -> Accumulated:
-    """`apply_momentum` on the rows `indices`."""
+    """`apply_momentum` on the rows `indices`.
+
+    The other rows do not move, and their momentum does not decay:
+
+    >>> new = ops.train.sparse_apply_momentum([1.0, 1.0], [4.0, 4.0], 0.25, [1.0], [1], 0.5)
+    >>> new.var.tolist(), new.accum.tolist()
+    ([1.0, 0.25], [4.0, 3.0])
+    """
     return step_rows(
         formulas.momentum,
         Accumulated._make((var, accum)),
@@ -185,7 +192,15 @@ def sparse_apply_proximal_gradient_descent(
     grad: TensorLike,
     indices: TensorLike,
 ) -> jax.Array:
-    """`apply_proximal_gradient_descent` on the rows `indices`."""
+    """`apply_proximal_gradient_descent` on the rows `indices`.
+
+    The penalties leave the other rows alone:
+
+    >>> ops.train.sparse_apply_proximal_gradient_descent(
+    ...     [3.0, 3.0], alpha=0.5, l1=1.0, l2=0.0, grad=[1.0], indices=[1]
+    ... ).tolist()
+    [3.0, 2.0]
+    """
     return step_rows(
         formulas.proximal_gradient_descent, var, grad, indices, alpha=alpha, l1=l1, l2=l2
     )
