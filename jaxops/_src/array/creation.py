@@ -47,7 +47,11 @@ def constant(
 
 @op()
 def zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
-    """An array of zeros, or of empty strings for the `dtype` `object`."""
+    """An array of zeros, or of empty strings for the `dtype` `object`.
+
+    >>> ops.zeros([2]), ops.zeros([2], object)
+    (Array([0., 0.], dtype=float32), array([b'', b''], dtype=object))
+    """
     if _is_string_type(dtype):
         return np.full(static.shape(shape, "shape"), b"", object)
     return jnp.zeros(static.shape(shape, "shape"), _device_type(dtype))
@@ -55,19 +59,31 @@ def zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
 
 @op()
 def ones(shape: Sequence[int], dtype: DTypeLike = np.float32) -> jax.Array:
-    """An array of ones."""
+    """An array of ones, which are `float32` by default even when 64-bit types are on.
+
+    >>> ops.ones([2])
+    Array([1., 1.], dtype=float32)
+    """
     return jnp.ones(static.shape(shape, "shape"), _device_type(dtype))
 
 
 @op("Empty", inert=("init",))
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Tensor:
-    """An array that is yet to be written. XLA has no uninitialized memory, so it holds zeros."""
+    """An array that is yet to be written. XLA has no uninitialized memory, so it holds zeros.
+
+    >>> ops.empty([2], jnp.float32)
+    Array([0., 0.], dtype=float32)
+    """
     return zeros(shape, dtype)
 
 
 @op("ZerosLike", strings=("x",))
 def zeros_like(x: TensorLike) -> jax.Array:
-    """Zeros, or empty strings, in the shape and type of `x`, or of each element of a list."""
+    """Zeros, or empty strings, in the shape and type of `x`, or of each element of a list.
+
+    >>> ops.zeros_like(["cat", "dog"])
+    array([b'', b''], dtype=object)
+    """
     return zeroed(x)
 
 
@@ -79,13 +95,21 @@ def zeroed(x: Any) -> Any:
 
 @op("OnesLike")
 def ones_like(x: TensorLike) -> jax.Array:
-    """Ones in the shape and type of `x`."""
+    """Ones in the shape and type of `x`.
+
+    >>> ops.ones_like([False, True])
+    Array([ True,  True], dtype=bool)
+    """
     return jnp.ones_like(convert.tensor(x, "x"))
 
 
 @op("Fill", strings=("value",))
 def fill(dims: Sequence[int], value: TensorLike) -> jax.Array:
-    """An array of shape `dims` that holds the scalar `value` everywhere."""
+    """An array of shape `dims` that holds the scalar `value` everywhere.
+
+    >>> ops.fill([2, 3], 7).tolist()
+    [[7, 7, 7], [7, 7, 7]]
+    """
     return halves.broadcast_to(convert.scalar(value, "value"), static.shape(dims, "dims"))
 
 
@@ -141,7 +165,10 @@ def range(
 def linspace(start: TensorLike, stop: TensorLike, num: int) -> jax.Array:
     """`num` evenly spaced floats, of which the first is `start` and the last exactly `stop`.
 
-    Ends that are arrays broadcast, and the new axis comes first.
+    If `start` and `stop` are arrays, they broadcast, and the new axis comes first.
+
+    >>> ops.linspace([0.0, 10.0], 2.0, 3).tolist()
+    [[0.0, 10.0], [1.0, 6.0], [2.0, 2.0]]
     """
     first, last = convert.matching(dtypes.FLOAT, start=start, stop=stop)
     convert.broadcast_shape(start=first.shape, stop=last.shape)
@@ -188,7 +215,7 @@ def one_hot(
 
 @op()
 def sequence_mask(
-    lengths: TensorLike, maxlen: int | None = None, dtype: DTypeLike = np.bool_
+    lengths: TensorLike, maxlen: int | None = None, dtype: DTypeLike = bool
 ) -> jax.Array:
     """A new last axis of size `maxlen`, which is true at the first `lengths` places of each row.
 

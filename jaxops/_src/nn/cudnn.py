@@ -87,7 +87,8 @@ def cudnn_rnn_params_to_canonical(
     forget, cell and output, and a GRU's are reset, update and candidate.
 
     Args:
-        num_params_weights, num_params_biases: The lists' lengths, checked if they are given.
+        num_params_weights: The length of `weights`, which is checked if it is given.
+        num_params_biases: The same for `biases`.
         rnn_mode: `lstm`, `gru`, `rnn_relu` or `rnn_tanh`.
         input_mode: With `skip_input` the first layer's input matrices have no columns.
             `auto_select` means that where `input_size == num_units`.

@@ -78,11 +78,13 @@ def lstm_block_cell(
 
     Args:
         x: `(batch, inputs)`.
-        cs_prev, h_prev: The cell and the output of the step before, `(batch, units)`.
+        cs_prev: The cell of the step before, `(batch, units)`.
+        h_prev: The output of the step before, in the same shape.
         w: `(inputs + units, 4 * units)`, with rows for `x` and then for `h_prev`. The columns are
             for the input gate, the candidate, the forget gate and the output gate.
-        wci, wcf, wco: `(units,)`. With `use_peephole`, the input and forget gates see the old cell
-            by these weights, and the output gate sees the new one.
+        wci: `(units,)`. With `use_peephole`, the input gate sees the old cell by these weights.
+        wcf: The same for the forget gate.
+        wco: The same for the output gate, which sees the new cell.
         b: `(4 * units,)`.
         forget_bias: A further bias of the forget gate.
         cell_clip: If it is positive, the greatest magnitude of the cell.
@@ -158,7 +160,8 @@ def gru_block_cell(
         h_prev: The state of the step before. Like every output, it is `(batch, units)`.
         w_ru: `(inputs + units, 2 * units)`, from `x` and `h_prev` to the reset and update gates.
         w_c: `(inputs + units, units)`, from `x` and `r * h_prev` to the candidate.
-        b_ru, b_c: Their biases.
+        b_ru: The bias that goes with `w_ru`.
+        b_c: The bias that goes with `w_c`.
 
     >>> w_ru, w_c = np.zeros((2, 2), "f"), np.zeros((2, 1), "f")  # So `u` is 0.5, and `c` is 0.
     >>> ops.nn.gru_block_cell([[1.0]], [[4.0]], w_ru, w_c, [0.0, 0.0], [0.0]).h

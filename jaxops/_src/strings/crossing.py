@@ -28,7 +28,17 @@ _INPUTS = raw.keywords("indices", "values", "shapes", build=cross.host_inputs)
 def sparse_cross_joined(
     inputs: Sequence[Any], dense_inputs: Sequence[Any] = (), *, sep: str | bytes = "_X_"
 ) -> SparseTensor:
-    """`sparse_cross` into strings, with `sep` between the features.
+    """Crosses features into strings, as `sparse_cross` does, with a separator that you choose.
+
+    It works on the host, and has no gradient.
+
+    Args:
+        inputs: Sparse or dense matrices of strings or integers, with one number of rows.
+        dense_inputs: More of them.
+        sep: The text between the features of a cross.
+
+    Returns:
+        A `SparseTensor` of strings, with each row's crosses.
 
     >>> ops.sparse.sparse_cross_joined([[["red", "blue"]], [[7]]], sep="/").values
     array([b'red/7', b'blue/7'], dtype=object)
@@ -62,7 +72,8 @@ def sparse_cross_hashed(
 ) -> SparseTensor:
     """`sparse_cross` into other hash buckets, which a `salt` can keep secret.
 
-    As in TensorFlow, only the low 32 bits of a sparse input's integers are hashed.
+    As in TensorFlow, only the low 32 bits of a sparse input's integers are hashed. It works on the
+    host, and has no gradient.
 
     Args:
         inputs: Sparse or dense matrices of strings or integers, with one number of rows.
@@ -70,6 +81,15 @@ def sparse_cross_hashed(
         num_buckets: As in `sparse_cross`.
         salt: Two 64-bit integers, the key with which SipHash takes the place of FarmHash. A dense
             input must hold strings then.
+
+    Returns:
+        A `SparseTensor` with the bucket of each of a row's crosses.
+
+    >>> features = [[["red"]], [["x"]]]
+    >>> for salt in (None, [1, 2]):
+    ...     print(ops.sparse.sparse_cross_hashed(features, num_buckets=100, salt=salt).values)
+    [83]
+    [30]
     """
     host.require_untraced((inputs, dense_inputs), "an input")
     host.require_untraced((num_buckets, salt), "num_buckets or salt")

@@ -13,6 +13,7 @@ from jaxops._src.array.identities import identity
 from jaxops._src.base import convert, dtypes, static
 from jaxops._src.base.convert import TensorLike
 from jaxops._src.base.declaration import op
+from jaxops._src.base.errors import running_op
 from jaxops._src.math import reductions
 
 
@@ -62,14 +63,13 @@ def prevent_gradient(input: TensorLike, *, message: str = "") -> jax.Array:
 
     >>> jax.grad(lambda x: ops.train.prevent_gradient(x, message="It is a label."))(1.0)
     Traceback (most recent call last):
-    TypeError: prevent_gradient: ... must not be differentiated. It is a label...
+    TypeError: prevent_gradient: this value must not be differentiated. It is a label...
     """
     reason = message.decode() if isinstance(message, bytes) else message
 
     def refuse(*_: Any) -> NoReturn:
-        raise TypeError(
-            f"prevent_gradient: this value must not be differentiated. {reason}".strip()
-        )
+        name = "" if running_op.get() else "prevent_gradient: "  # Or the op's wrapper adds it.
+        raise TypeError(f"{name}this value must not be differentiated. {reason}".strip())
 
     guarded = jax.custom_jvp(lambda x: x)
     guarded.defjvp(refuse)
