@@ -19,8 +19,10 @@ plugins:
               warn_missing_types: false
               returns_multiple_items: false
             filters: ["!^_"]
-            heading_level: 1
+            group_by_category: false
+            heading_level: 2
             line_length: 88
+            members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

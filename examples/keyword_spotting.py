@@ -93,7 +93,7 @@ def clips_of(recordings: list[Recording], length: int) -> np.ndarray:
     for clip, (name, _, samples, _) in zip(clips, recordings, strict=True):
         if len(samples) > length:
             print(f"cutting {name} to its loudest stretch; see --seconds", file=sys.stderr)
-            energy = np.cumsum(np.square(np.append(0, samples), dtype=float))
+            energy = np.cumsum(np.square(np.append([0], samples), dtype=float))
             samples = samples[np.argmax(energy[length:] - energy[:-length]) :][:length]
         clip[: len(samples)] = samples
     return clips

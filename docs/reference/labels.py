@@ -19,6 +19,7 @@ class Ops(griffe.Extension):
             live = importlib.import_module(module.path)
             names = [] if module.name in ("check", "raw_ops") else getattr(live, "__all__", [])
             module.exports = [name for name in names if not inspect.ismodule(getattr(live, name))]
+            module.exports.sort(key=lambda name: (hasattr(getattr(live, name), "_fields"), name))
             for name in module.exports:
                 _describe(module, name, getattr(live, name))
 
@@ -55,6 +56,8 @@ def _spelled(default: Any) -> str:
 
 def _annotate(member: Any, live: Any) -> None:
     if text := inspect.getdoc(live):
+        if (fields := getattr(live, "_fields", ())) and "Attributes:" not in text:
+            text += f"\n\nIt is a named tuple of `({', '.join(fields)})`."
         fenced = _EXAMPLE.sub(r"```pycon\n\g<0>\n```", text)
         target = member.final_target if member.is_alias else member
         target.docstring = griffe.Docstring(fenced, parent=target, parser="google")

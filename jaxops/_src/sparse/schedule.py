@@ -88,7 +88,7 @@ class Schedule:
         found, entries, slots, first = [], [], np.full(capacity, -1), 0
         for ranks, is_padding in itertools.starmap(_filled, runs):
             entries.append(np.append(order, -1)[ranks])
-            found.append(np.append(columns, 0)[entries[-1]] ^ -is_padding.astype(int))
+            found.append(np.pad(columns, (0, 1))[entries[-1]] ^ -is_padding.astype(int))
             slots[entries[-1][~is_padding]] = first + np.flatnonzero(~is_padding)
             first += ranks.size
         empty_rows = np.flatnonzero((lengths == 0) & (head > 0))
