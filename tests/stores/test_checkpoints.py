@@ -36,6 +36,14 @@ def test_a_checkpoint_is_uploaded_once_under_tensorflows_names(url, network, tmp
     assert reader.get_tensor("b") == theirs.get_tensor("b") == b"50000"
 
 
+@pytest.mark.usefixtures("memory")
+def test_a_checkpoint_at_the_top_of_a_store():
+    for number in (1, 2):
+        save("memory://model", number)
+    assert version_at("memory://model") == 2
+    assert len(contents("memory://")) == 2
+
+
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_save_that_is_cut_off_leaves_a_whole_checkpoint(url, network, is_late):
     save(prefix := f"{url}/model", current := 1)

@@ -24,6 +24,12 @@ def join(folder: str, *names: str) -> str:
     return os.path.join(folder, *names)
 
 
+def split(path: str) -> tuple[str, str]:
+    """The folder and the name. The top of a store is a URL too."""
+    folder, name = os.path.split(path)
+    return (f"{folder}//" if is_url(path) and not is_url(folder) else folder or os.curdir), name
+
+
 def absolute(path: str) -> str:
     """A name that survives a change of the working folder."""
     return path if is_url(path) else str(Path(path).absolute())
@@ -31,7 +37,9 @@ def absolute(path: str) -> str:
 
 def resolved(path: str) -> str:
     """With its links followed."""
-    return path.rstrip("/") if is_url(path) else os.path.realpath(path)
+    if is_url(path):
+        return path if path.endswith("://") else path.rstrip("/")
+    return os.path.realpath(path)
 
 
 def exists(path: str) -> bool:
@@ -57,7 +65,7 @@ def size_of(path: str) -> int:
 
 
 def names_in(folder: str) -> list[str]:
-    return list(remote.listing(f"{folder}/")) if is_url(folder) else os.listdir(folder)
+    return list(remote.listing(join(folder, ""))) if is_url(folder) else os.listdir(folder)
 
 
 def matching(pattern: str, *, hidden: bool = False) -> list[str]:

@@ -36,7 +36,7 @@ class Replacement(contextlib.ExitStack, abc.ABC):
     def __init__(self, prefix: str) -> None:
         super().__init__()
         self._prefix = prefix
-        self._folder = os.path.dirname(prefix) or os.curdir
+        self._folder = files.split(prefix)[0]
         self._shards: list[str] = []
 
     def __enter__(self) -> Self:

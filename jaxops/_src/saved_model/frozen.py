@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +25,7 @@ _FILLING = ("InitializeTable", "LookupTableImport")
 class FrozenGraph(Source):
     def __init__(self, data: bytes, path: str | None) -> None:
         self._data, self._path = data, path
-        self._is_text = path is not None and path.endswith(".pbtxt")
+        self._is_text = path is not None and path.lower().endswith(".pbtxt")
         message = self._message()
         if not message.node:
             raise ValueError("the file holds no graph")
@@ -66,8 +65,8 @@ class FrozenGraph(Source):
 
     def may_read(self, path: str) -> bool:
         """A graph may lie in any folder, such as a home, so not what is hidden or further down."""
-        folder, name = os.path.split(files.resolved(path))
-        is_beside = self._path is not None and folder == os.path.dirname(self._path)
+        folder, name = files.split(files.resolved(path))
+        is_beside = self._path is not None and folder == files.split(self._path)[0]
         # A driver may read more into a name than a file, such as a second URL.
         return is_beside and not name.startswith(".") and name in files.names_in(folder)
 
@@ -108,7 +107,7 @@ class FrozenGraph(Source):
                     raise ValueError(f"a frozen graph cannot store the variable {node.name!r}")
                 fields = tensor_proto.fields_of(values[node.name], packs_strings=False)
                 node.attr["value"].tensor.CopyFrom(source.proto("tensor").TensorProto(**fields))
-        if path.endswith(".pbtxt"):
+        if path.lower().endswith(".pbtxt"):
             text_format = import_extra("google.protobuf.text_format", "saved-model")
             files.write_whole(path, text_format.MessageToString(message).encode())
         else:

@@ -58,8 +58,8 @@ def load(
     """
     path = host.path(folder, "folder")
     with _naming(path):
-        parent, name = os.path.split(path)
-        found = Folder.read(parent or os.curdir if name in GRAPHS and files.is_file(path) else path)
+        parent, name = files.split(path)
+        found = Folder.read(parent if name in GRAPHS and files.is_file(path) else path)
         return Model(SavedModel(found, signature), inputs, outputs)
 
 
@@ -90,7 +90,7 @@ def load_graph(
         return Model(FrozenGraph(bytes(path_or_bytes), None), inputs, outputs)
     path = host.path(path_or_bytes, "path_or_bytes")
     with _naming(path):
-        parent, name = os.path.split(path)
+        parent, name = files.split(path)
         if name in GRAPHS or (
             not files.is_file(path) and files.exists(files.join(path, GRAPHS[0]))
         ):
