@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tests import compiler
 from tests.every_op.support import (
     TRACEABLE,
     as_loss,
@@ -56,15 +57,16 @@ DIFFERENTIABLE = [entry for entry in TRACEABLE if entry.differentiable]
 
 @for_each(TRACEABLE)
 def test_jit(entry):
-    """The eager call puts each variant through the optimizer, so one quick program serves them."""
+    """The main sample goes through the optimizer, as all variants of an exact op do."""
     variants = {False: [], True: []}
     for changes, x64 in in_each_mode(entry, [entry.empty, *entry.variants, *entry.beyond]):
         with jax.enable_x64(x64):
             function, arrays = traceable(entry, changes)
-            if changes is None or entry.exact:
+            if entry.exact or (changes is None and not x64):
                 entry.assert_close(jax.jit(function)(arrays), function(arrays))
             else:
                 variants[x64].append((function, arrays))
+    compiler.set_effort(jax.default_backend() != "cpu")
     for x64, calls in variants.items():
         with jax.enable_x64(x64):
             for got, (function, arrays) in zip(in_one_program(calls), calls, strict=True):

@@ -14,7 +14,7 @@ from jaxops._src.base import static
 from jaxops._src.base.declaration import op
 from jaxops._src.lite import layer, params as maps
 from jaxops._src.lite.layers.elementwise import quantize
-from jaxops._src.lite.marking import marked
+from jaxops._src.lite.marking import converting, marked
 from jaxops._src.lite.params import QuantizationParams
 from jaxops._src.lite.tensor import QuantizedTensor, holding
 
@@ -139,12 +139,13 @@ def strided_slice(
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     spans, shape = strided_index(layer.operand(x, "x").shape, begin, end, strides, *masks)
     index = as_slices(spans)
-    # An end that is left open lets the exported model take another batch size.
-    open_ends = sum((index[axis].stop in (None, size)) << axis for axis, size in enumerate(x.shape))
-    bounds = zip(*((s.start, -1 if s.stop is None else s.stop, s.step) for s in index), strict=True)
     result = holding(x.values[index], x.params)
-    vectors = (np.array(each, np.int32) for each in bounds)
-    result = marked(result, "strided_slice", x, *vectors, end_mask=open_ends)
+    if converting.value:  # Otherwise the bounds may be symbolic.
+        # An end that is left open lets the exported model take another batch size.
+        ends = sum((index[axis].stop in (None, size)) << axis for axis, size in enumerate(x.shape))
+        bounds = [(s.start, -1 if s.stop is None else s.stop, s.step) for s in index]
+        vectors = (np.array(each, np.int32) for each in zip(*bounds, strict=True))
+        result = marked(result, "strided_slice", x, *vectors, end_mask=ends)
     return result if result.shape == shape else reshape(result, shape)
 
 
