@@ -20,7 +20,7 @@ LOGIC = re.compile(
 """The slow tests that are about logic. The table shows what XLA's optimizer does to each op."""
 
 OPTIMIZED_IN_TABLE = re.compile(
-    r"test_(matches_tensorflow|refuses|jit|scatters|constants_under_jit|checks_catch_traced_values)\["
+    r"test_(matches_tensorflow|jit|scatters|constants_under_jit|checks_catch_traced_values)\["
 )
 """Of an entry that need not be exact, the tests that go through the optimizer."""
 
@@ -28,7 +28,8 @@ OPTIMIZED_IN_TABLE = re.compile(
 def needs_full_effort(item, as_accelerator):
     """Exact rounding, NaN for a fault and the use of memory all depend on the optimizer."""
     marks = {mark.name for mark in item.iter_markers()}
-    is_logic = LOGIC.search(item.nodeid) and "slow" in marks
+    is_docstring = item.nodeid.startswith("jaxops/")
+    is_logic = is_docstring or (LOGIC.search(item.nodeid) and "slow" in marks)
     entry = item.callspec.params.get("entry") if hasattr(item, "callspec") else None
     if item.path.parent.name == "every_op" and entry and not is_logic:
         return entry.exact or bool(OPTIMIZED_IN_TABLE.match(item.name))

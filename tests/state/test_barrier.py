@@ -69,7 +69,7 @@ def test_follows_a_dict(check):
     check(handle, moves, sequences.planned(moves, data()))
 
 
-@pytest.mark.parametrize("cancel", [pytest.param(False, marks=pytest.mark.quick), True])
+@pytest.mark.parametrize("cancel", [False, True])
 def test_follows_tensorflow(cancel):
     """It has barriers only in a graph, and its order among the keys of one batch is arbitrary."""
     tf = tensorflow()

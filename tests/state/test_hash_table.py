@@ -105,7 +105,6 @@ def test_keys_of_one_hash_go_round_the_end(monkeypatch):
     assert_follows_a_dict_in_scan(IDS, 11, steps=200, width=7)
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("constructor", "options", "pool", "dtype"),
     [

@@ -68,7 +68,6 @@ def test_follows_a_deque_or_a_heap(order, check):
     )
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("order", ["fifo", "priority"])
 def test_follows_tensorflow(order):
     tf = tensorflow()
@@ -168,7 +167,6 @@ def test_a_failure_sticks_and_shows():
     assert "capacity=2" in repr(jax.tree.map(np.shape, queue))
 
 
-@pytest.mark.quick
 def test_padding_follows_tensorflow():
     tf, rng, shapes = tensorflow(), np.random.default_rng(0), [(None, 2), (None,), ()]
     theirs = tf.queue.PaddingFIFOQueue(9, [tf.float32, tf.string, tf.int32], shapes)

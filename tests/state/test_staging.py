@@ -127,7 +127,6 @@ def map_moves(name=""):
     ]
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize(("cls", "moves_of"), [(StagingArea, area_moves), (StagingMap, map_moves)])
 def test_follows_a_deque_or_a_dict(cls, moves_of, check):
@@ -135,7 +134,6 @@ def test_follows_a_deque_or_a_dict(cls, moves_of, check):
     check(cls(EXAMPLE, capacity=CAPACITY), moves, sequences.planned(moves, data()))
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("moves_of", [area_moves, map_moves])
 def test_tensorflow_follows_the_same_models(moves_of, tmp_path):
     moves = moves_of(tmp_path.name)

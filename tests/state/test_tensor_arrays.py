@@ -31,7 +31,7 @@ def ported(raw, x):
     return results, a
 
 
-@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.quick), object])
+@pytest.mark.parametrize("dtype", [np.float32, object])
 def test_follows_tensorflow(dtype):
     tf, x = tensorflow(), Data(0).values(8, dtype).reshape(4, 2)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -52,7 +52,6 @@ def test_gradients_match_tensorflow(request):
     assert_close(backward(x)[0], want)
 
 
-@pytest.mark.quick
 def test_gradient_arrays_follow_tensorflow():
     def summed(raw, x):
         _, a = ported(raw, x)

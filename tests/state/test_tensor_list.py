@@ -88,7 +88,7 @@ def test_failure_sticks_and_shows():
     assert jax.jit(TensorList([2], int, capacity=1).extend)(items).failed
 
 
-@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.quick), object])
+@pytest.mark.parametrize("dtype", [np.float32, object])
 def test_elements_of_many_lengths_follow_tensorflow(dtype):
     """Whatever TensorFlow can do, with elements that are not set among the others."""
     tf, data = tensorflow(), Data(1)
@@ -158,7 +158,6 @@ def through_every_op(raw, x, y):
     ]
 
 
-@pytest.mark.quick
 def test_gradients_match_tensorflow():
     tf, data = tensorflow(), Data(0)
     inputs = data.normal(3, 2), data.normal(2, 2)

@@ -15,7 +15,7 @@ from tests.support import assert_close, call_tensorflow
 from tests.table.entry import Data
 
 
-@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.quick), object])
+@pytest.mark.parametrize("dtype", [np.float32, object])
 @pytest.mark.usefixtures("x64")
 def test_follows_tensorflow(dtype, tmp_path):
     d, store = Data(0), TensorsMap((4, 6), dtype, capacity=5)
