@@ -19,6 +19,10 @@ def initial(*shapes: tuple[int, ...]) -> list[np.ndarray]:
     return [normal(*shape) * np.float32(2 / np.prod(shape[:-1])) ** 0.5 for shape in shapes]
 
 
+def descended(weights: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+    return [w - RATE * g for w, g in zip(weights, gradients, strict=True)]
+
+
 def compared(result: Any) -> Any:
     """A ReLU at 0, or a value at a tie, flips with the order of a sum, and moves a gradient."""
     loss, gradients, _ = result
@@ -28,7 +32,7 @@ def compared(result: Any) -> Any:
 def in_jax(name: str, loss: Loss, weights: Sequence[np.ndarray], *data: Any) -> Side:
     def step(weights: list[jax.Array], *data: Any) -> Any:
         value, gradients = jax.value_and_grad(loss)(weights, *data)
-        return value, gradients, [w - RATE * g for w, g in zip(weights, gradients, strict=True)]
+        return value, gradients, descended(weights, gradients)
 
     return jitted(name, step, weights, *data, view=compared)
 
@@ -43,7 +47,7 @@ def in_tensorflow(loss: Loss, weights: Sequence[np.ndarray], *data: Any) -> Iter
             tape.watch(weights)
             value = loss(weights, *data)
         gradients = tape.gradient(value, weights)
-        return value, gradients, [w - RATE * g for w, g in zip(weights, gradients, strict=True)]
+        return value, gradients, descended(weights, gradients)
 
     given = jax.tree.map(tf.constant, (list(weights), *data))
     yield Side("TensorFlow", lambda: step(*given), view=compared)
@@ -58,11 +62,7 @@ def in_pytorch(loss: Loss, weights: Sequence[np.ndarray], *data: Any) -> Iterato
     def step() -> Any:
         value = loss(held, *given)
         gradients = torch.autograd.grad(value, held)
-        return (
-            value,
-            gradients,
-            [w.detach() - RATE * g for w, g in zip(held, gradients, strict=True)],
-        )
+        return (value, gradients, descended([w.detach() for w in held], gradients))
 
     yield Side("PyTorch", step, view=compared)
 

@@ -10,17 +10,13 @@ import optax
 
 from benchmarks.harness import Side, tf, torch
 from benchmarks.sparse import normal
-from benchmarks.steps.descent import RATE, initial
+from benchmarks.steps.descent import RATE, descended, initial
 from benchmarks.updates import stepping
 from jaxops import nn, sparse, train
 
 ROWS, WIDTH, BATCH, IDS, HIDDEN = 10**6, 32, 4096, 100_000, 128
 FIRST_SUM = 0.1
 ADAGRAD = train.by_rows(optax.adagrad(RATE, FIRST_SUM, eps=0))
-
-
-def descended(weights: Any, gradients: Any) -> list[Any]:
-    return [w - RATE * g for w, g in zip(weights, gradients, strict=True)]
 
 
 def logits_of(weights: Any, bags: jax.Array) -> jax.Array:
